@@ -1,0 +1,1 @@
+"""driftpeer: gossip learning that follows concept drift."""

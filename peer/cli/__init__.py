@@ -1,0 +1,1 @@
+"""The `driftpeer` command: one small module per subcommand."""

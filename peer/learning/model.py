@@ -1,0 +1,69 @@
+"""The logistic-regression model that every method serves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.intp]
+
+# Features count in full up to this many standard deviations, and by their logarithm beyond.
+LINEAR_RANGE = 4.0
+
+
+def squash(values: Floats) -> Floats:
+    """Bound what an outlier can do, and put missing (NaN) cells at the centre."""
+    size = np.abs(values)
+    if size.max(initial=0.0) <= LINEAR_RANGE:  # false for NaN too
+        return values
+    size = np.fmax(size, 0.0)
+    inner = np.minimum(size, LINEAR_RANGE)
+    return np.copysign(inner + np.log1p(size - inner), values)
+
+
+def unsquash(values: Floats) -> Floats:
+    size = np.abs(values)
+    inner = np.minimum(size, LINEAR_RANGE)
+    return np.copysign(inner + np.expm1(size - inner), values)
+
+
+def outputs_for(classes: int) -> int:
+    """Rows of a weight matrix: two classes share one, which scores the second class."""
+    return 1 if classes == 2 else classes
+
+
+def to_probabilities(scores: Floats) -> Floats:
+    """Turn (rows, outputs) scores into (rows, classes) probabilities."""
+    if scores.shape[1] == 1:
+        half = 0.5 * np.tanh(0.5 * scores)
+        return np.concatenate((0.5 - half, 0.5 + half), axis=1)
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def to_labels(scores: Floats) -> Labels:
+    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
+@dataclass(slots=True)
+class Model:
+    """Weights over a schema's features. Never changed once served, so any thread may read it."""
+
+    weights: Floats  # (outputs, width + 1); the last column is the bias
+    age: int = 0  # rows learned
+    ttl: int | None = None  # the age at which it must make way; None for never
+    # A correction to the schema's scaling, for columns that have moved since `init`. Both or neither.
+    center: Floats | None = None
+    scale: Floats | None = None
+
+    def scores(self, features: Floats) -> Floats:
+        if self.center is not None and self.scale is not None:
+            features = (features - self.center) / self.scale
+        return squash(features) @ self.weights[:, :-1].T + self.weights[:, -1]
+
+    def probabilities(self, features: Floats) -> Floats:
+        return to_probabilities(self.scores(features))
+
+    def predict(self, features: Floats) -> Labels:
+        return to_labels(self.scores(features))

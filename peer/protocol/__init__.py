@@ -1,0 +1,1 @@
+"""The gossip protocol, free of I/O: the caller owns sockets and time."""
