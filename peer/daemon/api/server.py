@@ -1,0 +1,145 @@
+"""Bind the API's port, and take each request to its route."""
+
+import socket
+import ssl
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from aiohttp import web
+
+from peer.daemon.api import metrics, openapi, page
+from peer.daemon.api.access import Access, Need
+from peer.daemon.api.listener import Handler, Refusal, json_response, listen
+from peer.daemon.api.service import NoModel, Service, TooManyRows
+from peer.daemon.api.v1 import V1, full_status
+from peer.daemon.api.v2 import MODEL, V2
+from peer.daemon.store import KeyConflict, StorageError
+from peer.learning.encode import RowError
+
+if TYPE_CHECKING:
+    from peer.daemon.peer import Peer
+
+
+class Route(NamedTuple):
+    method: str
+    need: Need
+    handler: Handler
+
+
+class Router:
+    def __init__(self, peer: "Peer", service: Service) -> None:
+        self._peer, self._service = peer, service
+        options = peer.options
+        self._access = Access(peer.store.token, service.address[0], options.open_predict, options.open_metrics)
+        self._answers: Counter[tuple[str, int]] = Counter()
+        v1, v2 = V1(peer, service, self._access), V2(service, peer.encoder)
+        self._routes = {
+            "/": Route("GET", Need.PAGE, self._page),
+            "/healthz": Route("GET", Need.PROBE, self._live),
+            "/readyz": Route("GET", Need.PROBE, self._ready),
+            "/metrics": Route("GET", Need.METRICS, self._metrics),
+            "/openapi.json": Route("GET", Need.PREDICT, self._openapi),
+            "/v1/predict": Route("POST", Need.PREDICT, v1.predict),
+            "/v1/learn": Route("POST", Need.LEARN, v1.learn),
+            "/v1/label": Route("POST", Need.LEARN, v1.label),
+            "/v1/schema": Route("GET", Need.PREDICT, v1.schema),
+            "/v1/status": Route("GET", Need.READ, v1.status),
+            "/v1/members": Route("GET", Need.READ, v1.members),
+            "/v1/model": Route("GET", Need.READ, v1.model),
+            "/v2": Route("GET", Need.PREDICT, v2.server),
+            "/v2/health/live": Route("GET", Need.PREDICT, self._live),
+            "/v2/health/ready": Route("GET", Need.PREDICT, self._ready),
+        }
+        for model in (f"/v2/models/{MODEL}", f"/v2/models/{MODEL}/versions/1"):
+            self._routes[model] = Route("GET", Need.PREDICT, v2.metadata)
+            self._routes[f"{model}/ready"] = Route("GET", Need.PREDICT, self._ready)
+            self._routes[f"{model}/infer"] = Route("POST", Need.PREDICT, v2.infer)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = request.path
+        route = self._routes.get(path)
+        if route is None:
+            self._access.check(request, Need.PREDICT)
+            hint = f"the only model is '{MODEL}'" if path.startswith("/v2/models/") else "see /openapi.json"
+            raise Refusal(404, f"no such route; {hint}")
+        status = 500
+        try:
+            self._access.check(request, route.need)
+            if request.method != route.method and (request.method, route.method) != ("HEAD", "GET"):
+                allowed = "GET, HEAD" if route.method == "GET" else route.method
+                raise Refusal(405, f"{path} takes {route.method}", {"Allow": allowed})
+            response = await route.handler(request)
+            status = response.status
+            return response
+        except (Refusal, RowError, TooManyRows, KeyConflict, NoModel, StorageError) as error:
+            refusal = _refusal(error)
+            status = refusal.status
+            return refusal.response()
+        finally:
+            self._answers[path, status] += 1
+
+    async def _live(self, request: web.BaseRequest) -> web.Response:
+        return json_response({"live": True})
+
+    async def _ready(self, request: web.BaseRequest) -> web.Response:
+        self._service.model()
+        return json_response({"ready": True})
+
+    async def _openapi(self, request: web.BaseRequest) -> web.Response:
+        return json_response(openapi.document(self._service.schema, self._service.max_rows))
+
+    async def _metrics(self, request: web.BaseRequest) -> web.Response:
+        text = metrics.render(full_status(self._peer), self._service.predictions, self._answers)
+        return web.Response(text=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    async def _page(self, request: web.BaseRequest) -> web.Response:
+        html = page.render(full_status(self._peer), self._peer.members(), self._service.schema)
+        return web.Response(text=html, content_type="text/html", headers=page.HEADERS)
+
+
+def _refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case RowError(column=None):
+            return Refusal(422, str(error), row=error.row)
+        case RowError():
+            return Refusal(422, str(error), row=error.row, column=error.column)
+        case StorageError():
+            return Refusal(507, f"{error}; nothing was stored")
+    return Refusal({TooManyRows: 413, KeyConflict: 409, NoModel: 503}[type(error)], str(error))
+
+
+def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    def ask_password() -> NoReturn:
+        raise OSError("the key is encrypted")
+
+    if certificate is None:
+        if key is not None:
+            raise ValueError("--tls-key needs --tls-cert")
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, ask_password)
+    except OSError as error:
+        raise ValueError(
+            f"cannot use {certificate} and {key or 'no key file'} as a PEM certificate and its key: {error}"
+        ) from None
+    return context
+
+
+@asynccontextmanager
+async def serve(peer: "Peer") -> AsyncIterator[Service]:
+    tls = _tls(peer.options.tls_cert, peer.options.tls_key)
+    host, port = peer.options.http
+    try:
+        bound = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise OSError(f"cannot serve the API on {host} port {port}: {error.strerror}; set another --http") from None
+    with bound:
+        service = Service(peer, bound.getsockname()[:2])
+        async with listen(bound, Router(peer, service).handle, tls):
+            yield service

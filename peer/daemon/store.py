@@ -1,0 +1,286 @@
+"""What a peer keeps across restarts: identity, node, recent rows, and rows that await a label."""
+
+import asyncio
+import hashlib
+import os
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgpack
+import msgspec
+import structlog
+
+from peer.daemon.store_file import Database, StateError, StorageError, damaged, lock, read_token
+from peer.learning.encode import Encoder, RowError
+from peer.protocol.method import Rejected
+
+if TYPE_CHECKING:
+    from peer.protocol.cluster import Cluster
+    from peer.protocol.node import Node
+
+__all__ = ["Batch", "KeyConflict", "Pending", "StateError", "StorageError", "Store"]
+
+log = structlog.get_logger()
+
+# Labelled rows, and pending rows, each keep the latest MAX_ROWS or MAX_BYTES, whichever is less.
+MAX_ROWS = 100_000
+MAX_BYTES = 64_000_000
+MAX_KEYS = 100_000
+ACCURACY_WINDOW = 1_000  # late labels
+STRIDE = 256  # statements between turns for the rest of the event loop
+
+
+class KeyConflict(ValueError):
+    """An idempotency key came again with other rows."""
+
+
+class Batch(NamedTuple):
+    """Labelled rows as they were sent, so that a changed schema can encode them again."""
+
+    size: int
+    json: bytes  # an array of `size` objects
+
+
+class Pending(NamedTuple):
+    id: str
+    predicted: str | None  # None if there was no model yet
+    json: bytes
+
+
+def weight(rows: int, size: int) -> int:
+    """Bytes, with a floor per row that makes one bound serve for both."""
+    return max(size, rows * (MAX_BYTES // MAX_ROWS))
+
+
+class Store:
+    def __init__(self, state_dir: Path, cluster: "Cluster") -> None:
+        self._schema = cluster.schema
+        self._learning = [cluster.schema.fingerprint, cluster.method]
+        with ExitStack() as undo:
+            self._lock = lock(state_dir)
+            undo.callback(os.close, self._lock)
+            self._file = Database(state_dir / "state.db")
+            self._db = self._file.connection
+            undo.callback(self._db.close)
+            self.token = read_token(state_dir / "api.token")
+            try:
+                self._load()
+            except sqlite3.Error as error:
+                raise StorageError(f"cannot use {self._file.path}: {error}") from None
+            undo.pop_all()
+
+    def _load(self) -> None:
+        self._settings = {}
+        for name, value, checksum in self._db.execute("SELECT name, value, checksum FROM settings"):
+            if zlib.crc32(value) != checksum:
+                raise damaged(self._file.path, f"its {name} fails its checksum")
+            self._settings[name] = value
+        if "identity" not in self._settings:
+            self._settings["identity"] = self._set("identity", os.urandom(8))
+        self.identity: bytes = self.get("identity")
+        self.rows_accepted = self._last_batch()[1]
+        self.pending_rows: int = self._db.execute("SELECT count(*) FROM pending").fetchone()[0]
+        self.labels_scored, self._outcomes = self._scores()
+
+    @property
+    def failure(self) -> str | None:
+        """Why the latest write failed, or None if it worked."""
+        return self._file.failure
+
+    async def close(self) -> None:
+        await self._file.close()
+        os.close(self._lock)
+
+    # Settings
+
+    def get(self, name: str) -> Any:
+        """The value that `name` had when the store was opened, or None."""
+        return msgpack.unpackb(self._settings[name]) if name in self._settings else None
+
+    async def put(self, name: str, value: Any) -> None:
+        async def job() -> None:
+            self._set(name, value)
+
+        await self._file.run(job)
+
+    async def renew_identity(self) -> None:
+        self.identity = os.urandom(8)
+        await self.put("identity", self.identity)
+
+    def _set(self, name: str, value: Any) -> bytes:
+        packed = msgpack.packb(value)
+        self._db.execute("REPLACE INTO settings VALUES (?, ?, ?)", (name, packed, zlib.crc32(packed)))
+        return packed
+
+    # The node
+
+    async def save(self, node: "Node") -> None:
+        await self.put("node", [self._learning, self.rows_accepted - node.method.backlog, node.snapshot()])
+
+    def restore(self, node: "Node", encoder: Encoder) -> None:
+        """Resume the saved node, and give it the rows that its snapshot does not account for."""
+        learned = 0
+        if saved := self.get("node"):
+            learning, watermark, snapshot = saved
+            try:
+                if learning != self._learning:
+                    raise Rejected("the schema or method has changed")
+                node.restore(snapshot)
+                learned = watermark
+            except Rejected as error:
+                log.warning("learning again from the stored rows", cause=error.reason)
+            del self._settings["node"]
+        unfit = 0
+        for rows in self._rows_after(learned):
+            try:
+                node.observe(*encoder.labelled_rows(rows))
+            except RowError:
+                unfit += self._observe_what_fits(rows, node, encoder)
+        if unfit:
+            log.warning("stored rows do not fit the schema; they are kept but not learned", rows=unfit)
+
+    def _observe_what_fits(self, rows: list[dict[str, Any]], node: "Node", encoder: Encoder) -> int:
+        unfit = 0
+        for row in rows:
+            try:
+                node.observe(*encoder.labelled_rows([row]))
+            except RowError:
+                unfit += 1
+        return unfit
+
+    def _rows_after(self, learned: int) -> Iterator[list[dict[str, Any]]]:
+        query = "SELECT position FROM batches WHERE last_row <= ? ORDER BY position DESC LIMIT 1"
+        start = self._db.execute(query, (learned,)).fetchone() or (0,)
+        rows: list[dict[str, Any]] = []
+        for last_row, json in self._db.execute("SELECT last_row, rows FROM batches WHERE position > ?", start):
+            try:
+                rows += msgspec.json.decode(json, type=list[dict[str, Any]])[learned - last_row :]
+            except ValueError:
+                raise damaged(self._file.path, "a stored row can't be read") from None
+            if len(rows) >= STRIDE:
+                yield rows
+                rows = []
+        if rows:
+            yield rows
+
+    # Labelled rows
+
+    async def append(self, batches: Sequence[Batch], observe: Callable[[], None], key: str | None) -> bool:
+        """Store all of `batches` or none, and say whether they were new under `key`.
+
+        `observe` runs in the same step that raises `rows_accepted`, so no snapshot falls in between.
+        """
+
+        async def job() -> bool:
+            digest = hashlib.sha256()
+            for number, batch in enumerate(batches if key is not None else ()):
+                if number:
+                    await asyncio.sleep(0)
+                digest.update(batch.json)
+            if key is not None:
+                name = hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:16]
+                if known := self._db.execute("SELECT digest FROM keys WHERE key = ?", (name,)).fetchone():
+                    conflicts.append(known[0] != digest.digest()[:16])
+                    return False
+                added = self._db.execute("INSERT INTO keys VALUES (NULL, ?, ?)", (name, digest.digest()[:16]))
+                self._db.execute("DELETE FROM keys WHERE position <= ? - ?", (added.lastrowid, MAX_KEYS))
+            await self._insert(batches)
+            return True
+
+        def then(new: bool) -> None:
+            if new:
+                self.rows_accepted += sum(batch.size for batch in batches)
+                observe()
+
+        conflicts: list[bool] = []
+        new = await self._file.run(job, then)
+        if any(conflicts):
+            raise KeyConflict("this Idempotency-Key was already used for other rows")
+        return new
+
+    def _last_batch(self) -> tuple[int, int]:
+        query = "SELECT position, last_row FROM batches ORDER BY position DESC LIMIT 1"
+        return self._db.execute(query).fetchone() or (0, 0)
+
+    async def _insert(self, batches: Sequence[Batch]) -> None:
+        position, last_row = self._last_batch()
+        for number, batch in enumerate(batches):
+            if number:
+                await asyncio.sleep(0)
+            position += weight(batch.size, len(batch.json))
+            last_row += batch.size
+            # Deleting first lets a store at its bound go on writing when the disk is full.
+            self._db.execute("DELETE FROM batches WHERE position <= ?", (position - MAX_BYTES,))
+            self._db.execute("INSERT INTO batches VALUES (?, ?, ?)", (position, last_row, batch.json))
+
+    # Late labels
+
+    @property
+    def live_accuracy(self) -> float | None:
+        """The share of recent predictions that their late labels bore out."""
+        return sum(self._outcomes) / len(self._outcomes) if self._outcomes else None
+
+    async def hold(self, rows: Sequence[Pending]) -> None:
+        """Keep rows until their labels come. An id that comes again replaces its row."""
+
+        async def job() -> int:
+            position = self._db.execute("SELECT coalesce(max(position), 0) FROM pending").fetchone()[0]
+            gone = 0
+            for number, row in enumerate(rows, 1):
+                position += weight(1, len(row.json) + len(row.id))
+                gone += self._db.execute("DELETE FROM pending WHERE id = ?", (row.id,)).rowcount
+                gone += self._db.execute("DELETE FROM pending WHERE position <= ?", (position - MAX_BYTES,)).rowcount
+                self._db.execute("INSERT INTO pending VALUES (?, ?, ?, ?)", (position, *row))
+                if number % STRIDE == 0:
+                    await asyncio.sleep(0)
+            return len(rows) - gone
+
+        def then(added: int) -> None:
+            self.pending_rows += added
+
+        await self._file.run(job, then)
+
+    async def held(self, ids: Sequence[str]) -> list[Pending | None]:
+        async def job() -> list[Pending | None]:
+            found = []
+            for number, id in enumerate(ids, 1):
+                row = self._db.execute("SELECT id, predicted, row FROM pending WHERE id = ?", (id,)).fetchone()
+                found.append(row and Pending(*row))
+                if number % STRIDE == 0:
+                    await asyncio.sleep(0)
+            return found
+
+        return await self._file.run(job)
+
+    async def settle(
+        self, ids: Sequence[str], batches: Sequence[Batch], outcomes: bytes, observe: Callable[[], None]
+    ) -> None:
+        """Turn pending rows into labelled ones. `outcomes` has a 1 for each right prediction, else a 0."""
+
+        async def job() -> tuple[int, int, bytes]:
+            gone = 0
+            for number, id in enumerate(ids, 1):
+                gone += self._db.execute("DELETE FROM pending WHERE id = ?", (id,)).rowcount
+                if number % STRIDE == 0:
+                    await asyncio.sleep(0)
+            await self._insert(batches)
+            scored, recent = self._scores()
+            scores = scored + len(outcomes), (recent + outcomes)[-ACCURACY_WINDOW:]
+            self._set("scores", scores)
+            return gone, *scores
+
+        def then(result: tuple[int, int, bytes]) -> None:
+            gone, self.labels_scored, self._outcomes = result
+            self.pending_rows -= gone
+            self.rows_accepted += len(ids)
+            observe()
+
+        await self._file.run(job, then)
+
+    def _scores(self) -> tuple[int, bytes]:
+        found = self._db.execute("SELECT value FROM settings WHERE name = 'scores'").fetchone()
+        return tuple(msgpack.unpackb(found[0])) if found else (0, b"")

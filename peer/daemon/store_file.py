@@ -1,0 +1,194 @@
+"""The state folder's files: its lock, its token, and a SQLite database written by group commit."""
+
+import asyncio
+import fcntl
+import os
+import secrets
+import sqlite3
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import structlog
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+APPLICATION_ID = int.from_bytes(b"drft")
+VERSION = 1
+
+# `position` is a running total of weights (see `store.weight`), so one range delete bounds a table.
+TABLES = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE batches (position INTEGER PRIMARY KEY, last_row INTEGER NOT NULL, rows BLOB NOT NULL);
+CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE NOT NULL, digest BLOB NOT NULL);
+CREATE TABLE pending (position INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, predicted TEXT, row BLOB NOT NULL);
+"""
+
+# A small cache and log, since a testbed runs a thousand of these on one machine.
+PRAGMAS = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = FAST;
+PRAGMA cache_size = -256;
+PRAGMA wal_autocheckpoint = 256;
+PRAGMA journal_size_limit = 2097152;
+"""
+
+
+class StateError(ValueError):
+    """The state folder can't be used as it is."""
+
+
+class StorageError(OSError):
+    """A write failed, and none of it was kept."""
+
+
+def damaged(path: Path, cause: object) -> StateError:
+    return StateError(
+        f"{path} is damaged ({cause}) and was left as it is. "
+        "Restore the state folder from a backup, or move it away to start as a new peer."
+    )
+
+
+def lock(folder: Path) -> int:
+    """Make the folder and lock it until the returned descriptor closes or the process dies."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise StateError(f"{folder} is in use by another peer; give each peer its own --state") from None
+    return descriptor
+
+
+def _create(path: Path, content: bytes) -> None:
+    """Write a private file, so that a crash leaves all of it or none."""
+    draft = path.with_name(path.name + ".new")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def read_token(path: Path) -> str:
+    if not path.exists():
+        _create(path, secrets.token_hex(32).encode() + b"\n")
+    token = path.read_text(errors="replace").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise StateError(f"{path} holds no usable token; delete it to get a new one")
+    return token
+
+
+def _empty_database() -> bytes:
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};{TABLES}")
+        image = bytearray(db.serialize())
+    image[18:20] = b"\2\2"  # the header's mark of write-ahead logging, which `:memory:` can't set
+    return bytes(image)
+
+
+def _check(path: Path) -> None:
+    """Read the whole file without writing: a writer would fold its log into a damaged file on closing."""
+    if path.stat().st_size == 0:
+        raise damaged(path, "it is empty")
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&vfs=unix-none", uri=True)) as db:
+            db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256")
+            application, version, verdict = (
+                db.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("application_id", "user_version", "quick_check(1)")
+            )
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        raise damaged(path, error) from None
+    if application != APPLICATION_ID:
+        raise damaged(path, "it is not a driftpeer database")
+    if version != VERSION:
+        raise StateError(f"{path} has state format {version}, and this driftpeer reads format {VERSION}")
+    if verdict != "ok":
+        raise damaged(path, verdict.splitlines()[-1])
+
+
+class Database:
+    """Runs all waiting jobs in one transaction, so that they share one wait for the disk.
+
+    Statements run on the event loop, where they touch only the page cache. The commit alone runs on
+    a thread: a thread that ran statements would queue for the interpreter's lock after each one.
+    """
+
+    def __init__(self, path: Path) -> None:
+        if path.exists():
+            _check(path)
+        else:
+            _create(path, _empty_database())
+        self.path = path
+        self.failure: str | None = None
+        self._thread = ThreadPoolExecutor(1, "commit")
+        self._waiting: list[tuple[Callable[[], Awaitable[Any]], Callable[[Any], None] | None, Any]] = []
+        self._writer: asyncio.Task[None] | None = None
+        try:
+            self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self.connection.executescript(PRAGMAS)
+        except sqlite3.Error as error:
+            raise StorageError(f"cannot open {path}: {error}") from None
+
+    def run(
+        self, job: Callable[[], Awaitable[T]], then: Callable[[T], None] | None = None
+    ) -> asyncio.Future[T]:
+        """Give `job` the connection, and return its result once durable.
+
+        `then` gets that result first, in commit order, even if the caller has stopped waiting.
+        """
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        self._waiting.append((job, then, future))
+        if self._writer is None or self._writer.done():
+            self._writer = loop.create_task(self._write())
+        return future
+
+    async def _write(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            try:
+                results = await self._transact([job for job, _, _ in group])
+                for (_, then, future), result in zip(group, results, strict=True):
+                    if then:
+                        then(result)
+                    if not future.done():
+                        future.set_result(result)
+            except Exception as error:
+                for _, _, future in group:
+                    if not future.done():
+                        future.set_exception(error)
+
+    async def _transact(self, jobs: list[Callable[[], Awaitable[Any]]]) -> list[Any]:
+        db = self.connection
+        changes = db.total_changes
+        try:
+            db.execute("BEGIN")
+            results = [await job() for job in jobs]
+            if db.total_changes == changes:
+                return results
+            await asyncio.get_running_loop().run_in_executor(self._thread, db.commit)
+        except sqlite3.Error as error:
+            if self.failure is None:
+                log.error("cannot write state", path=str(self.path), cause=str(error))
+            self.failure = "the disk is full" if error.sqlite_errorcode == sqlite3.SQLITE_FULL else str(error)
+            raise StorageError(f"cannot write to the state folder: {self.failure}") from None
+        finally:
+            with suppress(sqlite3.Error):
+                db.rollback()  # does nothing after a commit
+        if self.failure is not None:
+            log.info("state is writable again")
+            self.failure = None
+        return results
+
+    async def close(self) -> None:
+        if self._writer is not None:
+            await self._writer
+        self._thread.shutdown()
+        self.connection.close()
