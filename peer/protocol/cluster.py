@@ -1,0 +1,26 @@
+"""What every peer of a cluster agrees on."""
+
+import msgspec
+
+from peer.learning.schema import Schema
+from peer.protocol.methods import METHODS
+
+
+class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    schema: Schema
+    method: str = "challenger"
+    cycle: float = 1.0  # seconds
+    view_size: int = 20
+    epsilon: float | None = None  # local differential privacy per row; None adds no noise
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        if not 0.001 <= self.cycle <= 86_400:
+            raise ValueError(f"cycle must be between 0.001 and 86400 seconds, not {self.cycle}")
+        if not 2 <= self.view_size <= 1000:
+            raise ValueError(f"view_size must be between 2 and 1000, not {self.view_size}")
+        if self.epsilon is not None and not 0 < self.epsilon < float("inf"):
+            raise ValueError(f"epsilon must be a number above 0, not {self.epsilon}")
+        if self.epsilon is not None and self.method != "challenger":
+            raise ValueError(f"epsilon needs the challenger method; {self.method} adds no noise")

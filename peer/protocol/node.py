@@ -1,0 +1,246 @@
+"""One peer's protocol, free of sockets and clocks: whom to send to, and what to believe.
+
+A packet counts only if it echoes a recent *ticket* of its recipient: a reading of the recipient's own
+clock, from a random origin. Tickets travel in view entries, so two peers need neither a handshake nor
+clocks that agree, and a recorded packet is worthless later, elsewhere, or after a restart.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from random import Random
+
+import msgspec
+from numpy.random import Generator
+
+from peer.learning.model import Floats, Labels, Model
+from peer.protocol.address import Address
+from peer.protocol.cluster import Cluster
+from peer.protocol.contacts import Contacts
+from peer.protocol.method import Method, Payload, Rejected
+from peer.protocol.methods import METHODS
+from peer.protocol.packet import ANSWER, GREETING, NO_TICKET, PUSH, Entry, Packet
+from peer.protocol.view import View
+
+Sends = list[tuple[Address, Packet]]
+
+# All in cycles.
+TICKET_LIFE = 256  # an entry's whole life, and slow links on top
+PATIENCE = 6  # without a push, before a peer asks; by chance that is one cycle in a few hundred
+UNREACHABLE = 24  # without a push, before a peer takes it that none can reach it
+RELIST_EVERY = 8  # how often such a peer goes into views anyway, in case that has changed
+
+SHARED_ENTRIES = 6  # in each packet
+ONE_RUN = 2**42  # milliseconds; tickets further than this from our origin are from another run
+
+
+class Node:
+    """`now` is in seconds, on any clock: only differences count, and a step backwards counts as none."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        identity: int,
+        rng: Generator,
+        seeds: Iterable[Address] = (),
+        method: Method | None = None,
+    ) -> None:
+        self.cluster = cluster
+        self.identity = identity
+        self.address: Address | None = None  # to advertise; by default, peers use a packet's source
+        self._random = Random(int(rng.integers(2**63)))
+        self.method = METHODS[cluster.method](cluster, rng) if method is None else method
+        self.view = View(cluster.view_size, cluster.cycle)
+        self.contacts = Contacts(seeds, self._random)
+
+        self.cycles = 0
+        self.messages_sent = 0
+        self.messages_received = 0
+        self.rejected: Counter[str] = Counter()
+        self.quiet = PATIENCE  # cycles since the last push; a new peer asks at once
+        self.silent = 0  # cycles since the last packet of any kind
+        self.twin: tuple[Address, int] | None = None  # who else has this identity, and the cycle last seen
+
+        self._cycle = cluster.cycle
+        self._stride = -(-cluster.view_size // SHARED_ENTRIES)
+        self._origin = self._random.randrange(2**61, 2**62)
+        self._ticket_life = int(TICKET_LIFE * cluster.cycle * 1000)
+        self._revoked = NO_TICKET
+        self._clock = self._ticked_at = float("-inf")
+        self._steps_back = 0.0
+        self._last_heard: Entry | None = None
+        self._namesake: Address | None = None
+
+    @property
+    def model(self) -> Model | None:
+        return self.method.model
+
+    def observe(self, features: Floats, labels: Labels) -> None:
+        self.method.observe(features, labels)
+
+    def tick(self, now: float) -> Sends:
+        """Run one cycle."""
+        now = self._advance(now)
+        self.cycles += 1
+        self.quiet += 1
+        self.silent += 1
+        if now - self._ticked_at > PATIENCE * self._cycle:  # back after an absence
+            self.quiet = max(self.quiet, PATIENCE + 1)
+        self._ticked_at = now
+        if gone := self.view.expire(now):
+            self.contacts.lose(gone)
+
+        entries, random = self.view.entries, self._random.random
+        payloads = self.method.tick(not entries)
+        asks = self.quiet > PATIENCE
+        sends = []
+        if entries:
+            for payload in payloads or (None,):
+                target = entries[int(random() * len(entries))]
+                if asks and self.cycles % 2 and self._last_heard in entries:
+                    target = self._last_heard  # behind NAT, much of the view may be out of reach
+                sends.append((target[2], self._packet(PUSH, target[3], asks, payload)))
+                asks = False
+        # The fewer peers in sight, the more each must do to find the rest: a part of any size sends
+        # a probe every two or three cycles, and a peer in a large cluster one in 44.
+        if not entries or self.silent > PATIENCE or random() * (2 * len(entries) + 4) < 1:
+            sends += self._probes()
+        return sends
+
+    def receive(self, packet: Packet, source: Address, now: float) -> Sends:
+        """Take a packet, or count why not. Returns at most one reply, for `source`."""
+        now = self._advance(now)
+        if packet.sender == self.identity:
+            return self._receive_own(packet, source)
+        asking = self.quiet > PATIENCE
+        if not self.honours(packet.echo, now - self._steps_back):
+            if packet.echo != NO_TICKET:
+                self.rejected["stale"] += 1
+            # A stale packet may be a recording, so it is greeted only by a peer that needs company.
+            if packet.kind == PUSH and (packet.echo == NO_TICKET or asking):
+                return [(source, self._packet(GREETING, packet.ticket, asking, None))]
+            return []
+        if packet.payload is not None:
+            try:
+                self.method.receive(packet.payload)
+            except Rejected as rejection:
+                self.rejected[rejection.reason] += 1
+                return []
+        self.messages_received += 1
+        self.silent = 0
+        if packet.kind == PUSH:
+            self.quiet = 0
+        self._merge(packet, source, now)
+
+        offer = self.method.offer() if packet.asks else None
+        if packet.kind == GREETING and (asking or packet.asks):
+            return [(source, self._packet(PUSH, packet.ticket, asking, offer))]
+        if packet.kind == PUSH and packet.asks:
+            return [(source, self._packet(ANSWER, packet.ticket, False, offer))]
+        return []
+
+    def leave(self, now: float) -> Sends:
+        """The packets to send before stopping."""
+        self._advance(now)
+        fresh = self.view.entries[:SHARED_ENTRIES]  # the likeliest to be alive
+        sends = []
+        for payload in self.method.hand_over() if fresh else ():
+            _, _, address, ticket = self._random.choice(fresh)
+            packet = self._packet(PUSH, ticket, False, payload)
+            packet.listed = False
+            sends.append((address, packet))
+        return sends
+
+    def hello(self) -> Packet:
+        """A packet that any peer of the cluster answers with a greeting."""
+        return self._packet(PUSH, NO_TICKET, self.quiet > PATIENCE, None)
+
+    def meet(self, others: Iterable[tuple[Address, "Node"]], now: float) -> None:
+        """Fill the view without a message, as a simulation does at its start."""
+        entries = [(now, node.identity, at, node.ticket(now)) for at, node in others if node is not self]
+        self.view.merge(entries)
+        for entry in self.view.entries:
+            self.contacts.meet(entry[2])
+
+    def ticket(self, now: float) -> int:
+        return self._origin + int((now + self._steps_back) * 1000)
+
+    def honours(self, ticket: int, now: float) -> bool:
+        # One millisecond's grace, for rounding.
+        return ticket > self._revoked and -1 <= self.ticket(now) - ticket <= self._ticket_life
+
+    def revoke(self, ticket: int) -> None:
+        """Stop honouring this ticket and all earlier ones."""
+        self._revoked = ticket
+
+    def snapshot(self) -> Payload:
+        in_view = [entry[2] for entry in reversed(self.view.entries)]
+        addresses = [*self.contacts.lost, *in_view], list(self.contacts.met)
+        return [self.cluster.schema.fingerprint, self.cluster.method, *addresses, self.method.snapshot()]
+
+    def restore(self, snapshot: Payload) -> bool:
+        """Resume, or raise `Rejected`. False if the schema or method has changed: only addresses are kept."""
+        try:
+            fingerprint, method, lost, met, state = snapshot
+            lost, met = msgspec.convert((lost, met), tuple[list[Address], list[Address]])
+        except (TypeError, ValueError, msgspec.ValidationError):
+            raise Rejected("malformed") from None
+        unchanged = (fingerprint, method) == (self.cluster.schema.fingerprint, self.cluster.method)
+        if unchanged:
+            self.method.restore(state)
+        self.contacts.lose(lost)
+        for address in met:
+            self.contacts.meet(address)
+        return unchanged
+
+    def _advance(self, now: float) -> float:
+        now += self._steps_back
+        if now < self._clock:
+            self._steps_back += self._clock - now
+        else:
+            self._clock = now
+        return self._clock
+
+    def _packet(self, kind: int, echo: int, asks: bool, payload: Payload | None) -> Packet:
+        self.messages_sent += 1
+        now, entries = self._clock, self.view.entries
+        if len(entries) > SHARED_ENTRIES:
+            entries = entries[int(self._random.random() * self._stride) :: self._stride]
+        listed = self.quiet < UNREACHABLE or not self.cycles % RELIST_EVERY or kind != PUSH
+        ticket = self._origin + int(now * 1000)
+        return Packet(kind, self.identity, ticket, echo, asks, listed, self.address, now, entries[:], payload)
+
+    def _merge(self, packet: Packet, source: Address, now: float) -> None:
+        # Ages, not timestamps: a peer with a fast clock would otherwise take over every view.
+        # The time in transit is unknown, and counts as one cycle.
+        shift = now - packet.clock - self._cycle
+        entries = []
+        for issued, identity, address, ticket in packet.entries:
+            if identity != self.identity:
+                entries.append((issued + shift, identity, address, ticket))
+            elif abs(ticket - self._origin) > ONE_RUN:
+                self._namesake = address  # this peer before a restart, or a copy of it
+        if packet.listed:
+            self._last_heard = (now, packet.sender, packet.address or source, packet.ticket)
+            entries.append(self._last_heard)
+        self.view.merge(entries)
+        if self.messages_received < 64 or not self.messages_received % 64:
+            self.contacts.meet(packet.address or source)
+
+    def _probes(self) -> Sends:
+        if self._namesake is not None:
+            addresses, self._namesake = [self._namesake], None
+        else:
+            addresses = self.contacts.pick({entry[2] for entry in self.view.entries})
+        return [(address, self.hello()) for address in (addresses[:1] if self.view else addresses)]
+
+    def _receive_own(self, packet: Packet, source: Address) -> Sends:
+        if abs(packet.ticket - self._origin) <= ONE_RUN:
+            if source not in self.contacts.own:
+                self.contacts.own.append(source)
+        elif self.honours(packet.echo, self._clock - self._steps_back):
+            self.twin = (source, self.cycles)
+            if packet.kind == GREETING:  # so that the other has proof too
+                return [(source, self._packet(PUSH, packet.ticket, False, None))]
+        elif packet.kind == PUSH:
+            return [(source, self._packet(GREETING, packet.ticket, False, None))]
+        return []
