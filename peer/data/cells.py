@@ -1,0 +1,153 @@
+"""What a cell's text means: a number however it is written, a missing value, or text."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.data.batch import Batch, Coded, Kind, Kinds, Origin, Parsed, TableError, code
+
+MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"])
+# As text these may be values, such as a colour "none" or the element "Na".
+_NO_NUMBER = {token.casefold() for token in MISSING} | {"none", "-", ".", "n.a."}
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def _pattern(mark: str, group: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)"
+    return re.compile(rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+
+
+_WRITTEN_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_TO_PLAIN = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
+_NEGATIVE = re.compile(r"\((\d[^()]*)\)|(\d.*)-")  # as accountants write it
+_WITH_UNIT = re.compile(r"[-+]?(?:[$€£¥] ?-?\d[\d.,]*|\d[\d.,]*(?: ?[$€£¥%°]\w?| [^\W\d]{1,4}))")
+_NOT_PLAIN = re.compile(r"[^0-9eE+\-.\n ]")
+
+
+def text(cell: str) -> str | None:
+    cell = cell.strip().strip("\0")
+    return None if cell in MISSING else cell
+
+
+def _readings(cell: str, marks: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that it makes sense with."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    if cell[-1] in ")-" and (negative := _NEGATIVE.fullmatch(cell)):
+        cell = "-" + (negative[1] or negative[2])
+    return {m: float(cell.translate(_TO_PLAIN[m])) for m in marks if _WRITTEN_WITH[m].fullmatch(cell)}
+
+
+def number(cell: str, marks: str) -> float:
+    """`marks` holds the decimal marks that the file may be using."""
+    cell = text(cell) or ""
+    values = set(_readings(cell, marks).values()) if cell else set()
+    if len(values) == 1 and math.isfinite(value := values.pop()):
+        return value
+    if cell.casefold() in _NO_NUMBER:
+        return math.nan
+    if cell.casefold() in _TRUTH:
+        return _TRUTH[cell.casefold()]
+    shown = repr(cell[:60])
+    if len(values) == 2:
+        raise ValueError(
+            f"{shown} could be {min(values):g} or {max(values):g}; say which with --decimal . or ,"
+        )
+    if len(marks) == 1 and _readings(cell, ".,".replace(marks, "")):
+        raise ValueError(f"{shown} does not fit the file's decimal mark {marks!r}; fix it, or give --decimal")
+    if _WITH_UNIT.fullmatch(cell):
+        raise ValueError(f"{shown} is not a plain number; remove the unit")
+    raise ValueError(
+        f"{shown} is not a {'finite ' if 'inf' in cell.lower() or _readings(cell, marks) else ''}number"
+    )
+
+
+def decimal_marks(cells: Iterable[str | None], delimiter: str) -> str:
+    """The decimal marks that a file may be using, judged by cells that can be read in one way only."""
+    seen = set()
+    has_points = False
+    for cell in cells:
+        if cell and (("." in cell and "." not in seen) or ("," in cell and "," not in seen)):
+            readings = _readings(cell, ".,")
+            has_points |= "." in cell and bool(readings)
+            if len(readings) == 1:
+                seen.update(readings)
+    if len(seen) == 1:
+        return seen.pop()
+    # Semicolons come from places that write 1.234 for a thousand and more.
+    return "." if delimiter == "," or (has_points and delimiter != ";") else ".,"
+
+
+def guess_kind(cells: Sequence[str | None]) -> Kind:
+    """A column that is mostly numbers is numbers, so that its stray text is reported and not learned."""
+    present = [cell for cell in cells if cell is not None]
+    if present and _plain(present, ".") is not None:
+        return "number"
+    counts = Counter(cell for cell in present if cell.casefold() not in _NO_NUMBER)
+    words = {c: n for c, n in counts.items() if not (_readings(c, ".,") or _WITH_UNIT.fullmatch(c))}
+    if 2 * sum(words.values()) >= counts.total():
+        return "text"
+    # A few codes that keep coming back, such as 1, 2, 3, 4+ or "36 mo" and "60 mo", are a category.
+    coded = sum(n for cell, n in counts.items() if not _readings(cell, ".,")) > 1
+    return "text" if coded and len(counts) <= min(12, counts.total() / 4) else "number"
+
+
+def _plain(cells: Sequence[str], marks: str) -> NDArray[np.float64] | None:
+    """The quick way, for a column with nothing unusual in it."""
+    joined = "\n".join(cells)
+    if marks != ".":
+        if "." in joined or (marks != "," and "," in joined):
+            return None
+        joined = joined.replace(",", ".")
+    if not _NOT_PLAIN.search(joined):
+        with suppress(ValueError):
+            values = np.array([float(cell) if cell else math.nan for cell in joined.split("\n")])
+            if len(values) == len(cells) and not np.isinf(values).any():
+                return values
+    return None
+
+
+def numbers(cells: Sequence[str], marks: str) -> tuple[NDArray[np.float64], dict[int, str]]:
+    """A column's values, and the reason for each cell that has none."""
+    if (values := _plain(cells, marks)) is not None:
+        return values, {}
+    meanings, reasons = {}, {}
+    for cell in set(cells):
+        try:
+            meanings[cell] = number(cell, marks)
+        except ValueError as error:
+            meanings[cell], reasons[cell] = math.nan, str(error)
+    values = np.fromiter(map(meanings.__getitem__, cells), float, len(cells))
+    return values, {row: reasons[cell] for row, cell in enumerate(cells) if cell in reasons}
+
+
+def convert(
+    origin: Origin,
+    cells: Mapping[str, Sequence[str] | NDArray[Any] | Coded],
+    lines: Sequence[int] | NDArray[np.int64],
+    kinds: Kinds,
+    marks: str,
+    errors: dict[int, TableError] | None = None,
+) -> Parsed:
+    """Type each column of text; an array is taken as typed. Rows with a bad cell join the `errors`."""
+    errors = errors or {}
+    columns: dict[str, NDArray[Any] | Coded] = {}
+    for name, kind in kinds.items():
+        column = cells[name]
+        if isinstance(column, np.ndarray | Coded):
+            columns[name] = column
+        elif kind == "text":
+            columns[name] = code(column, text)
+        else:
+            columns[name], reasons = numbers(column, marks)
+            for row, reason in reasons.items():
+                errors.setdefault(int(lines[row]), origin.error(int(lines[row]), reason, name))
+    batch = Batch.of(origin, columns, np.asarray(lines, np.int64))
+    return (batch[~np.isin(batch.lines, list(errors))] if errors else batch), errors

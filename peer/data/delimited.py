@@ -1,0 +1,139 @@
+"""CSV and TSV. Arrow parses large, regular blocks; the csv module parses the rest and finds each fault."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from io import StringIO
+from typing import Any
+
+import numpy as np
+
+from peer.data import cells
+from peer.data.batch import Batch, Kinds, Origin, Parsed, Source, TableError
+from peer.data.layout import find_layout
+from peer.data.text import HEAD_BYTES, MAX_ROW_CHARS, Block, Text, last_line_end
+
+csv.field_size_limit(MAX_ROW_CHARS)
+
+Record = tuple[int, list[str]]  # a row's first line, and its cells
+
+
+class Delimited:
+    def __init__(self, origin: Origin, names: list[str], delimiter: str) -> None:
+        self.origin, self.names, self.delimiter = origin, names, delimiter
+        self._positions = {name: at for at, name in enumerate(names)}
+        # A quote opens a field only at its start; elsewhere it is a character, as in 5" pipe.
+        before = f"[{re.escape(delimiter)}\\n]"
+        start = f"(?:^|(?<={before})|(?<={before} ))"
+        self._closed = re.compile(f'(?:[^"]++|{start}"(?:[^"]++|"")*+"|(?!{start})")*+')
+
+    def cut(self, text: str) -> int:
+        """Where the last whole row ends: at a line end outside quotes."""
+        end = last_line_end(text)
+        while (
+            text.find('"', 0, end) >= 0
+            and (closed := self._closed.match(text, 0, end))
+            and closed.end() < end
+        ):
+            end = text.rfind("\n", 0, closed.end()) + 1
+        return end
+
+    def parse(self, block: Block, kinds: Kinds, marks: str) -> Parsed:
+        # Importing Arrow takes longer than parsing a small file without it.
+        if len(block.text) > 2 * HEAD_BYTES and self.suits_arrow(block.text) and len(marks) == 1:
+            batch = self._parse_regular(block, kinds, marks)
+            if batch is not None:
+                return batch, {}
+        errors: dict[int, TableError] = {}
+        lines, rows = [], []
+        width = len(self.names)
+        for line, row in self.records(block, errors):
+            if not (row and row[0].strip()) and not "".join(row).strip():
+                continue
+            if len(row) == width or (len(row) > width and not "".join(row[width:]).strip()):
+                lines.append(line)
+                rows.append(row)
+            else:
+                errors[line] = self.origin.error(line, f"{len(row)} cells, where the header has {width}")
+        columns = list(zip(*rows, strict=False)) or [()] * width
+        chosen = {name: columns[self._positions[name]] for name in kinds}
+        return cells.convert(self.origin, chosen, lines, kinds, marks, errors)
+
+    def suits_arrow(self, text: str) -> bool:
+        return '"' not in text or f'{self.delimiter} "' not in text
+
+    def records(self, block: Block, errors: dict[int, TableError]) -> Iterator[Record]:
+        lines = StringIO(block.text).readlines()
+        dialect: dict[str, Any] = {"delimiter": self.delimiter, "skipinitialspace": True}
+        reader = csv.reader(lines, **dialect)
+        done = 0
+        for row in reader:
+            start, done = done, reader.line_num
+            if done - start > 1:
+                try:  # a quote left open would swallow the rows after it
+                    next(csv.reader(lines[start:done], strict=True, **dialect))
+                except csv.Error:
+                    reason = f"a quote is left open, and runs on to line {block.first + done - 1}"
+                    errors[block.first + start] = self.origin.error(block.first + start, reason)
+                    continue
+            yield block.first + start, row
+
+    def _parse_regular(self, block: Block, kinds: Kinds, mark: str) -> Batch | None:
+        """None unless each line is one row with nothing unusual in it."""
+        import pyarrow as pa
+        import pyarrow.csv
+
+        from peer.data import arrow
+
+        # Spreadsheets end each line with empty cells, which must stay empty.
+        first = next(csv.reader([block.text[: block.text.find("\n")]], delimiter=self.delimiter))
+        types = {str(at): pa.null() for at in range(len(self.names), len(first))}
+        for name, kind in kinds.items():
+            types[str(self._positions[name])] = pa.float64() if kind == "number" else arrow.CODED
+        data = block.text.encode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(map(str, range(max(len(self.names), len(first))))),
+                    use_threads=False,
+                    block_size=len(data) + 1,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=sorted(cells.MISSING),
+                    decimal_point=mark,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != block.lines:
+            return None
+        columns: dict[str, Any] = {}
+        for name, kind in kinds.items():
+            column = table.column(str(self._positions[name]))
+            columns[name] = arrow.floats(column) if kind == "number" else arrow.texts(column)
+            if kind == "number" and np.isinf(columns[name]).any():
+                return None
+        batch = Batch.of(self.origin, columns, np.arange(block.first, block.first + block.lines))
+        return batch if self._has_no_blank_row(batch, block) else None
+
+    def _has_no_blank_row(self, batch: Batch, block: Block) -> bool:
+        if any(batch.known(name).all() for name in batch.columns):
+            return True
+        return not re.search(f'(?m)^[{re.escape(self.delimiter)} \\t"]*\\n', block.text)
+
+
+def open_delimited(text: Text, origin: Origin, expect: Iterable[str]) -> Source:
+    layout = find_layout(text.head, origin, expect)
+    parser = Delimited(origin, layout.names, layout.delimiter)
+    blocks = partial(text.blocks, layout.header_end, parser.cut)
+    source = Source(origin, layout.names, blocks, parser.parse, text.fraction, layout.delimiter)
+    if layout.titles:
+        source.notes.append(
+            f"{origin.file}: the header is on line {layout.header_end}; the lines above are skipped"
+        )
+    return source

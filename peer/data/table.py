@@ -1,0 +1,278 @@
+"""The one reader behind every command that takes a table. It streams, in bounded memory."""
+
+import io
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from peer.data import arff, cells
+from peer.data.batch import Batch, Kind, Kinds, Origin, Parsed, Source, TableError, concatenate
+from peer.data.delimited import open_delimited
+from peer.data.jsonlines import open_json_lines
+from peer.data.text import Text
+
+SAMPLE_ROWS = 1000
+MAX_COLUMNS = 20_000
+MAX_LABELS = 10_000  # spellings; a column with more is not a label
+_SURVEY_CELLS = 2_000_000
+_IN_ORDER = 200  # a survey's sample starts with this many rows as they come, which shows up row numbers
+_JSON = re.compile(r'\s*+(?://.*+\s*+|```.*+\s*+)*+(?:\[\s*+)?\{\s*+["}]')
+
+OnError = Callable[[TableError], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    sample: Batch  # drawn evenly from the labelled rows of the whole file
+    labels: Counter[str]
+    rows: int  # with and without a label
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Part of a table. It can be pickled, and calling it gives its rows, which may be none."""
+
+    parse: Callable[[], Parsed]
+
+    def __call__(self) -> Batch:
+        batch, errors = self.parse()
+        if errors:
+            raise errors[min(errors)]
+        return batch
+
+
+class Table:
+    def __init__(self, file: io.BufferedReader, source: Source, decimal: str | None) -> None:
+        self._file, self._source, self._decimal = file, source, decimal
+        self.name, self.names, self.notes = source.origin.file, source.names, source.notes
+        self._blocks: Iterator[Any] | None = source.blocks()
+        self._ahead: deque[Any] = deque()  # blocks read for the sample, and not yet handed on
+        self._head: list[Batch] = []  # their first rows, as text
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def fraction(self) -> float | None:
+        """How much of the file has been read; None for a pipe."""
+        return self._source.fraction()
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """Each column's kind, as declared or as the first rows suggest."""
+        head, declared = self._text_sample(SAMPLE_ROWS), self._source.declared
+        return {
+            name: declared.get(name) or cells.guess_kind(head.columns[name].tolist()) for name in self.names
+        }
+
+    @cached_property
+    def sample(self) -> Batch:
+        """The first rows. Those that cannot be read are left out here, and reported by `batches`."""
+        head = self._text_sample(SAMPLE_ROWS)
+        return self._typed(head, self.kinds)[0]
+
+    def batches(
+        self,
+        kinds: Kinds | None = None,
+        rows: int | None = None,
+        threads: int = 1,
+        then: Callable[[Batch], Any] = lambda batch: batch,
+        on_error: OnError | None = None,
+    ) -> Iterator[Any]:
+        """The columns in `kinds`, in Batches of at most `rows`, each put through `then` on one of `threads`.
+
+        A bad row raises once every row before it has been yielded. With `on_error`, it goes there instead.
+        """
+
+        def work(piece: Piece) -> tuple[list[Any], list[TableError]]:
+            batch, errors = piece.parse()
+            if errors and on_error is None:
+                batch = batch[batch.lines < min(errors)]
+            step = rows or max(1, len(batch))
+            parts = [then(batch[at : at + step]) for at in range(0, len(batch), step)]
+            return parts, [errors[line] for line in sorted(errors)]
+
+        for parts, errors in _in_order(work, self.pieces(kinds), threads):
+            yield from parts
+            for error in errors:
+                if on_error is None:
+                    raise error
+                on_error(error)
+
+    def pieces(self, kinds: Kinds | None = None) -> Iterator[Piece]:
+        """The table cut up but not yet parsed, for callers with workers of their own."""
+        kinds, marks = self.kinds if kinds is None else kinds, self._marks
+        return (Piece(partial(self._source.parse, block, kinds, marks)) for block in self._from_start())
+
+    def read(self, label: str | None = None) -> Batch:
+        """The whole table at once, with `label` as text."""
+        kinds = self._with_texts([label] if label else [])
+        return self._retyped(list(self.batches(kinds)), [label])
+
+    def survey(
+        self,
+        label: str,
+        texts: Iterable[str] = (),
+        on_error: OnError | None = None,
+        on_batch: Callable[[], None] = lambda: None,
+    ) -> Survey:
+        """Go through the whole table, whose first rows may be unlike the rest. `texts` stay text."""
+        texts = [label, *texts]
+        size = min(20_000, max(500, _SURVEY_CELLS // len(self.names)))
+        rng = np.random.default_rng(0)
+        labels: Counter[str] = Counter()
+        kept: list[Batch] = []
+        draws, bar, rows = np.empty(0), 1.0, 0
+        for batch in self.batches(self._with_texts(texts), on_error=on_error):
+            labels.update(batch.columns[label].tolist())
+            if len(labels) > MAX_LABELS:
+                raise TableError(
+                    f"{self.name}: column {label!r} has over {MAX_LABELS:,} values, so is no label"
+                )
+            # Each row draws a number, and the lowest are kept.
+            draw = rng.random(len(batch))
+            draw[: max(0, _IN_ORDER - rows)] = 0.0
+            chosen = np.flatnonzero((draw < bar) & batch.known(label))
+            rows += len(batch)
+            kept.append(batch[chosen])
+            draws = np.concatenate((draws, draw[chosen]))
+            if len(draws) > 2 * size:
+                bar = np.partition(draws, size)[size]
+                kept, draws = [concatenate(kept)[draws < bar]], draws[draws < bar]
+            on_batch()
+        del labels[None]  # type: ignore[arg-type]
+        return Survey(self._retyped(kept, texts), labels, rows)
+
+    def _with_texts(self, names: Iterable[str]) -> dict[str, Kind]:
+        return self.kinds | dict.fromkeys(names, "text")
+
+    def _retyped(self, batches: list[Batch], texts: list[Any]) -> Batch:
+        """Join `batches`, and look again at the columns that the first rows left empty."""
+        if not batches:
+            raise TableError(f"{self.name} has a header but no rows")
+        whole, head = concatenate(batches), self._text_sample(SAMPLE_ROWS)
+        late = [
+            n
+            for n in self.names
+            if n not in texts and n not in self._source.declared and not head.known(n).any()
+        ]
+        typed, errors = self._typed(
+            whole, {name: cells.guess_kind(whole.columns[name].tolist()) for name in late}
+        )
+        if errors:
+            raise errors[min(errors)]
+        return Batch(whole.origin, whole.columns | typed.columns, whole.lines)
+
+    def _typed(self, batch: Batch, kinds: Kinds) -> Parsed:
+        columns = {name: [cell or "" for cell in batch.columns[name].tolist()] for name in kinds}
+        return cells.convert(batch.origin, columns, batch.lines, kinds, self._marks)
+
+    @cached_property
+    def _marks(self) -> str:
+        if self._decimal:
+            return self._decimal
+        # A pipe's first block must do: the next may be hours away.
+        columns = self._text_sample(SAMPLE_ROWS if self._file.seekable() else 1).columns.values()
+        return cells.decimal_marks(
+            chain.from_iterable(map(np.ndarray.tolist, columns)), self._source.delimiter
+        )
+
+    def _text_sample(self, rows: int) -> Batch:
+        """The first rows as text: at least `rows` of them, where there are so many."""
+        kinds: Kinds = dict.fromkeys(self.names, "text")
+        while sum(map(len, self._head)) < rows and self._blocks is not None and len(self._ahead) < 64:
+            if (block := next(self._blocks, None)) is None:
+                break
+            self._ahead.append(block)
+            self._head.append(self._source.parse(block, kinds, ".")[0][:SAMPLE_ROWS])
+        empty = cells.convert(self._source.origin, dict.fromkeys(kinds, ()), [], kinds, ".")[0]
+        return concatenate(self._head or [empty])[:SAMPLE_ROWS]
+
+    def _from_start(self) -> Iterator[Any]:
+        blocks, self._blocks = self._blocks, None
+        if blocks is None and not self._file.seekable():
+            raise TableError(f"{self.name} is a pipe, which can be read only once; save it as a file")
+        while self._ahead:
+            yield self._ahead.popleft()
+        yield from blocks or self._source.blocks()
+
+
+def _in_order(work: Callable[[Any], Any], blocks: Iterator[Any], threads: int) -> Iterator[Any]:
+    if threads <= 1:
+        yield from map(work, blocks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Any]] = deque()
+        for block in blocks:
+            running.append(pool.submit(work, block))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def open_table(
+    path: str | os.PathLike[str],
+    expect: Iterable[str] = (),
+    encoding: str | None = None,
+    decimal: str | None = None,
+) -> Table:
+    """Open a file, or stdin for "-". The content tells the format, and `expect` finds the header."""
+    name = "stdin" if path == "-" else os.fspath(path)
+    try:
+        file = open(os.dup(sys.stdin.fileno()) if path == "-" else path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise TableError(f"{name}: {error.strerror}") from None
+    try:
+        if file.peek(4)[:4] == b"PAR1" and not file.seekable():
+            file = _spooled(file)  # Parquet's index is at its end
+        source = _open_source(file, name, expect, encoding)
+        if len(source.names) > MAX_COLUMNS:
+            raise TableError(f"{name} has {len(source.names):,} columns; the limit is {MAX_COLUMNS:,}")
+        return Table(file, source, decimal)
+    except BaseException:
+        file.close()
+        raise
+
+
+def _spooled(pipe: io.BufferedReader) -> io.BufferedReader:
+    with pipe, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.seek(0)
+        return open(os.dup(copy.fileno()), "rb")
+
+
+def _open_source(file: io.BufferedReader, name: str, expect: Iterable[str], encoding: str | None) -> Source:
+    magic = file.peek(5)[:5]
+    if magic == b"PAR1\x15":
+        from peer.data.parquet import open_parquet
+
+        return open_parquet(file, name)
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise TableError(f"{name} is a workbook or a zip archive; save the table as CSV")
+    origin = Origin(name)
+    text = Text(file, origin, encoding)
+    if not text.head.strip():
+        raise TableError(f"{name} is empty")
+    if _JSON.match(text.head):
+        return open_json_lines(text, origin)
+    if arff.STARTS.match(text.head):
+        return arff.open_arff(text, origin)
+    return open_delimited(text, origin, expect)

@@ -1,0 +1,266 @@
+"""Turn users' rows into features and labels, or say which cell is wrong."""
+
+import math
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate, chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.learning.frames import as_cells
+from peer.learning.model import Floats, Labels
+from peer.learning.names import fold, listing, match_columns, show, suggest
+from peer.learning.schema import Column, Schema
+
+LIMIT = 1e15  # standard deviations; its square still fits in a float32
+TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+
+_PLAIN_NUMBERS = {float, int}
+_REMEMBERED = 4096  # spellings a column keeps the answer for
+_NO_FEATURE = -1
+
+Row = Mapping[str, Any]
+
+
+class RowError(ValueError):
+    """`row` counts from 0."""
+
+    def __init__(self, row: int, column: str | None, reason: str) -> None:
+        super().__init__(row, column, reason)
+        self.row, self.column, self.reason = row, column, reason
+
+    def __str__(self) -> str:
+        column = "" if self.column is None else f", column {show(self.column)}"
+        return f"row {self.row}{column}: {self.reason}"
+
+
+class _Codes(dict[Any, int]):
+    """A column's cells as integers. `code` sees each new spelling once, folded; "" if it is missing."""
+
+    def __init__(self, name: str, code: Callable[[str], int]) -> None:
+        self._name, self._code = name, code
+
+    def __missing__(self, cell: object) -> int:
+        value = cell.item() if isinstance(cell, np.generic) else cell
+        if not isinstance(value, str | int | float | None):
+            raise ValueError(f"expected text, not {show(value)}")
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError(f"{value} is not a value; a missing one is null")
+        code = self._code("" if value is None else fold(value))
+        # Only text is kept: True and 1 are one key to a dict, but two values here.
+        if len(self) < _REMEMBERED and (value is None or (isinstance(value, str) and len(value) < 200)):
+            self[value] = code
+        return code
+
+    def of_cells(self, cells: Sequence[Any]) -> Labels:
+        try:
+            if cells and type(cells[0]) is not str and len(set(map(type, cells))) == 1:
+                return np.fromiter(
+                    map({c: self[c] for c in set(cells)}.__getitem__, cells), np.intp, len(cells)
+                )
+            return np.fromiter(map(self.__getitem__, cells), np.intp, len(cells))
+        except (ValueError, TypeError):
+            for row, cell in enumerate(cells):
+                try:
+                    self.__missing__(cell)
+                except ValueError as error:
+                    raise RowError(row, self._name, str(error)) from None
+            raise
+
+    def of_array(self, cells: NDArray[Any]) -> Labels:
+        """In an array, NaN is how a missing cell is written."""
+        if cells.dtype.kind == "f" and np.isnan(cells).any():
+            cells = np.where(np.isnan(cells), np.array(None), cells)
+        return self.of_cells(cells.tolist())
+
+
+def _class_codes(schema: Schema) -> _Codes:
+    known = {fold(name): index for index, name in enumerate(schema.classes)}
+
+    def code(key: str) -> int:
+        if key in known:
+            return known[key]
+        reason = f"unknown label {show(key)}" if key else "the label is missing"
+        raise ValueError(f"{reason}; the classes are {listing(schema.classes)}")
+
+    return _Codes(schema.label, code)
+
+
+def _feature_codes(column: Column, first: int) -> _Codes:
+    """Which feature a cell turns on."""
+    known = {fold(value): first + index for index, value in enumerate(column.values)} | {"": _NO_FEATURE}
+
+    def category(key: str) -> int:
+        if key in known:
+            return known[key]
+        return first + len(column.values) + zlib.crc32(key.encode(errors="replace")) % column.buckets
+
+    def boolean(key: str) -> int:
+        if key and key not in TRUTH:
+            raise ValueError(f"expected true or false, not {show(key)}")
+        return first if TRUTH.get(key) else _NO_FEATURE
+
+    return _Codes(column.name, category if column.kind == "category" else boolean)
+
+
+class Encoder:
+    """Numbers become (x - center) / scale, NaN where missing. Booleans and categories become 0 and 1."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        starts = accumulate((column.width for column in schema.columns), initial=0)
+        numbers = [column for column in schema.columns if column.kind == "number"]
+        self._numbers = [column.name for column in numbers]
+        self._center = np.array([column.center for column in numbers], float)
+        self._scale = np.array([column.scale for column in numbers], float)
+        # Raw numbers below this size need no clipping, and cannot overflow.
+        self._safe = min((min(LIMIT * c.scale, 1e300) - abs(c.center) for c in numbers), default=math.inf)
+        self._coded = {
+            column.name: _feature_codes(column, first)
+            for column, first in zip(schema.columns, starts, strict=False)
+            if column.kind != "number"
+        }
+        self._classes = _class_codes(schema)
+        self._spare = (schema.label, *schema.ignore)
+        self._blank = dict.fromkeys(schema.names)
+        self._known = frozenset((*schema.names, *self._spare))
+        self._spellings = {fold(name): name for name in (*schema.names, *self._spare)}
+        self._pick_numbers = _picker(self._numbers)
+
+    def rows(self, rows: Sequence[Row]) -> Floats:
+        """Features of rows keyed by column name. An absent key or None is a missing cell."""
+        return self._encode_rows(rows)[0]
+
+    def labelled_rows(self, rows: Sequence[Row]) -> tuple[Floats, Labels]:
+        features, rows = self._encode_rows(rows)
+        label = self.schema.label
+        return features, self._classes.of_cells([row.get(label) for row in rows])
+
+    def columns(self, columns: Mapping[str, Any]) -> Floats:
+        """Features of one array per column. NaN is a missing cell, and other columns are let be."""
+        names = self.schema.names
+        arrays = {
+            n: as_cells(columns[own]) for n, own in zip(names, match_columns(columns, names), strict=True)
+        }
+        count = len(arrays[names[0]])
+        for name, array in arrays.items():
+            if array.shape != (count,):
+                raise ValueError(
+                    f"column {show(name)} has shape {array.shape}, where {count} cells are expected"
+                )
+        raw = np.empty((len(self._numbers), count))
+        for index, name in enumerate(self._numbers):
+            array = arrays[name]
+            raw[index] = array if array.dtype.kind in "fiub" else _floats(array.tolist(), [name])
+        codes = [codes.of_array(arrays[name]) for name, codes in self._coded.items()]
+        return self._spread(self._scaled(np.ascontiguousarray(raw.T)), codes)
+
+    def matrix(self, values: NDArray[Any]) -> Floats:
+        """Features of a (rows, columns) array in the schema's order. NaN is a missing cell."""
+        names = self.schema.names
+        if values.ndim != 2 or values.shape[1] != len(names):
+            raise ValueError(
+                f"expected rows of {len(names)} cells ({listing(names)}), not shape {values.shape}"
+            )
+        if self._coded or values.dtype.kind not in "fiub":
+            return self.columns(dict(zip(names, values.T, strict=True)))
+        return self._scaled(values)
+
+    def labels(self, labels: Any) -> Labels:
+        """Indices into the schema's classes."""
+        return self._classes.of_array(as_cells(labels))
+
+    def _encode_rows(self, rows: Sequence[Row]) -> tuple[Floats, Sequence[Row]]:
+        try:
+            numbers, others = self._cells(rows)
+        except (KeyError, TypeError):
+            rows = [self._complete(index, row) for index, row in enumerate(rows)]
+            numbers, others = self._cells(rows)
+        raw = _floats(numbers, self._numbers).reshape(len(rows), len(self._numbers))
+        features = self._scaled(raw, numbers)
+        if others:
+            codes = [c.of_cells(cells) for c, cells in zip(self._coded.values(), others, strict=True)]
+            features = self._spread(features, codes)
+        return features, rows
+
+    def _cells(self, rows: Sequence[Row]) -> tuple[list[Any], list[list[Any]]]:
+        """Raises KeyError unless every row has each column, spelt as in the schema, and no unknown one."""
+        numbers = list(chain.from_iterable(map(self._pick_numbers, rows)))
+        others = [[row[name] for row in rows] for name in self._coded]
+        extra = sum(map(len, rows)) - len(rows) * len(self._blank)
+        if extra and extra != sum([name in row for name in self._spare for row in rows]):
+            raise KeyError
+        return numbers, others
+
+    def _complete(self, index: int, row: object) -> Row:
+        if not isinstance(row, dict):
+            raise RowError(index, None, f"expected an object keyed by column name, not {show(row)}")
+        if self._known.issuperset(row):
+            return self._blank | row
+        respelt = {}
+        for key, cell in row.items():
+            name = key if key in self._known else self._spellings.get(fold(key))
+            if name is None:
+                raise RowError(index, key, f"unknown column; {suggest(str(key), self._spellings.values())}")
+            if name in respelt:
+                raise RowError(index, key, f"a second value for {show(name)}")
+            respelt[name] = cell
+        return self._blank | respelt
+
+    def _scaled(self, raw: NDArray[Any], cells: Sequence[Any] | None = None) -> Floats:
+        """Where `cells` are given, only None among them is a missing number; NaN is refused."""
+        if float(np.abs(raw).max(initial=0)) < self._safe:  # false for NaN too
+            features = raw - self._center
+            features /= self._scale
+            return features
+        wrong = np.flatnonzero(np.isinf(raw) if cells is None else ~np.isfinite(raw))
+        for at in wrong.tolist():
+            if cells is None or cells[at] is not None:
+                row, column = divmod(at, len(self._numbers))
+                raise RowError(row, self._numbers[column], f"{raw[row, column]} is not a finite number")
+        with np.errstate(over="ignore"):
+            return np.clip((raw - self._center) / self._scale, -LIMIT, LIMIT)
+
+    def _spread(self, numbers: Floats, codes: list[Labels]) -> Floats:
+        if not codes:
+            return numbers
+        features = np.zeros((len(numbers), self.schema.width))
+        features[:, self.schema.numeric] = numbers
+        on = np.array(codes)
+        present = on != _NO_FEATURE
+        features[present.nonzero()[1], on[present]] = 1.0
+        return features
+
+
+def _picker(names: list[str]) -> Callable[[Row], Iterable[Any]]:
+    """`itemgetter`, but giving a sequence for fewer than two names too."""
+    return itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
+
+
+def _floats(cells: list[Any], names: list[str]) -> Floats:
+    """Row after row of the columns `names`, with NaN for None. Text and booleans are refused."""
+    types = set(map(type, cells))
+    try:
+        if types <= _PLAIN_NUMBERS:
+            return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        if all(kind is type(None) or _is_number(kind) for kind in types):
+            return np.array(cells, float)
+    except (OverflowError, struct.error):
+        pass
+    for at, cell in enumerate(cells):
+        row, column = divmod(at, len(names))
+        if cell is not None and not _is_number(type(cell)):
+            raise RowError(row, names[column], f"expected a number, not {show(cell)}")
+        if isinstance(cell, int) and cell.bit_length() > 1023:
+            raise RowError(row, names[column], "the number is too large")
+    raise AssertionError("unreachable: some cell was refused")
+
+
+def _is_number(kind: type) -> bool:
+    return issubclass(kind, int | float | np.integer | np.floating) and kind is not bool

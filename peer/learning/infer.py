@@ -1,0 +1,155 @@
+"""Decide a schema from a sample of rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.learning.encode import TRUTH
+from peer.learning.frames import as_cells
+from peer.learning.model import Floats
+from peer.learning.names import find_column, fold, listing, match_columns, show, spell
+from peer.learning.schema import MAX_CLASSES, Column, Schema
+
+MAX_VALUES = 50  # a category's commonest values get a feature each
+WIDE_BUCKETS = 16  # for a category that has more
+WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
+
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
+_COUNTER_NAME = re.compile(r"(?i)index|row|no\.?|nr\.?|#|column 1|unnamed: 0|__index_level_0__")
+_DATE = re.compile(
+    r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ](\d\d|\d{4}))([ t,].*)?"
+)
+
+
+def infer_schema(columns: Mapping[str, Any], label: str, **choices: Any) -> Schema:
+    """A schema for a table given as one array per column. `choices` are those of `decide`."""
+    return decide(columns, label, **choices)[0]
+
+
+def decide(
+    columns: Mapping[str, Any],
+    label: str,
+    *,
+    classes: Iterable[object] | None = None,
+    ignore: Iterable[str] = (),
+    categories: Iterable[str] = (),
+    numbers: Iterable[str] = (),
+) -> tuple[Schema, dict[str, str]]:
+    """The schema, and why each ignored column is ignored. `classes` defaults to the sample's labels."""
+    label = find_column(columns, label)
+    reasons = dict.fromkeys(match_columns(columns, ignore), "as asked")
+    categories, numbers = set(match_columns(columns, categories)), set(match_columns(columns, numbers))
+    kept = []
+    for name, given in columns.items():
+        if name == label or name in reasons:
+            continue
+        cells = as_cells(given)
+        if name in categories:
+            decision: Column | str = _category(name, _count(cells.tolist()))
+        elif name in numbers:
+            decision = _number(name, cells.astype(float))
+        else:
+            decision = _guess(name, cells, alone=len(columns) == 2)
+        if isinstance(decision, Column):
+            kept.append(decision)
+        else:
+            reasons[name] = decision
+    found = infer_classes(as_cells(columns[label]).tolist() if classes is None else classes)
+    if len(found) < 2:
+        held = f"only {show(found[0])}" if found else "no labels"
+        raise ValueError(f"column {show(label)} holds {held}, and a classifier needs two classes or more")
+    if len(found) > MAX_CLASSES:
+        raise ValueError(f"column {show(label)} holds over {MAX_CLASSES} classes ({listing(found, 4)})")
+    if not kept:
+        why = "".join(f"; {show(name)} is ignored ({reason})" for name, reason in list(reasons.items())[:5])
+        raise ValueError(f"no column is left to learn from{why}")
+    return Schema(label, found, tuple(kept), tuple(reasons)), reasons
+
+
+def infer_classes(labels: Iterable[object]) -> tuple[str, ...]:
+    """Distinct labels, each in its commonest spelling, in order. A Counter's counts are honoured."""
+    return _in_order(_count(labels))
+
+
+def _count(cells: Iterable[object]) -> Counter[str]:
+    """Counts of the cells that are not missing, under the commonest spelling of each."""
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for cell, count in Counter(cells).most_common():
+        value = cell.item() if isinstance(cell, np.generic) else cell
+        if value is not None and value == value and (key := fold(value)):
+            counts[spellings.setdefault(key, spell(value))] += count
+    return counts
+
+
+def _in_order(values: Iterable[str]) -> tuple[str, ...]:
+    """Whole numbers by size, then text by alphabet: the order of rows has no say."""
+    return tuple(
+        sorted(values, key=lambda v: (0, int(v), v) if re.fullmatch(r"-?\d{1,18}", v) else (1, 0, fold(v)))
+    )
+
+
+def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
+    """A column, or the reason to ignore it."""
+    if cells.dtype.kind in "mM":
+        return "dates"
+    if cells.dtype.kind == "O" and {type(cell) for cell in cells.tolist()} - {type(None)} <= {int, float}:
+        cells = cells.astype(float)
+    if cells.dtype.kind not in "fiu":
+        return _guess_text(name, _count(cells.tolist()))
+    values = cells[np.isfinite(cells)].astype(float)
+    if not len(values):
+        return "empty"
+    if not alone and (values == np.round(values)).all():
+        if _ID_NAME.fullmatch(name):
+            counts = _count(values.tolist())
+            return _category(name, counts) if len(counts) <= min(MAX_VALUES, len(values) / 2) else "an id"
+        enough = 2 if _COUNTER_NAME.fullmatch(name) else 20
+        if len(values) >= enough and (np.diff(values[:200]) == 1).all():
+            return "a row number"
+    return _number(name, values)
+
+
+def _guess_text(name: str, counts: Counter[str]) -> Column | str:
+    if not counts:
+        return "empty"
+    if all(fold(value) in TRUTH for value in counts) and (len(counts) > 1 or len(next(iter(counts))) > 1):
+        # A lone "F" or "N" is as likely to be a sex or a direction, so it stays a category.
+        truths = {TRUTH[fold(value)] for value in counts}
+        if len(counts) == 1 or len(truths) == 2:
+            return Column(name, "boolean")
+    if all(_DATE.fullmatch(value) for value in counts):
+        return "dates"
+    mostly_distinct = len(counts) > counts.total() / 2
+    if _ID_NAME.fullmatch(name) and (mostly_distinct or len(counts) > MAX_VALUES):
+        return "an id"
+    if len(counts) >= 20 and len(counts) > 0.8 * counts.total():
+        return "an id or free text: its values hardly repeat"
+    return _category(name, counts)
+
+
+def _category(name: str, counts: Counter[str]) -> Column:
+    if len(counts) <= MAX_VALUES:
+        return Column(name, "category", values=_in_order(counts))
+    commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MAX_VALUES]
+    return Column(name, "category", values=_in_order(commonest), buckets=WIDE_BUCKETS)
+
+
+def _number(name: str, values: Floats) -> Column:
+    values = np.clip(values[np.isfinite(values)], -1e150, 1e150)  # so that squares stay finite
+    if ((values == 0) | (values == 1)).all():
+        return Column(name, "number")
+    deviations = np.abs(values - np.median(values))
+    if deviations.any():
+        typical = np.quantile(deviations[deviations > 0], 0.75, method="lower")
+        values = values[deviations <= WILD * typical]
+    center, scale = float(values.mean()), float(values.std())
+    if scale <= 1e-12 * abs(center) or scale < 1e-150:
+        scale = abs(center) if abs(center) > 1e-150 else 1.0
+    # Rounded to a thousandth of the scale, which keeps cluster.toml readable.
+    digits = 3 - int(np.floor(np.log10(scale)))
+    return Column(name, "number", round(center, digits) + 0.0, round(scale, digits))

@@ -1,0 +1,69 @@
+"""When two spellings name the same column, class or category."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_WRITTEN_AS_FLOAT = re.compile(r"[+-]?\d{1,15}(\.\d*|,0{1,2})(e[+-]?\d{1,2})?", re.IGNORECASE)
+
+
+def spell(value: object) -> str:
+    """A value as tidy text: no stray spaces, and a whole number without its point."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    if _WRITTEN_AS_FLOAT.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return text
+
+
+def fold(value: object) -> str:
+    """The key that all spellings of a value share."""
+    return unicodedata.normalize("NFKC", spell(value)).casefold()
+
+
+def show(value: object) -> str:
+    """A user's value, short and escaped, for a message."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def listing(values: Iterable[str], most: int = 8) -> str:
+    values = list(values)
+    shown = ", ".join(map(show, values[:most]))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most} more"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown `name`."""
+    known = list(known)
+    close = difflib.get_close_matches(name[:100], known[:2000], n=1)
+    return f"did you mean {show(close[0])}?" if close else f"there are {listing(known)}"
+
+
+def match_columns(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """How `names` spells each of the `wanted` columns."""
+    names, wanted = list(names), list(wanted)
+    if set(names).issuperset(wanted):
+        return wanted
+    spellings: dict[str, list[str]] = {}
+    for name in names:
+        spellings.setdefault(fold(name), []).append(name)
+    found = []
+    for name in wanted:
+        matches = spellings.get(fold(name), [])
+        if not matches:
+            others = set(wanted)
+            spare = [str(other) for other in names if other not in others] or map(str, names)
+            raise ValueError(f"no column is named {show(name)}; {suggest(name, spare)}")
+        if len(matches) > 1:
+            raise ValueError(f"the columns {listing(matches)} could each be {show(name)}; rename one")
+        found.append(matches[0])
+    return found
+
+
+def find_column(names: Iterable[str], wanted: str) -> str:
+    return match_columns(names, [wanted])[0]

@@ -1,0 +1,111 @@
+"""What a cluster's rows look like. Every peer has the same schema, so weights mean the same everywhere."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.learning.names import fold, match_columns, show
+
+MAX_WIDTH = 10_000  # features, after categories are spread out
+MAX_CLASSES = 256
+MAX_WEIGHTS = 250_000  # features times classes: a model must still travel every cycle
+
+Kind = Literal["number", "category", "boolean"]
+
+
+class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    name: str
+    kind: Kind
+    center: float = 0.0
+    scale: float = 1.0
+    values: tuple[str, ...] = ()  # a category's values that have a feature each
+    buckets: int = 4  # features that all its other values share, by hash
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.center) and 0 < self.scale < math.inf):
+            raise ValueError(f"column {show(self.name)} needs a finite center and a scale above 0")
+        if self.buckets < 1:
+            raise ValueError(f"column {show(self.name)} needs at least one bucket")
+        _require_distinct(self.values, f"the values of column {show(self.name)}")
+
+    @property
+    def width(self) -> int:
+        return len(self.values) + self.buckets if self.kind == "category" else 1
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.kind != "category":
+            return [self.name]
+        others = [f"(other {bucket + 1})" for bucket in range(self.buckets)]
+        return [f"{self.name}={value}" for value in (*self.values, *others)]
+
+
+class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    label: str
+    classes: tuple[str, ...]
+    columns: tuple[Column, ...]
+    ignore: tuple[str, ...] = ()  # columns that a row may have, and that are not learned from
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.classes) <= MAX_CLASSES:
+            raise ValueError(f"a schema needs 2 to {MAX_CLASSES} classes, not {len(self.classes)}")
+        if not 1 <= self.width <= MAX_WIDTH:
+            raise ValueError(f"a schema needs 1 to {MAX_WIDTH:,} features, not {self.width:,}")
+        if self.width * len(self.classes) > MAX_WEIGHTS:
+            raise ValueError(
+                f"{self.width:,} features times {len(self.classes)} classes is over {MAX_WEIGHTS:,} weights"
+            )
+        _require_distinct(self.classes, "the classes")
+        _require_distinct((self.label, *self.names, *self.ignore), "the column names")
+
+    @classmethod
+    def of_numbers(cls, names: Iterable[str], classes: Iterable[str], label: str = "class") -> "Schema":
+        return cls(label, tuple(classes), tuple(Column(name, "number") for name in names))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(name for column in self.columns for name in column.feature_names)
+
+    @cached_property
+    def numeric(self) -> NDArray[np.bool_]:
+        """Which features come from number columns."""
+        columns = self.columns
+        return np.repeat([column.kind == "number" for column in columns], [c.width for c in columns])
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Equal for two schemas exactly when they give weights the same meaning."""
+        columns = [(c.name, c.kind, float(c.center), float(c.scale), c.values, c.width) for c in self.columns]
+        return hashlib.sha256(msgspec.msgpack.encode((self.label, self.classes, columns))).digest()[:8]
+
+    def kinds(self, names: Iterable[str], labelled: bool = True) -> dict[str, Literal["number", "text"]]:
+        """How to read a table with these column `names`: in the schema's order, with the label last."""
+        wanted = (*self.names, self.label) if labelled else self.names
+        numbers = {column.name for column in self.columns if column.kind == "number"}
+        spelled = match_columns(names, wanted)
+        return {
+            own: "number" if name in numbers else "text" for name, own in zip(wanted, spelled, strict=True)
+        }
+
+
+def _require_distinct(values: Iterable[str], what: str) -> None:
+    for key, count in Counter(map(fold, values)).items():
+        if not key:
+            raise ValueError(f"one of {what} is empty")
+        if count > 1:
+            raise ValueError(f"{show(key)} is among {what} twice (letter case and spaces do not count)")
