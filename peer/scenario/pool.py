@@ -1,0 +1,96 @@
+"""The rows that a scenario draws from, and their labels as the concept moves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.data.streams import Hyperplane, sea_labels, sea_points
+from peer.learning.encode import Encoder
+from peer.learning.model import Floats, Labels
+from peer.learning.schema import Column, Schema
+from peer.scenario.settings import Scenario
+
+POOL = 2_000  # training rows of a stream, unless it is too wide to be learned from so few
+ROWS_PER_FEATURE = 20
+MAX_POOL_CELLS = 20_000_000
+TEST_SHARE = 0.2
+MAX_TEST_ROWS = 2_000
+INFERENCE_ROWS = 200  # an operator writes the schema early, having seen little
+
+
+@dataclass(slots=True)
+class Pool:
+    schema: Schema
+    raw: dict[str, NDArray[Any]]  # the schema's columns, as a user would send them
+    features: Floats
+    labels: Callable[[Labels, float], Labels]  # of these rows, at this phase of the drift
+    train: Labels  # row numbers
+    test: Labels
+    notes: tuple[str, ...] = ()  # for the user, on how a table was read
+
+
+def stream_pool(scenario: Scenario) -> Pool:
+    rng = scenario.rng("pool")
+    label: Callable[[Floats, float], Labels]
+    if scenario.stream == "sea":
+        points = sea_points(int(POOL / (1 - TEST_SHARE)), rng)
+        column = partial(Column, kind="number", center=5.0, scale=2.9)
+
+        def label(points: Floats, phase: float) -> Labels:
+            return sea_labels(points, int(phase))
+    else:
+        width = scenario.features
+        plane = Hyperplane(width, rng, sudden=scenario.stream == "hyperplane-sudden")
+        size = max(POOL, min(ROWS_PER_FEATURE * width, MAX_POOL_CELLS // width))
+        points, label = plane.points(int(size / (1 - TEST_SHARE)), rng), plane.labels
+        column = partial(Column, kind="number")
+    raw = {f"x{number}": values for number, values in enumerate(points.T)}
+    schema = Schema("class", ("0", "1"), tuple(map(column, raw)))
+    features = Encoder(schema).matrix(points)
+    split = _split(np.arange(len(points)))
+    return Pool(schema, raw, features, lambda rows, phase: label(points[rows], phase), *split)
+
+
+def table_pool(scenario: Scenario) -> Pool:
+    """A user's table. Each change of concept gives every row the next class (Section VI-C)."""
+    from peer.data.table import open_table  # loads pyarrow, which streams do without
+    from peer.learning.infer import infer_classes, infer_schema
+    from peer.learning.names import find_column
+
+    assert scenario.data is not None and scenario.label is not None
+    reading = {"encoding": scenario.encoding, "decimal": scenario.decimal}
+    with open_table(scenario.data, expect=[scenario.label], **reading) as table:
+        label = find_column(table.names, scenario.label)
+        everything = table.read(label)
+        notes = list(table.notes)
+    batch = everything[everything.known(label)]
+    if len(batch) < len(everything):
+        notes.append(f"left out {len(everything) - len(batch):,} rows that have no label")
+    if len(batch) < 1 / TEST_SHARE:
+        raise ValueError(f"{scenario.data} has {len(batch)} labelled rows, which is too few for a scenario")
+
+    train, test = np.arange(len(batch)), np.arange(0)
+    if not scenario.in_order:
+        train, test = _split(scenario.rng("pool").permutation(len(batch)))
+    first = {name: values[train[:INFERENCE_ROWS]] for name, values in batch.columns.items()}
+    schema = infer_schema(first, label, classes=infer_classes(batch.columns[label].tolist()))
+    if schema.ignore:
+        notes.append(f"not learning from {', '.join(schema.ignore)}")
+    encoder = Encoder(schema)
+    with batch.located():
+        features, labels = encoder.columns(batch.columns), encoder.labels(batch.columns[label])
+
+    def rotated(rows: Labels, phase: float) -> Labels:
+        return (labels[rows] + int(phase)) % len(schema.classes)
+
+    raw = {name: batch.columns[name] for name in schema.names}
+    return Pool(schema, raw, features, rotated, train, test, tuple(notes))
+
+
+def _split(rows: Labels) -> tuple[Labels, Labels]:
+    held_out = min(round(TEST_SHARE * len(rows)), MAX_TEST_ROWS)
+    return rows[held_out:], rows[:held_out]

@@ -1,0 +1,129 @@
+"""Which rows reach which peer in each cycle, and what the right answers are at the time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.data.streams import add_noise
+from peer.learning.model import Labels
+from peer.scenario.pool import stream_pool, table_pool
+from peer.scenario.settings import Scenario
+
+
+@dataclass(slots=True)
+class Rows:
+    """One cycle's new rows, sorted by peer."""
+
+    peers: Labels
+    index: Labels  # into `Workload.features`
+    labels: Labels  # as the peer is told
+    truth: Labels  # before noise and lies
+
+    def __len__(self) -> int:
+        return len(self.peers)
+
+    def __getitem__(self, kept: NDArray[Any] | slice) -> "Rows":
+        return Rows(self.peers[kept], self.index[kept], self.labels[kept], self.truth[kept])
+
+    def by_peer(self) -> Iterator[tuple[int, slice]]:
+        if not len(self):
+            return iter(())
+        starts = [0, *(np.flatnonzero(self.peers[1:] != self.peers[:-1]) + 1).tolist()]
+        parts = [slice(start, end) for start, end in pairwise([*starts, len(self)])]
+        return zip(self.peers[starts].tolist(), parts, strict=True)
+
+
+class Workload:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self._pool = stream_pool(scenario) if scenario.data is None else table_pool(scenario)
+        self.schema, self.features, self.notes = self._pool.schema, self._pool.features, self._pool.notes
+        self.test_index = self._pool.test
+        self.in_order = scenario.in_order  # then there is no test set: each row is predicted, then learned
+        self.honest = scenario.peers - scenario.liars  # peers below this number are scored
+        self._rng = scenario.rng("rows")
+        self._caused: list[float] = []
+
+    @property
+    def cycles(self) -> int | None:
+        """How long a table dealt out in order lasts; None for a source that never ends."""
+        if not self.in_order:
+            return None
+        scenario = self.scenario
+        left = len(self._pool.train) - scenario.bulk * scenario.peers
+        return math.ceil(left / (scenario.rate * scenario.peers) - 1e-9) if left > 0 and scenario.rate else 1
+
+    def rows(self, cycle: int) -> Rows:
+        """Call once for each cycle, in order."""
+        start, end = self._dealt_before(cycle), self._dealt_before(cycle + 1)
+        train, classes = self._pool.train, len(self.schema.classes)
+        if self.in_order:
+            index = train[start:end]
+        else:
+            index = train[(self._rng.random(end - start) * len(train)).astype(np.intp)]
+        truth = self._pool.labels(index, self._phase(cycle))
+        peers = self._deal(start, truth)
+        labels = add_noise(truth, classes, self.scenario.noise, self._rng)
+        if self.scenario.liars:
+            labels = np.where(peers < self.honest, labels, (truth + 1) % classes)
+        return Rows(peers, index, labels, truth)[peers.argsort(kind="stable")]
+
+    def test_labels(self, cycle: float) -> Labels:
+        return self._pool.labels(self.test_index, self._phase(cycle))
+
+    def records(self, index: Labels, labels: Labels | None = None) -> list[dict[str, Any]]:
+        """Rows as a user would send them to a peer."""
+        columns = {name: values[index].tolist() for name, values in self._pool.raw.items()}
+        if labels is not None:
+            columns[self.schema.label] = [self.schema.classes[label] for label in labels.tolist()]
+        return [
+            {name: cell if cell == cell else None for name, cell in zip(columns, cells, strict=True)}
+            for cells in zip(*columns.values(), strict=True)
+        ]
+
+    def cause_drift(self, cycle: float) -> None:
+        """Jump to the next concept at `cycle`, on top of the schedule."""
+        self._caused.append(cycle)
+
+    def drifts(self, until: float) -> list[float]:
+        """The cycles at which the concept jumped."""
+        period = self.scenario.drift_period
+        gradual = self.scenario.data is None and self.scenario.stream == "hyperplane-incremental"
+        planned = range(period, int(until) + 1, period) if period and not gradual else ()
+        return sorted([*planned, *(cycle for cycle in self._caused if cycle <= until)])
+
+    def repeat_error(self) -> float:
+        """The error of repeating the previous row's label, which is hard to beat on a table in time order."""
+        labels = self._pool.labels(self._pool.train, 0)
+        return float(np.mean(labels[1:] != labels[:-1]))
+
+    def _phase(self, cycle: float) -> float:
+        period = self.scenario.drift_period
+        return (cycle / period if period else 0.0) + sum(caused <= cycle for caused in self._caused)
+
+    def _dealt_before(self, cycle: int) -> int:
+        scenario = self.scenario
+        if scenario.stop_at is not None:
+            cycle = min(cycle, scenario.stop_at)
+        # The small term keeps a product such as 0.01 * 100 * 29 from rounding down.
+        return scenario.peers * scenario.bulk * (cycle > 0) + int(scenario.rate * scenario.peers * cycle + 1e-6)
+
+    def _deal(self, start: int, truth: Labels) -> Labels:
+        scenario, count, peers = self.scenario, len(truth), self.scenario.peers
+        if scenario.deal == "by-class":
+            # Peer p has class p mod K. With fewer peers than classes, class k goes to peer k mod N.
+            classes = len(self.schema.classes)
+            if peers < classes:
+                return truth % peers
+            return truth + classes * self._rng.integers(0, (peers - truth + classes - 1) // classes)
+        if scenario.share is not None and peers > 1:
+            return self._rng.integers(1, peers, count) * (self._rng.random(count) >= scenario.share)
+        dealt = np.arange(start, start + count) % peers
+        if not self.in_order and (rest := count % peers):
+            dealt[:rest] = self._rng.choice(peers, rest, replace=False)
+        return dealt

@@ -1,0 +1,116 @@
+"""What peers would get alone, and what one learner would get from all of their rows.
+
+Each figure is the best of several settings, chosen in hindsight, so it flatters the alternative to gossip.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from peer.learning.model import Floats, outputs_for
+from peer.scenario.refit import History, design_matrix, labels_of, output_probabilities
+from peer.scenario.workload import Rows, Workload
+
+FOLLOWED = 32  # peers whose rows are kept track of
+REFITTED = 3  # of those, in turn, at each measurement
+WINDOWS = (8, 32, 128, 512, 2048)  # rows
+STEP_SIZES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1.0])
+
+
+class Yardstick(ABC):
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._design = design_matrix(workload.features)
+        self._classes = len(workload.schema.classes)
+        self._followed = min(FOLLOWED, workload.honest)
+        chosen = workload.scenario.rng("yardstick").choice(workload.honest, self._followed, replace=False)
+        self._place = np.full(workload.scenario.peers, -1)
+        self._place[np.sort(chosen)] = np.arange(self._followed)
+        # Errors made and predictions tried, by (alone or central, setting): in all, and at each measurement.
+        self._total: Floats | None = None
+        self._records: list[tuple[float, Floats]] = []
+
+    @abstractmethod
+    def observe(self, rows: Rows) -> None: ...
+
+    @abstractmethod
+    def _tally(self, cycle: float) -> Floats: ...
+
+    def measure(self, cycle: float) -> tuple[float | None, float | None]:
+        """The errors alone and central now, under the settings that have done best so far."""
+        tally = self._tally(cycle)
+        self._records.append((cycle, tally))
+        self._total = tally if self._total is None else self._total + tally
+        return _errors(tally, best_in=self._total)
+
+    def mean(self, from_cycle: float = 0) -> tuple[float | None, float | None]:
+        """The same over all measurements from `from_cycle` on."""
+        tallies = [tally for cycle, tally in self._records if cycle >= from_cycle]
+        total = np.sum(tallies, axis=0)
+        return _errors(total, best_in=total) if tallies else (None, None)
+
+
+def _errors(tally: Floats, best_in: Floats) -> tuple[float | None, float | None]:
+    wrong, tried = tally[:, (0, 1), best_in[0].argmin(axis=1)].tolist()
+    alone, central = (w / t if t else None for w, t in zip(wrong, tried, strict=True))
+    return alone, central
+
+
+class _Refitting(Yardstick):
+    """For a scenario with a test set: logistic regression, fitted anew on a window of the latest rows."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self._alone = History(self._followed, max(WINDOWS), self._design, self._classes)
+        self._central = History(1, max(WINDOWS), self._design, self._classes)
+        self._rng = workload.scenario.rng("central")
+
+    def observe(self, rows: Rows) -> None:
+        places = self._place[rows.peers]
+        kept = places >= 0
+        self._alone.add(places[kept], rows.index[kept], rows.labels[kept])
+        mixed = self._rng.permutation(len(rows))  # or a window would hold only the last peers' rows
+        self._central.add(np.zeros(len(rows), np.intp), rows.index[mixed], rows.labels[mixed])
+
+    def _tally(self, cycle: float) -> Floats:
+        test, truth = self._design[self._workload.test_index], self._workload.test_labels(cycle)
+        turn = np.unique((REFITTED * len(self._records) + np.arange(REFITTED)) % self._followed)
+        tally = np.ones((2, 2, len(WINDOWS)))
+        for side, (history, learners) in enumerate(((self._alone, turn), (self._central, np.arange(1)))):
+            for setting, window in enumerate(WINDOWS):
+                tally[0, side, setting:] = np.mean(labels_of(test @ history.fit(learners, window)) != truth)
+                if window >= history.counts[learners].max():
+                    break
+        return tally
+
+
+class _Online(Yardstick):
+    """For a table in order: stochastic gradient descent, which predicts each row and then learns it."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        outputs = outputs_for(self._classes)
+        self._weights = np.zeros((self._followed + 1, len(STEP_SIZES), outputs, self._design.shape[1]))
+        self._targets = np.eye(self._classes)[:, -outputs:]
+        self._pending = np.zeros((2, 2, len(STEP_SIZES)))
+
+    def observe(self, rows: Rows) -> None:
+        in_order = rows[rows.index.argsort()]
+        places = self._place[in_order.peers].tolist()
+        for place, index, label, truth in zip(places, in_order.index, in_order.labels, in_order.truth, strict=True):
+            # The central learner is last. A slice of one or both lets the update happen in place.
+            weights = self._weights[-1:] if place < 0 else self._weights[place :: self._followed - place]
+            row = self._design[index]
+            scores = weights @ row
+            self._pending[0, -len(weights) :] += labels_of(scores) != truth
+            self._pending[1, -len(weights) :] += 1
+            pushes = (self._targets[label] - output_probabilities(scores)) * STEP_SIZES[:, None]
+            weights += pushes[..., None] * row
+
+    def _tally(self, cycle: float) -> Floats:
+        tally, self._pending = self._pending, np.zeros_like(self._pending)
+        return tally
+
+
+def yardstick_for(workload: Workload) -> Yardstick:
+    return _Online(workload) if workload.in_order else _Refitting(workload)
