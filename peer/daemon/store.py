@@ -4,26 +4,27 @@ import asyncio
 import hashlib
 import os
 import sqlite3
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from zlib import crc32
 
 import msgpack
 import msgspec
 import structlog
 
-from peer.daemon.store_file import Database, StateError, StorageError, damaged, lock, read_token
+from peer.daemon.store_file import Database, StateError, StorageError, lock, read_token
 from peer.learning.encode import Encoder, RowError
+from peer.learning.names import fold
 from peer.protocol.method import Rejected
 
 if TYPE_CHECKING:
-    from peer.protocol.cluster import Cluster
     from peer.protocol.node import Node
 
 __all__ = ["Batch", "KeyConflict", "Pending", "StateError", "StorageError", "Store"]
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 # Labelled rows, and pending rows, each keep the latest MAX_ROWS or MAX_BYTES, whichever is less.
@@ -31,7 +32,7 @@ MAX_ROWS = 100_000
 MAX_BYTES = 64_000_000
 MAX_KEYS = 100_000
 ACCURACY_WINDOW = 1_000  # late labels
-STRIDE = 256  # statements between turns for the rest of the event loop
+STRIDE = 128  # rows between turns for the rest of the event loop
 
 
 class KeyConflict(ValueError):
@@ -56,10 +57,29 @@ def weight(rows: int, size: int) -> int:
     return max(size, rows * (MAX_BYTES // MAX_ROWS))
 
 
+def _observe(rows: list[dict[str, Any]], node: "Node", encoder: Encoder) -> int:
+    """Give `node` the rows that fit a schema that may have changed, and count those that don't."""
+    with suppress(RowError):
+        node.observe(*encoder.labelled_rows(rows))
+        return 0
+    known = set(map(fold, (encoder.schema.label, *encoder.schema.names)))
+    removed = {column for column in set().union(*rows) if fold(column) not in known}
+    if removed:
+        return _observe(
+            [{c: cell for c, cell in row.items() if c not in removed} for row in rows], node, encoder
+        )
+    return sum(_observe([row], node, encoder) for row in rows) if len(rows) > 1 else 1
+
+
+async def _paced(items: Iterable[T], stride: int) -> AsyncIterator[T]:
+    for number, item in enumerate(items):
+        if number and not number % stride:
+            await asyncio.sleep(0)
+        yield item
+
+
 class Store:
-    def __init__(self, state_dir: Path, cluster: "Cluster") -> None:
-        self._schema = cluster.schema
-        self._learning = [cluster.schema.fingerprint, cluster.method]
+    def __init__(self, state_dir: Path) -> None:
         with ExitStack() as undo:
             self._lock = lock(state_dir)
             undo.callback(os.close, self._lock)
@@ -74,11 +94,7 @@ class Store:
             undo.pop_all()
 
     def _load(self) -> None:
-        self._settings = {}
-        for name, value, checksum in self._db.execute("SELECT name, value, checksum FROM settings"):
-            if zlib.crc32(value) != checksum:
-                raise damaged(self._file.path, f"its {name} fails its checksum")
-            self._settings[name] = value
+        self._settings = dict(self._db.execute("SELECT name, value FROM settings"))
         if "identity" not in self._settings:
             self._settings["identity"] = self._set("identity", os.urandom(8))
         self.identity: bytes = self.get("identity")
@@ -113,54 +129,39 @@ class Store:
 
     def _set(self, name: str, value: Any) -> bytes:
         packed = msgpack.packb(value)
-        self._db.execute("REPLACE INTO settings VALUES (?, ?, ?)", (name, packed, zlib.crc32(packed)))
+        self._db.execute("REPLACE INTO settings VALUES (?, ?, ?)", (name, packed, crc32(packed)))
         return packed
 
     # The node
 
     async def save(self, node: "Node") -> None:
-        await self.put("node", [self._learning, self.rows_accepted - node.method.backlog, node.snapshot()])
+        await self.put("node", [self.rows_accepted - node.method.backlog, node.snapshot()])
 
     def restore(self, node: "Node", encoder: Encoder) -> None:
         """Resume the saved node, and give it the rows that its snapshot does not account for."""
         learned = 0
         if saved := self.get("node"):
-            learning, watermark, snapshot = saved
+            watermark, snapshot = saved
             try:
-                if learning != self._learning:
-                    raise Rejected("the schema or method has changed")
-                node.restore(snapshot)
-                learned = watermark
+                if node.restore(snapshot):
+                    learned = watermark
+                else:
+                    log.warning("the schema or method has changed; learning again from the stored rows")
             except Rejected as error:
-                log.warning("learning again from the stored rows", cause=error.reason)
+                log.warning(
+                    "the saved model is unusable; learning again from the stored rows", cause=error.reason
+                )
             del self._settings["node"]
-        unfit = 0
-        for rows in self._rows_after(learned):
-            try:
-                node.observe(*encoder.labelled_rows(rows))
-            except RowError:
-                unfit += self._observe_what_fits(rows, node, encoder)
+        unfit = sum(_observe(rows, node, encoder) for rows in self._rows_after(learned))
         if unfit:
             log.warning("stored rows do not fit the schema; they are kept but not learned", rows=unfit)
-
-    def _observe_what_fits(self, rows: list[dict[str, Any]], node: "Node", encoder: Encoder) -> int:
-        unfit = 0
-        for row in rows:
-            try:
-                node.observe(*encoder.labelled_rows([row]))
-            except RowError:
-                unfit += 1
-        return unfit
 
     def _rows_after(self, learned: int) -> Iterator[list[dict[str, Any]]]:
         query = "SELECT position FROM batches WHERE last_row <= ? ORDER BY position DESC LIMIT 1"
         start = self._db.execute(query, (learned,)).fetchone() or (0,)
         rows: list[dict[str, Any]] = []
-        for last_row, json in self._db.execute("SELECT last_row, rows FROM batches WHERE position > ?", start):
-            try:
-                rows += msgspec.json.decode(json, type=list[dict[str, Any]])[learned - last_row :]
-            except ValueError:
-                raise damaged(self._file.path, "a stored row can't be read") from None
+        for last, json in self._db.execute("SELECT last_row, value FROM batches WHERE position > ?", start):
+            rows += msgspec.json.decode(json)[learned - last :]
             if len(rows) >= STRIDE:
                 yield rows
                 rows = []
@@ -175,32 +176,31 @@ class Store:
         `observe` runs in the same step that raises `rows_accepted`, so no snapshot falls in between.
         """
 
-        async def job() -> bool:
-            digest = hashlib.sha256()
-            for number, batch in enumerate(batches if key is not None else ()):
-                if number:
-                    await asyncio.sleep(0)
-                digest.update(batch.json)
+        async def job() -> bytes | None:
             if key is not None:
-                name = hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:16]
+                name = hashlib.sha256(key.encode(errors="surrogatepass")).digest()[:16]
                 if known := self._db.execute("SELECT digest FROM keys WHERE key = ?", (name,)).fetchone():
-                    conflicts.append(known[0] != digest.digest()[:16])
-                    return False
-                added = self._db.execute("INSERT INTO keys VALUES (NULL, ?, ?)", (name, digest.digest()[:16]))
+                    return known[0]
+                added = self._db.execute("INSERT INTO keys VALUES (NULL, ?, ?)", (name, digest))
                 self._db.execute("DELETE FROM keys WHERE position <= ? - ?", (added.lastrowid, MAX_KEYS))
             await self._insert(batches)
-            return True
+            return None
 
-        def then(new: bool) -> None:
-            if new:
+        def then(earlier: bytes | None) -> None:
+            if earlier is None:
                 self.rows_accepted += sum(batch.size for batch in batches)
                 observe()
 
-        conflicts: list[bool] = []
-        new = await self._file.run(job, then)
-        if any(conflicts):
+        digest = b""
+        if key is not None:
+            content = hashlib.sha256()
+            async for batch in _paced(batches, 1):
+                content.update(batch.json[1:-1] + b",")  # the same wherever the rows were cut
+            digest = content.digest()[:16]
+        earlier = await self._file.run(job, then)
+        if earlier not in (None, digest):
             raise KeyConflict("this Idempotency-Key was already used for other rows")
-        return new
+        return earlier is None
 
     def _last_batch(self) -> tuple[int, int]:
         query = "SELECT position, last_row FROM batches ORDER BY position DESC LIMIT 1"
@@ -208,14 +208,13 @@ class Store:
 
     async def _insert(self, batches: Sequence[Batch]) -> None:
         position, last_row = self._last_batch()
-        for number, batch in enumerate(batches):
-            if number:
-                await asyncio.sleep(0)
-            position += weight(batch.size, len(batch.json))
-            last_row += batch.size
-            # Deleting first lets a store at its bound go on writing when the disk is full.
+        async for size, json in _paced(batches, 1):
+            position += weight(size, len(json))
+            last_row += size
             self._db.execute("DELETE FROM batches WHERE position <= ?", (position - MAX_BYTES,))
-            self._db.execute("INSERT INTO batches VALUES (?, ?, ?)", (position, last_row, batch.json))
+            self._db.execute(
+                "INSERT INTO batches VALUES (?, ?, ?, ?)", (position, last_row, json, crc32(json))
+            )
 
     # Late labels
 
@@ -230,13 +229,14 @@ class Store:
         async def job() -> int:
             position = self._db.execute("SELECT coalesce(max(position), 0) FROM pending").fetchone()[0]
             gone = 0
-            for number, row in enumerate(rows, 1):
+            async for row in _paced(rows, STRIDE):
                 position += weight(1, len(row.json) + len(row.id))
                 gone += self._db.execute("DELETE FROM pending WHERE id = ?", (row.id,)).rowcount
-                gone += self._db.execute("DELETE FROM pending WHERE position <= ?", (position - MAX_BYTES,)).rowcount
-                self._db.execute("INSERT INTO pending VALUES (?, ?, ?, ?)", (position, *row))
-                if number % STRIDE == 0:
-                    await asyncio.sleep(0)
+                oldest = position - MAX_BYTES
+                gone += self._db.execute("DELETE FROM pending WHERE position <= ?", (oldest,)).rowcount
+                self._db.execute(
+                    "INSERT INTO pending VALUES (?, ?, ?, ?, ?)", (position, *row, crc32(row.json))
+                )
             return len(rows) - gone
 
         def then(added: int) -> None:
@@ -246,13 +246,9 @@ class Store:
 
     async def held(self, ids: Sequence[str]) -> list[Pending | None]:
         async def job() -> list[Pending | None]:
-            found = []
-            for number, id in enumerate(ids, 1):
-                row = self._db.execute("SELECT id, predicted, row FROM pending WHERE id = ?", (id,)).fetchone()
-                found.append(row and Pending(*row))
-                if number % STRIDE == 0:
-                    await asyncio.sleep(0)
-            return found
+            query = "SELECT id, predicted, value FROM pending WHERE id = ?"
+            found = [self._db.execute(query, (id,)).fetchone() async for id in _paced(ids, STRIDE)]
+            return [row and Pending(*row) for row in found]
 
         return await self._file.run(job)
 
@@ -263,10 +259,8 @@ class Store:
 
         async def job() -> tuple[int, int, bytes]:
             gone = 0
-            for number, id in enumerate(ids, 1):
+            async for id in _paced(ids, STRIDE):
                 gone += self._db.execute("DELETE FROM pending WHERE id = ?", (id,)).rowcount
-                if number % STRIDE == 0:
-                    await asyncio.sleep(0)
             await self._insert(batches)
             scored, recent = self._scores()
             scores = scored + len(outcomes), (recent + outcomes)[-ACCURACY_WINDOW:]

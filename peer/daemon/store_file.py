@@ -5,6 +5,7 @@ import fcntl
 import os
 import secrets
 import sqlite3
+import zlib
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -21,10 +22,12 @@ VERSION = 1
 
 # `position` is a running total of weights (see `store.weight`), so one range delete bounds a table.
 TABLES = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER NOT NULL);
-CREATE TABLE batches (position INTEGER PRIMARY KEY, last_row INTEGER NOT NULL, rows BLOB NOT NULL);
-CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE NOT NULL, digest BLOB NOT NULL);
-CREATE TABLE pending (position INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, predicted TEXT, row BLOB NOT NULL);
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB, checksum INTEGER);
+CREATE TABLE batches (position INTEGER PRIMARY KEY, last_row INTEGER, value BLOB, checksum INTEGER);
+CREATE TABLE pending (
+    position INTEGER PRIMARY KEY, id TEXT UNIQUE, predicted TEXT, value BLOB, checksum INTEGER
+);
+CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE, digest BLOB);
 """
 
 # A small cache and log, since a testbed runs a thousand of these on one machine.
@@ -46,13 +49,6 @@ class StorageError(OSError):
     """A write failed, and none of it was kept."""
 
 
-def damaged(path: Path, cause: object) -> StateError:
-    return StateError(
-        f"{path} is damaged ({cause}) and was left as it is. "
-        "Restore the state folder from a backup, or move it away to start as a new peer."
-    )
-
-
 def lock(folder: Path) -> int:
     """Make the folder and lock it until the returned descriptor closes or the process dies."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,7 +68,7 @@ def _create(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(path)
+    draft.replace(path)  # SQLite syncs the folder when it makes its log
 
 
 def read_token(path: Path) -> str:
@@ -86,31 +82,34 @@ def read_token(path: Path) -> str:
 
 def _empty_database() -> bytes:
     with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};{TABLES}")
+        db.executescript(
+            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};{TABLES}"
+        )
         image = bytearray(db.serialize())
     image[18:20] = b"\2\2"  # the header's mark of write-ahead logging, which `:memory:` can't set
     return bytes(image)
 
 
-def _check(path: Path) -> None:
+def _damage(path: Path) -> str | None:
     """Read the whole file without writing: a writer would fold its log into a damaged file on closing."""
     if path.stat().st_size == 0:
-        raise damaged(path, "it is empty")
+        return "it is empty"
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&vfs=unix-none", uri=True)) as db:
             db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256")
-            application, version, verdict = (
-                db.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("application_id", "user_version", "quick_check(1)")
-            )
-    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-        raise damaged(path, error) from None
-    if application != APPLICATION_ID:
-        raise damaged(path, "it is not a driftpeer database")
-    if version != VERSION:
-        raise StateError(f"{path} has state format {version}, and this driftpeer reads format {VERSION}")
-    if verdict != "ok":
-        raise damaged(path, verdict.splitlines()[-1])
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                return "it is not a driftpeer database"
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
+                raise StateError(f"{path} has state format {version}; this driftpeer reads format {VERSION}")
+            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                return verdict.splitlines()[-1]
+            for table in ("settings", "batches", "pending"):
+                for value, checksum in db.execute(f"SELECT value, checksum FROM {table}"):
+                    if zlib.crc32(value) != checksum:
+                        return f"a record in '{table}' fails its checksum"
+    except (sqlite3.DatabaseError, UnicodeDecodeError, TypeError) as error:
+        return str(error)
+    return None
 
 
 class Database:
@@ -121,10 +120,14 @@ class Database:
     """
 
     def __init__(self, path: Path) -> None:
-        if path.exists():
-            _check(path)
-        else:
+        if not path.exists():
+            path.with_name(path.name + "-wal").unlink(missing_ok=True)  # of a file that was moved away
             _create(path, _empty_database())
+        elif damage := _damage(path):
+            raise StateError(
+                f"{path} is damaged ({damage}) and was left as it is. "
+                "Restore the state folder from a backup, or move it away to start as a new peer."
+            )
         self.path = path
         self.failure: str | None = None
         self._thread = ThreadPoolExecutor(1, "commit")

@@ -61,7 +61,7 @@ class Access:
         challenge = 'Basic realm="any name; the password is the API token"' if need is Need.PAGE else "Bearer"
         raise Refusal(
             401,
-            "this needs the header 'Authorization: Bearer TOKEN', with the token in the peer's STATE/api.token",
+            "this needs the header 'Authorization: Bearer TOKEN', with the token in STATE/api.token",
             {"WWW-Authenticate": challenge},
         )
 

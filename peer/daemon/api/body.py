@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -21,7 +22,10 @@ MAX_ROW_BYTES = 2**20
 MAX_LIST_BYTES = 2 * 2**20  # ids or labels
 SLICE_BYTES = 2**17  # about a millisecond of work
 
-_NOT_JSON = re.compile(rb"NaN|-?Infinity|(?<=-)Infinity")
+_NOT_JSON = re.compile(rb"NaN|-?Infinity")
+_ROW = re.compile(rb'(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+}')  # up to a brace that is in no string
+_ROWS = re.compile(b"(?:%b)+" % _ROW.pattern)
+_BETWEEN = re.compile(r"[\s,]*")
 
 
 class LearnBody(msgspec.Struct, forbid_unknown_fields=True):
@@ -78,34 +82,42 @@ def slices(array: msgspec.Raw) -> Iterator[list[Row]]:
     text = bytes(array)
     if not text.startswith(b"["):
         raise Refusal(400, "'rows' must be an array of objects")
-    start, reach, seen = 1, SLICE_BYTES, 0
-    while True:
-        # Guess that a row ends at this brace. If it is inside a string, decoding fails as cut short.
-        end = text.find(b"}", start + reach) + 1 or len(text) - 1
-        if end - start > 2 * MAX_ROW_BYTES + SLICE_BYTES:
-            end = text.rfind(b"}", start, start + 2 * MAX_ROW_BYTES) + 1
-            if not end or reach > MAX_ROW_BYTES:
-                raise Refusal(413, f"a row from {seen} on is larger than the limit of {MAX_ROW_BYTES:,} bytes")
-        part = b"[%b]" % memoryview(text)[start:end]
+    start, seen = 1, 0
+    while start:
         try:
-            rows = _rows(part)
-        except msgspec.ValidationError as error:
-            raise _fault(part, error, seen) from None
+            rows, end = _slice(text, start)
+        except RowError as error:
+            raise RowError(seen + error.row, error.column, error.reason) from None
         except UnicodeDecodeError:
             raise Refusal(400, "the body is not valid UTF-8") from None
-        except msgspec.DecodeError as error:
-            if end == len(text) - 1:
-                raise Refusal(400, f"'rows' is not valid JSON: {error}") from None
-            reach = max(reach, end - start) + reach // 4
-            continue
         yield rows
-        start = text.find(b",", end) + 1
-        if not start:
-            return
-        reach, seen = SLICE_BYTES, seen + len(rows)
+        start, seen = text.find(b",", end) + 1, seen + len(rows)
 
 
-def _fault(part: bytes, error: msgspec.ValidationError, seen: int) -> RowError:
+def _slice(text: bytes, start: int) -> tuple[list[Row], int]:
+    # Guess that a row ends at this brace. If it is inside a string, decoding fails as cut short.
+    end = text.find(b"}", start + SLICE_BYTES) + 1 or len(text) - 1
+    if end - start <= MAX_ROW_BYTES:
+        with suppress(msgspec.DecodeError):
+            return _decode_rows(text, start, end), end
+    whole = _ROWS.match(text, start, start + SLICE_BYTES) or _ROW.match(text, start, start + MAX_ROW_BYTES)
+    if whole is None:
+        raise RowError(0, None, f"expected an object of at most {MAX_ROW_BYTES:,} bytes")
+    try:
+        return _decode_rows(text, start, whole.end()), whole.end()
+    except msgspec.DecodeError as error:
+        raise Refusal(400, f"'rows' is not valid JSON: {error}") from None
+
+
+def _decode_rows(text: bytes, start: int, end: int) -> list[Row]:
+    part = b"[%b]" % memoryview(text)[start:end]
+    try:
+        return _rows(part)
+    except msgspec.ValidationError as error:
+        raise _fault(part, error) from None
+
+
+def _fault(part: bytes, error: msgspec.ValidationError) -> RowError:
     """msgspec gives the index of the row at fault, but not the key."""
     index = int(re.findall(r"\$\[(\d+)\]", str(error))[-1])
     text = part.decode(errors="replace")
@@ -115,13 +127,10 @@ def _fault(part: bytes, error: msgspec.ValidationError, seen: int) -> RowError:
         for _ in range(index + 1):
             row, at = reader.raw_decode(text, _BETWEEN.match(text, at).end())  # type: ignore[union-attr]
     except (ValueError, RecursionError):
-        return RowError(seen + index, None, "a row is a flat object, with no object or array inside it")
+        return RowError(index, None, "a row is a flat object, with no object or array inside it")
     for column, cell in row if isinstance(row, tuple) else ():
         if isinstance(cell, list | tuple):
-            return RowError(seen + index, column, "a cell can't be an array or an object")
+            return RowError(index, column, "a cell can't be an array or an object")
         if isinstance(cell, float) and not math.isfinite(cell):
-            return RowError(seen + index, column, "not a finite number; a missing one is null")
-    return RowError(seen + index, None, "expected an object keyed by column name")
-
-
-_BETWEEN = re.compile(r"[\s,]*")
+            return RowError(index, column, "not a finite number; a missing one is null")
+    return RowError(index, None, "expected an object keyed by column name")

@@ -119,7 +119,9 @@ class _Server(web.Server):
 
 
 @asynccontextmanager
-async def listen(bound: socket.socket, handler: Handler, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
+async def listen(
+    bound: socket.socket, handler: Handler, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     server = _Server(handler)
     listening = await asyncio.get_running_loop().create_server(
         server, sock=bound, backlog=1024, ssl=tls, ssl_handshake_timeout=SILENCE_SECONDS if tls else None

@@ -111,7 +111,9 @@ def _schemas(schema: Schema) -> Json:
             {
                 "label": TEXT,
                 "classes": _array(TEXT),
-                "columns": _array(_object({"name": TEXT, "kind": {"enum": ["number", "category", "boolean"]}})),
+                "columns": _array(
+                    _object({"name": TEXT, "kind": {"enum": ["number", "category", "boolean"]}})
+                ),
                 "ignore": _array(TEXT),
                 "limits": _object({"rows": COUNT, "body_bytes": COUNT}),
             }

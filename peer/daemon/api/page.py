@@ -73,5 +73,6 @@ def render(status: Mapping[str, Any], members: Sequence[Mapping[str, Any]], sche
 <h1>{name}</h1>{banner or '<p class="good">Serving predictions.</p>'}
 <main>{_section("Learning", learning)}{_section("Gossip", gossip)}{_section("View", view)}
 {_section("Messages dropped", status["rejected"].items())}</main>
-<footer><a href="v1/status">status</a> · <a href="metrics">metrics</a> · <a href="openapi.json">API</a></footer>
+<footer><a href="v1/status">status</a> · <a href="metrics">metrics</a> ·
+<a href="openapi.json">API</a></footer>
 </html>"""

@@ -18,6 +18,7 @@ from peer.daemon.api.v1 import V1, full_status
 from peer.daemon.api.v2 import MODEL, V2
 from peer.daemon.store import KeyConflict, StorageError
 from peer.learning.encode import RowError
+from peer.protocol.address import split
 
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
@@ -33,7 +34,9 @@ class Router:
     def __init__(self, peer: "Peer", service: Service) -> None:
         self._peer, self._service = peer, service
         options = peer.options
-        self._access = Access(peer.store.token, service.address[0], options.open_predict, options.open_metrics)
+        self._access = Access(
+            peer.store.token, service.address[0], options.open_predict, options.open_metrics
+        )
         self._answers: Counter[tuple[str, int]] = Counter()
         v1, v2 = V1(peer, service, self._access), V2(service, peer.encoder)
         self._routes = {
@@ -134,11 +137,13 @@ def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
 @asynccontextmanager
 async def serve(peer: "Peer") -> AsyncIterator[Service]:
     tls = _tls(peer.options.tls_cert, peer.options.tls_key)
-    host, port = peer.options.http
+    host, port = split(peer.options.http)
     try:
         bound = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise OSError(f"cannot serve the API on {host} port {port}: {error.strerror}; set another --http") from None
+        raise OSError(
+            f"cannot serve the API on {host} port {port}: {error.strerror}; set another --http"
+        ) from None
     with bound:
         service = Service(peer, bound.getsockname()[:2])
         async with listen(bound, Router(peer, service).handle, tls):

@@ -109,7 +109,9 @@ class Service:
             return self.prediction(model, parts)
         self._check_ids(ids, len(kept), "rows")
         if model is None:
-            await self._peer.store.hold([Pending(str(id), None, row) for id, row in zip(ids, kept, strict=True)])
+            await self._peer.store.hold(
+                [Pending(str(id), None, row) for id, row in zip(ids, kept, strict=True)]
+            )
             raise NoModel("no trained model yet; the rows are kept, so send their labels")
         answer = self.prediction(model, parts)
         try:
@@ -139,7 +141,9 @@ class Service:
 
     def check_count(self, rows: int) -> None:
         if rows > self.max_rows:
-            raise TooManyRows(f"more than the limit of {self.max_rows:,} rows in one request; send them in parts")
+            raise TooManyRows(
+                f"more than the limit of {self.max_rows:,} rows in one request; send them in parts"
+            )
 
     async def make_way(self) -> None:
         """Called between slices of a long job. However many such jobs there are, they take turns, and

@@ -70,7 +70,9 @@ class V2:
         self._binary_labels = {name.decode(): struct.pack("<I", len(name)) + name for name in names}
 
     async def server(self, request: web.BaseRequest) -> web.Response:
-        return json_response({"name": "driftpeer", "version": version(), "extensions": ["binary_tensor_data"]})
+        return json_response(
+            {"name": "driftpeer", "version": version(), "extensions": ["binary_tensor_data"]}
+        )
 
     async def metadata(self, request: web.BaseRequest) -> web.Response:
         columns = self._schema.columns
@@ -92,7 +94,9 @@ class V2:
         if not (length.isascii() and length.isdigit() and len(length) < 10 and int(length) <= len(data)):
             raise Refusal(400, f"{HEADER_LENGTH} must be a number of bytes within the body")
         if int(length) > MAX_JSON_BYTES:
-            raise Refusal(413, f"the JSON is larger than the limit of {MAX_JSON_BYTES:,} bytes; send binary tensors")
+            raise Refusal(
+                413, f"the JSON is larger than the limit of {MAX_JSON_BYTES:,} bytes; send binary tensors"
+            )
         inference = body.decode(data[: int(length)], Inference)
         service = self._service
         model = service.model()
@@ -159,12 +163,18 @@ class V2:
         if len(tensors) == 1 and first.shape[1:] == (len(names),):
             return len(first), lambda rows: self._encoder.matrix(first[rows])
         if len(tensors) == 1 and len(names) > 1:
-            raise ValueError(f"expected shape [rows, {len(names)}] or a tensor per column, not {list(first.shape)}")
+            raise ValueError(
+                f"expected shape [rows, {len(names)}] or a tensor per column, not {list(first.shape)}"
+            )
         columns = {name: tensors[name] for name in match_columns(tensors, names)}
         for name, cells in columns.items():
             if cells.shape not in ((len(first),), (len(first), 1)):
-                raise ValueError(f"input {show(name)} must have shape [{len(first)}], not {list(cells.shape)}")
-        return len(first), lambda rows: self._encoder.columns({n: c[rows].ravel() for n, c in columns.items()})
+                raise ValueError(
+                    f"input {show(name)} must have shape [{len(first)}], not {list(cells.shape)}"
+                )
+        return len(first), lambda rows: self._encoder.columns(
+            {n: c[rows].ravel() for n, c in columns.items()}
+        )
 
     async def _answer(self, inference: Inference, result: Prediction) -> web.Response:
         outputs, binary = [], []

@@ -1,0 +1,186 @@
+import asyncio
+import json
+import shutil
+import sqlite3
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from peer.daemon import store as store_module
+from peer.daemon.store import Batch, KeyConflict, Pending, StateError, Store
+from peer.learning.encode import Encoder
+from peer.learning.schema import Schema
+from peer.protocol.cluster import Cluster
+from peer.protocol.node import Node
+
+SCHEMA = Schema.of_numbers(["x", "y"], ["no", "yes"])
+CLUSTER = Cluster(SCHEMA, "adagolf")
+SAMPLE = Path(__file__).parents[1] / "samples" / "state-1.db"
+
+
+class Recorder:
+    """A node that only notes the x of each row that it is given."""
+
+    def __init__(self, backlog=0, unchanged=True):
+        self.method, self.seen, self.unchanged = SimpleNamespace(backlog=backlog), [], unchanged
+
+    def observe(self, features, labels):
+        self.seen += features[:, 0].tolist()
+
+    def snapshot(self):
+        return ["state"]
+
+    def restore(self, snapshot):
+        assert snapshot == ["state"]
+        return self.unchanged
+
+
+@asynccontextmanager
+async def opened(folder):
+    store = Store(folder)
+    try:
+        yield store
+    finally:
+        await store.close()
+
+
+def append(store, xs, key=None, label="yes"):
+    rows = [{"x": x, "y": 0, "class": label} for x in xs]
+    return store.append([Batch(len(rows), json.dumps(rows).encode())], lambda: None, key)
+
+
+async def replayed(folder, node, schema=SCHEMA):
+    async with opened(folder) as store:
+        store.restore(node, Encoder(schema))
+    return node.seen
+
+
+async def test_identity_token_and_count_survive_a_restart(tmp_path):
+    async with opened(tmp_path) as first:
+        await append(first, range(5))
+        await first.put("note", [1, b"two"])
+    async with opened(tmp_path) as second:
+        assert (second.identity, second.token, second.rows_accepted) == (first.identity, first.token, 5)
+        assert second.get("note") == [1, b"two"]
+        assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
+        await second.renew_identity()
+    async with opened(tmp_path) as third:
+        assert third.identity == second.identity != first.identity
+
+
+async def test_two_peers_cannot_share_a_folder(tmp_path):
+    async with opened(tmp_path):
+        with pytest.raises(StateError, match="in use by another peer"):
+            Store(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (Recorder(), range(10, 13)),
+        (Recorder(backlog=4), range(6, 13)),
+        (Recorder(unchanged=False), range(13)),
+    ],
+)
+async def test_a_restart_replays_just_the_rows_that_the_snapshot_lacks(tmp_path, node, expected):
+    async with opened(tmp_path) as store:
+        await append(store, range(3))
+        await append(store, range(3, 10))
+        await store.save(node)
+        await append(store, range(10, 13))
+    assert await replayed(tmp_path, node) == list(expected)
+
+
+async def test_a_snapshot_taken_during_a_commit_neither_skips_nor_repeats_its_rows(tmp_path):
+    async with opened(tmp_path) as store:
+        await asyncio.gather(append(store, [1, 2]), store.save(Recorder()))
+    assert await replayed(tmp_path, Recorder()) == [1, 2]
+
+
+async def test_a_changed_schema_relearns_the_rows_that_still_fit(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, [1, 2])
+        await append(store, [3], label="no")
+    changed = Schema.of_numbers(["x", "added"], ["yes", "maybe"])
+    assert await replayed(tmp_path, Recorder(), changed) == [1, 2]
+    assert await replayed(tmp_path, Recorder()) == [1, 2, 3]
+
+
+async def test_rows_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "MAX_BYTES", 6_400)
+    monkeypatch.setattr(store_module, "MAX_ROWS", 10)
+    monkeypatch.setattr(store_module, "MAX_KEYS", 10)
+    async with opened(tmp_path) as store:
+        await asyncio.gather(*(append(store, [x], key=str(x)) for x in range(100)))
+        await store.hold([Pending(str(x), None, b"{}") for x in range(100)])
+        assert (store.rows_accepted, store.pending_rows) == (100, 10)
+        assert await store.held(["89", "90"]) == [None, Pending("90", None, b"{}")]
+        await store.hold([Pending("large", None, b" " * 6_400)])
+        assert store.pending_rows == 1
+        assert not await append(store, [90], key="90")
+        assert await append(store, [89], key="89")
+    assert await replayed(tmp_path, Recorder()) == [*range(91, 100), 89]
+
+
+async def test_a_key_counts_once_even_within_one_commit(tmp_path):
+    async with opened(tmp_path) as store:
+        calls = append(store, [1], "k"), append(store, [1], "k"), append(store, [2], "k"), append(store, [3])
+        first, repeat, conflict, other = await asyncio.gather(*calls, return_exceptions=True)
+        assert (first, repeat, type(conflict), other) == (True, False, KeyConflict, True)
+        assert store.rows_accepted == 2
+
+
+def overwrite(offset, size=64):
+    return lambda data: data[:offset] + b"\xff" * size + data[offset + size :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        overwrite(0),
+        overwrite(2 * 4096),
+        lambda data: data[: len(data) // 2],
+        lambda data: b"",
+        lambda data: data.replace(b"\xa5state", b"\xa5stale"),
+        lambda data: data.replace(b'"x": 7,', b'"x"; 7,'),
+        lambda data: data.replace(b'"x": 7,', b'"x": 8,'),
+    ],
+    ids=["header", "page", "cut", "empty", "snapshot", "row", "digit"],
+)
+@pytest.mark.parametrize("crashed", [False, True])
+async def test_a_damaged_file_is_named_and_left_alone(tmp_path, damage, crashed):
+    folder = tmp_path / "state"
+    async with opened(tmp_path / "first") as store:
+        await store.save(Recorder())
+        await append(store, range(1000))
+    async with opened(tmp_path / "first") as store:
+        await store.hold([Pending("a", None, b"{}")])
+        if crashed:  # so there is a log, which SQLite would fold into the file
+            shutil.copytree(tmp_path / "first", folder)
+    if not crashed:
+        shutil.copytree(tmp_path / "first", folder)
+    (folder / "state.db").write_bytes(damage((folder / "state.db").read_bytes()))
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    with pytest.raises(StateError, match=r"state\.db is damaged"):
+        await replayed(folder, Recorder())
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
+
+
+async def test_another_format_is_refused(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "state.db")
+    with closing(sqlite3.connect(tmp_path / "state.db")) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(StateError, match="format 2"):
+        Store(tmp_path)
+
+
+async def test_the_sample_opens(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "state.db")
+    node = Node(CLUSTER, 1, np.random.default_rng(0))
+    async with opened(tmp_path) as store:
+        store.restore(node, Encoder(SCHEMA))
+        assert (store.rows_accepted, store.pending_rows) == (40, 1)
+    assert node.model.predict(np.array([[-2.0, 0.0], [2.0, 0.0]])).tolist() == [0, 1]
