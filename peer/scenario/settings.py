@@ -81,7 +81,9 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     @property
     def network(self) -> Faults:
         given = {name: getattr(self, name) for name in Faults.__struct_fields__}
-        return msgspec.structs.replace(FAULTS[self.faults], **{k: v for k, v in given.items() if v is not None})
+        return msgspec.structs.replace(
+            FAULTS[self.faults], **{k: v for k, v in given.items() if v is not None}
+        )
 
     @property
     def in_order(self) -> bool:

@@ -111,7 +111,9 @@ class Workload:
         if scenario.stop_at is not None:
             cycle = min(cycle, scenario.stop_at)
         # The small term keeps a product such as 0.01 * 100 * 29 from rounding down.
-        return scenario.peers * scenario.bulk * (cycle > 0) + int(scenario.rate * scenario.peers * cycle + 1e-6)
+        return scenario.peers * scenario.bulk * (cycle > 0) + int(
+            scenario.rate * scenario.peers * cycle + 1e-6
+        )
 
     def _deal(self, start: int, truth: Labels) -> Labels:
         scenario, count, peers = self.scenario, len(truth), self.scenario.peers

@@ -97,7 +97,9 @@ class _Online(Yardstick):
     def observe(self, rows: Rows) -> None:
         in_order = rows[rows.index.argsort()]
         places = self._place[in_order.peers].tolist()
-        for place, index, label, truth in zip(places, in_order.index, in_order.labels, in_order.truth, strict=True):
+        for place, index, label, truth in zip(
+            places, in_order.index, in_order.labels, in_order.truth, strict=True
+        ):
             # The central learner is last. A slice of one or both lets the update happen in place.
             weights = self._weights[-1:] if place < 0 else self._weights[place :: self._followed - place]
             row = self._design[index]

@@ -1,0 +1,80 @@
+"""`driftpeer simulate`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from peer.cli.progress import progress
+from peer.cli.scenario_flags import scenario_options
+
+if TYPE_CHECKING:
+    from peer.lab.trial import Result
+    from peer.scenario import Scenario
+
+_BARS = "▁▂▃▄▅▆▇█"
+_CURVE_WIDTH = 60
+
+
+@click.command("simulate")
+@scenario_options(peers=100, method="challenger", rate=1.0)
+@click.option(
+    "--cycles",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Length of the run.  [default: 2000, or until a table ends]",
+)
+@click.option(
+    "--score-from",
+    type=click.IntRange(min=0),
+    metavar="CYCLE",
+    help="Where scoring starts.  [default: halfway, or 0 for a table in file order]",
+)
+@click.option("--cpu", is_flag=True, help="Also report CPU time, which differs from run to run.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with the error curve.")
+def command(
+    scenario: "Scenario", cycles: int | None, score_from: int | None, cpu: bool, as_json: bool
+) -> None:
+    """Try a scenario in virtual time, on the code that real peers run.
+
+    --method also takes the paper's baselines: local, cache-based, vote, cached-vote, vote-with-delay,
+    cached-vote-with-delay and global.
+
+    \b
+    Examples:
+      driftpeer simulate --method adagolf --faults af-mild
+      driftpeer simulate --data rows.csv --label class --peers 20 --rate 0.05
+    """
+    import msgspec
+
+    from peer.lab.trial import experiment_for, run_trial
+
+    experiment = experiment_for(scenario)
+    for note in experiment.workload.notes:
+        click.echo(note, err=True)
+    with progress("simulating") as update:
+        result = run_trial(experiment, cycles, score_from, compare=True, points=_CURVE_WIDTH, progress=update)
+    if not cpu:
+        result.cpu_us_per_peer_cycle = None
+    click.echo(msgspec.json.encode(result) if as_json else _summary(result))
+
+
+def _summary(result: "Result") -> str:
+    errors = {
+        result.method: result.error,
+        "each peer alone": result.error_alone,
+        "one central learner": result.error_central,
+        "repeating the last label": result.error_repeat_previous,
+    }
+    top = max(point.error for point in result.curve) or 1.0
+    curve = "".join(_BARS[round((len(_BARS) - 1) * point.error / top)] for point in result.curve)
+    cost = f"{result.messages_per_peer_cycle:.2f} messages, {result.bytes_per_peer_cycle:,.0f} bytes"
+    if result.cpu_us_per_peer_cycle is not None:
+        cost += f", {result.cpu_us_per_peer_cycle:,.0f} µs of CPU"
+    return "\n".join(
+        [
+            f"Error ({result.scoring}), cycles {result.score_from:,} to {result.cycles:,}, peers: {result.peers:,}",
+            *(f"  {name:<26}{error:.3f}" for name, error in errors.items() if error is not None),
+            f"Whole run, 0 to {top:.2f}: {curve}",
+            f"Per peer and cycle: {cost}",
+        ]
+    )

@@ -1,0 +1,136 @@
+"""Run a scenario to its end, and score it."""
+
+import time
+from collections.abc import Callable
+from math import ceil
+from random import Random
+
+import msgspec
+import numpy as np
+
+from peer.lab.baselines import BASELINES, Baseline
+from peer.lab.experiment import SCORED_PEERS, Experiment
+from peer.lab.simulator import VARIANTS, Simulation
+from peer.protocol.methods import METHODS, Factory
+from peer.scenario import Scenario, yardstick_for
+
+ALL_METHODS = (*METHODS, *VARIANTS, *BASELINES)
+DEFAULT_CYCLES = 2_000
+# Gossip is scored at every cycle on a few peers: an occasional look at many could miss a quick recovery.
+SCORINGS = 6_000  # models scored in a run, at least
+LOOKS = 100  # at learners that must be fitted first: the baselines, and the yardstick
+
+
+class Point(msgspec.Struct):
+    """The mean over a stretch of cycles that ends with `cycle`."""
+
+    cycle: int
+    error: float
+
+
+class Result(msgspec.Struct, kw_only=True):
+    method: str
+    peers: int
+    cycles: int
+    score_from: int
+    scoring: str  # "test set" or "test-then-train"
+    error: float
+    error_alone: float | None = None
+    error_central: float | None = None
+    error_repeat_previous: float | None = None
+    messages_per_peer_cycle: float
+    bytes_per_peer_cycle: float
+    cpu_us_per_peer_cycle: float | None  # the one figure that the seed does not decide
+    drifts: list[float]
+    curve: list[Point]
+
+
+def experiment_for(scenario: Scenario, method: Factory | None = None) -> Experiment:
+    if scenario.method not in ALL_METHODS:
+        raise ValueError(f"unknown method {scenario.method!r}; choose from {', '.join(ALL_METHODS)}")
+    return Baseline(scenario) if scenario.method in BASELINES else Simulation(scenario, method)
+
+
+def run_trial(
+    experiment: Experiment,
+    cycles: int | None = None,
+    score_from: int | None = None,
+    *,
+    compare: bool = False,
+    points: int = 100,
+    progress: Callable[[float], None] | None = None,
+) -> Result:
+    """By default a stream is scored over the second half of the run, and a table in order from end to end.
+
+    `compare` adds what peers would get alone and what a central learner would get.
+    """
+    scenario, workload = experiment.scenario, experiment.workload
+    cycles = min(cycles or workload.cycles or DEFAULT_CYCLES, workload.cycles or 2**63)
+    if score_from is None:
+        score_from = 0 if workload.in_order else cycles // 2
+    if score_from >= cycles:
+        raise ValueError(f"score-from must be before the run's end, at cycle {cycles:,}")
+
+    yardstick = yardstick_for(workload) if compare else None
+    random = Random(scenario.seed)
+    looks = _spread(score_from, cycles, LOOKS, random)
+    scored: range | set[int] = range(cycles)
+    if isinstance(experiment, Baseline) and not workload.in_order:
+        scored = (
+            looks | _spread(0, cycles, points, random) if score_from else _spread(0, cycles, points, random)
+        )
+    sample = min(SCORED_PEERS, max(3, ceil(SCORINGS / len(scored))))
+
+    # Mistakes and predictions: for each point of the curve, and from `score_from` on.
+    stretches = min(points, cycles)
+    curve, total, seconds = np.zeros((stretches, 2)), np.zeros(2), 0.0
+    for cycle in range(cycles):
+        before, started = (experiment.mistakes, experiment.tested), time.process_time()
+        rows = experiment.step()
+        seconds += time.process_time() - started
+        if cycle in scored:
+            if workload.in_order:
+                tally = experiment.mistakes - before[0], experiment.tested - before[1]
+            else:
+                tally = experiment.error(sample=sample), 1
+            curve[cycle * stretches // cycles] += tally
+            total += tally if cycle >= score_from else 0
+        if yardstick is not None:
+            yardstick.observe(rows)
+            if cycle in looks or (workload.in_order and cycle in (score_from - 1, cycles - 1)):
+                yardstick.measure(cycle)
+        if progress is not None:
+            progress((cycle + 1) / cycles)
+    if not total[1]:
+        raise ValueError(
+            f"no row arrives between cycles {score_from:,} and {cycles:,}, so none can be scored"
+        )
+
+    alone, central = (None, None) if yardstick is None else yardstick.mean(score_from)
+    peer_cycles = scenario.peers * cycles
+    return Result(
+        method=scenario.method,
+        peers=scenario.peers,
+        cycles=cycles,
+        score_from=score_from,
+        scoring="test-then-train" if workload.in_order else "test set",
+        error=float(total[0] / total[1]),
+        error_alone=alone,
+        error_central=central,
+        error_repeat_previous=workload.repeat_error() if workload.in_order else None,
+        messages_per_peer_cycle=experiment.messages / peer_cycles,
+        bytes_per_peer_cycle=experiment.bytes_sent / peer_cycles,
+        # A baseline fits only the models that are scored, so its time says nothing.
+        cpu_us_per_peer_cycle=None if isinstance(experiment, Baseline) else 1e6 * seconds / peer_cycles,
+        drifts=workload.drifts(cycles - 1),
+        curve=[
+            Point(ceil((at + 1) * cycles / stretches), wrong / tried)
+            for at, (wrong, tried) in enumerate(curve.tolist())
+            if tried
+        ],
+    )
+
+
+def _spread(start: int, end: int, count: int, random: Random) -> set[int]:
+    """A random cycle from each of `count` equal stretches: a fixed step could keep time with the drift."""
+    return {start + int((part + random.random()) * (end - start) / count) for part in range(count)}
