@@ -1,0 +1,131 @@
+"""The model file: a model and the schema that gives its weights their meaning, as versioned JSON."""
+
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from peer.learning.encode import Encoder
+from peer.learning.model import Floats, Model, outputs_for
+from peer.learning.names import fold, listing
+from peer.learning.schema import Column, Schema
+
+FORMAT = "driftpeer-model"
+VERSION = 1
+NEW_CLASS_HANDICAP = 4.0  # log-odds by which a class that the model never saw trails the average one
+
+_Number = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]  # fits the float32 of a message
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class ModelFileError(ValueError):
+    pass
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _File(_Header):
+    schema: Schema
+    age: _Count
+    ttl: _Count | None
+    weights: list[list[_Number]]
+    center: list[_Number] | None
+    scale: list[Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)]] | None
+
+
+def dump_model(model: Model, schema: Schema) -> bytes:
+    center, scale = (None if part is None else part.tolist() for part in (model.center, model.scale))
+    ttl = None if model.ttl is None else int(model.ttl)
+    file = _File(FORMAT, VERSION, schema, int(model.age), ttl, model.weights.tolist(), center, scale)
+    return msgspec.json.encode(file) + b"\n"
+
+
+def load_model(data: bytes) -> tuple[Model, Schema]:
+    try:
+        header = msgspec.json.decode(data, type=_Header)
+        if header.format != FORMAT:
+            raise ModelFileError("not a driftpeer model file")
+        if header.version != VERSION:
+            raise ModelFileError(
+                f"the model file has version {header.version}; this driftpeer reads {VERSION}"
+            )
+        file = msgspec.json.decode(data, type=_File)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ModelFileError(f"not a valid driftpeer model file: {error}") from None
+    outputs, width = outputs_for(len(file.schema.classes)), file.schema.width
+    if [len(row) for row in file.weights] != [width + 1] * outputs:
+        raise ModelFileError(f"the model file's schema needs {outputs} x {width + 1} weights")
+    model = Model(np.array(file.weights), file.age, file.ttl)
+    if file.center is not None or file.scale is not None:
+        if not len(file.center or ()) == len(file.scale or ()) == width:
+            raise ModelFileError(f"the model file's center and scale need {width} numbers each")
+        model.center, model.scale = np.array(file.center), np.array(file.scale)
+    return model, file.schema
+
+
+def adapt(model: Model, old: Schema, new: Schema) -> Model:
+    """`model`, for rows encoded by `new`. Columns, categories and classes are matched by name.
+
+    A column that only `new` has gets no weight, one that only `old` has counts as missing, and
+    a class that only `new` has is never predicted. A change of scaling changes no prediction.
+    """
+    if old.fingerprint == new.fingerprint:
+        return model
+    old_center = np.zeros(old.width) if model.center is None else model.center
+    old_scale = np.ones(old.width) if model.scale is None else model.scale
+    weights = np.zeros((len(model.weights), new.width + 1))
+    weights[:, -1] = model.weights[:, -1]
+    center, scale = np.zeros(new.width), np.ones(new.width)
+    pairs = _shared_features(old, new)
+    if not pairs:
+        raise ModelFileError(f"the model's columns ({listing(old.names)}) are not among {listing(new.names)}")
+    for source, was, target, now in pairs:
+        weights[:, target] = model.weights[:, source]
+        center[target] = (was.center - now.center + old_center[source] * was.scale) / now.scale
+        scale[target] = old_scale[source] * was.scale / now.scale
+    adapted = Model(_for_classes(weights, old, new), model.age, model.ttl)
+    if center.any() or (scale != 1).any():
+        adapted.center, adapted.scale = center, scale
+    return adapted
+
+
+def _shared_features(old: Schema, new: Schema) -> list[tuple[int, Column, int, Column]]:
+    """For each feature of `new` that `old` has: its index and column in `old`, then in `new`."""
+    known = {fold(column.name): (start, column) for start, column in _starts(old)}
+    pairs = []
+    for target, now in _starts(new):
+        source, was = known.get(fold(now.name), (0, None))
+        if was is None or (was.kind == "category") != (now.kind == "category"):
+            continue
+        offsets = _category_offsets(was, now, old) if now.kind == "category" else [0]
+        pairs += [(source + offset, was, target + at, now) for at, offset in enumerate(offsets)]
+    return pairs
+
+
+def _starts(schema: Schema) -> list[tuple[int, Column]]:
+    starts = np.cumsum([0, *(column.width for column in schema.columns)])
+    return list(zip(starts.tolist(), schema.columns, strict=False))
+
+
+def _category_offsets(was: Column, now: Column, old: Schema) -> list[int]:
+    """Where the features of `now` lie within `was`. A value that is newly listed had been hashed."""
+    encoder = Encoder(Schema(old.label, old.classes, (was,)))
+    listed = encoder.columns({was.name: np.array(now.values, object)}).argmax(axis=1).tolist()
+    return listed + (list(range(len(was.values), was.width)) if was.buckets == now.buckets else [])
+
+
+def _for_classes(weights: Floats, old: Schema, new: Schema) -> Floats:
+    per_class = np.vstack((-weights / 2, weights / 2)) if len(weights) == 1 else weights
+    known = dict(zip(map(fold, old.classes), per_class, strict=True))
+    shared = [known[key] for key in map(fold, new.classes) if key in known]
+    if len(shared) < 2:
+        raise ModelFileError(
+            f"the model's classes ({listing(old.classes)}) are not among {listing(new.classes)}"
+        )
+    unseen = np.mean(shared, axis=0)
+    unseen[-1] -= NEW_CLASS_HANDICAP
+    per_class = np.array([known.get(fold(name), unseen) for name in new.classes])
+    return per_class[1:] - per_class[:1] if len(per_class) == 2 else per_class

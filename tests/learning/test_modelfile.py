@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from peer.learning.encode import Encoder
+from peer.learning.model import Model
+from peer.learning.modelfile import ModelFileError, adapt, dump_model, load_model
+from peer.learning.schema import Column, Schema
+
+SCHEMA = Schema(
+    "class",
+    ("no", "yes"),
+    (
+        Column("size", "number", 10.0, 2.0),
+        Column("colour", "category", values=("blue", "red")),
+        Column("new", "boolean"),
+    ),
+)
+MODEL = Model(np.array([[1.5, -1.0, 1.0, 0.1, 0.2, 0.3, 0.4, 0.5, -0.25]]), age=120, ttl=3000)
+ROWS = [
+    {"size": size, "colour": colour, "new": size == 9}
+    for size in (-500, 9, 12, None)
+    for colour in ("blue", "red", "green", "pink", None)
+]
+
+
+def probabilities(model, schema):
+    return model.probabilities(Encoder(schema).rows(ROWS))
+
+
+def test_the_sample_file_opens():
+    model, schema = load_model((Path(__file__).parents[1] / "samples" / "model-v1.json").read_bytes())
+    assert (schema, model.age, model.ttl) == (SCHEMA, 120, 3000)
+    assert np.array_equal(model.weights, MODEL.weights)
+
+
+def test_a_model_with_its_own_scaling_comes_back_whole():
+    model = Model(MODEL.weights, center=np.arange(8.0), scale=np.full(8, 0.1))
+    assert np.array_equal(probabilities(*load_model(dump_model(model, SCHEMA))), probabilities(model, SCHEMA))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"format": "other"}, "not a driftpeer model"),
+        ({"weights": [[1.0]]}, "1 x 9 weights"),
+        ({"weights": [[1e300] * 9]}, "weights"),
+        ({"center": [0.0] * 8}, "center and scale"),
+        ({"center": [0.0] * 8, "scale": [0.0] * 8}, "scale"),
+        ({"age": -1}, "age"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_cause(change, message):
+    with pytest.raises(ModelFileError, match=message):
+        load_model(json.dumps(json.loads(dump_model(MODEL, SCHEMA)) | change).encode())
+
+
+@pytest.mark.parametrize("data", [b"", b"\x80\x04pickle", b'{"a":' + b"[" * 100_000])
+def test_other_files_are_refused(data):
+    with pytest.raises(ModelFileError):
+        load_model(data)
+
+
+def test_other_scaling_order_and_added_columns_change_no_prediction():
+    columns = (
+        Column("extra", "number"),
+        Column("NEW", "boolean"),
+        Column("colour", "category", values=("green", "red", "blue")),
+        Column("size", "number", -3.0, 50.0),
+    )
+    new = Schema("class", ("yes", "no"), columns)
+    assert np.allclose(probabilities(adapt(MODEL, SCHEMA, new), new)[:, ::-1], probabilities(MODEL, SCHEMA))
+
+
+def test_an_added_class_is_not_predicted():
+    new = Schema("class", ("maybe", "no", "yes"), SCHEMA.columns)
+    predicted = probabilities(adapt(MODEL, SCHEMA, new), new).argmax(axis=1)
+    assert np.array_equal(predicted, probabilities(MODEL, SCHEMA).argmax(axis=1) + 1)
+
+
+@pytest.mark.parametrize(
+    "other", [Schema.of_numbers(["a"], ["no", "yes"]), Schema("class", ("cat", "dog"), SCHEMA.columns)]
+)
+def test_a_model_of_another_problem_is_refused(other):
+    with pytest.raises(ModelFileError, match="not among"):
+        adapt(MODEL, SCHEMA, other)
