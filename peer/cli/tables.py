@@ -1,9 +1,17 @@
 """What the commands that read a table share."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from peer.client import Client
+    from peer.data.batch import Kinds
+    from peer.data.table import Table
+    from peer.learning.schema import Schema
+
+SHOWN_SKIPS = 10
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -17,3 +25,58 @@ def table_options(command: Command) -> Command:
     )
     encoding = click.option("--encoding", metavar="NAME", help="The file's encoding, if it is not UTF-8.")
     return encoding(decimal(command))
+
+
+def skip_option(command: Command) -> Command:
+    return click.option("--skip-bad", is_flag=True, help="Report bad rows and go on, instead of stopping.")(
+        command
+    )
+
+
+def note(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def notes(texts: Iterable[str]) -> None:
+    for text in texts:
+        note(text)
+
+
+class Skipped:
+    """Takes the errors of rows that are left out. It shows the first few, and counts all."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def __call__(self, error: ValueError) -> None:
+        self.count += 1
+        if self.count <= SHOWN_SKIPS:
+            note(f"Skipped {error}")
+
+    def report(self) -> None:
+        if self.count > SHOWN_SKIPS:
+            note(f"Skipped {self.count:,} rows in all.")
+
+
+def peer_schema(client: "Client") -> "Schema":
+    import msgspec
+
+    from peer.learning.schema import Schema
+
+    answer = client.schema()
+    return msgspec.convert({name: answer[name] for name in Schema.__struct_fields__}, Schema)
+
+
+def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
+    """How to read `table` for a cluster. Says what else the table holds."""
+    from peer.learning.names import fold, listing
+
+    notes(table.notes)
+    try:
+        kinds = schema.kinds(table.names, labelled)
+    except ValueError as error:
+        raise ValueError(f"{table.name} does not fit the cluster's schema: {error}") from None
+    known = set(map(fold, (schema.label, *schema.ignore)))
+    if unknown := [name for name in table.names if name not in kinds and fold(name) not in known]:
+        note(f"{table.name}: not in the cluster's schema, and so not used: {listing(unknown)}")
+    return kinds

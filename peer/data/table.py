@@ -123,24 +123,24 @@ class Table:
 
     def read(self, label: str | None = None) -> Batch:
         """The whole table at once, with `label` as text."""
-        kinds = self._with_texts([label] if label else [])
-        return self._retyped(list(self.batches(kinds)), [label])
+        chosen: Kinds = {label: "text"} if label else {}
+        return self._retyped(list(self.batches({**self.kinds, **chosen})), chosen)
 
     def survey(
         self,
         label: str,
-        texts: Iterable[str] = (),
+        kinds: Kinds | None = None,
         on_error: OnError | None = None,
         on_batch: Callable[[], None] = lambda: None,
     ) -> Survey:
-        """Go through the whole table, whose first rows may be unlike the rest. `texts` stay text."""
-        texts = [label, *texts]
+        """Go through the whole table, whose first rows may be unlike the rest. `kinds` overrule guesses."""
+        chosen: Kinds = {**(kinds or {}), label: "text"}
         size = min(20_000, max(500, _SURVEY_CELLS // len(self.names)))
         rng = np.random.default_rng(0)
         labels: Counter[str] = Counter()
         kept: list[Batch] = []
         draws, bar, rows = np.empty(0), 1.0, 0
-        for batch in self.batches(self._with_texts(texts), on_error=on_error):
+        for batch in self.batches({**self.kinds, **chosen}, on_error=on_error):
             labels.update(batch.columns[label].tolist())
             if len(labels) > MAX_LABELS:
                 raise TableError(
@@ -149,21 +149,18 @@ class Table:
             # Each row draws a number, and the lowest are kept.
             draw = rng.random(len(batch))
             draw[: max(0, _IN_ORDER - rows)] = 0.0
-            chosen = np.flatnonzero((draw < bar) & batch.known(label))
+            taken = np.flatnonzero((draw < bar) & batch.known(label))
             rows += len(batch)
-            kept.append(batch[chosen])
-            draws = np.concatenate((draws, draw[chosen]))
+            kept.append(batch[taken])
+            draws = np.concatenate((draws, draw[taken]))
             if len(draws) > 2 * size:
                 bar = np.partition(draws, size)[size]
                 kept, draws = [concatenate(kept)[draws < bar]], draws[draws < bar]
             on_batch()
         del labels[None]  # type: ignore[arg-type]
-        return Survey(self._retyped(kept, texts), labels, rows)
+        return Survey(self._retyped(kept, chosen), labels, rows)
 
-    def _with_texts(self, names: Iterable[str]) -> dict[str, Kind]:
-        return self.kinds | dict.fromkeys(names, "text")
-
-    def _retyped(self, batches: list[Batch], texts: list[Any]) -> Batch:
+    def _retyped(self, batches: list[Batch], chosen: Kinds) -> Batch:
         """Join `batches`, and look again at the columns that the first rows left empty."""
         if not batches:
             raise TableError(f"{self.name} has a header but no rows")
@@ -171,7 +168,7 @@ class Table:
         late = [
             n
             for n in self.names
-            if n not in texts and n not in self._source.declared and not head.known(n).any()
+            if n not in chosen and n not in self._source.declared and not head.known(n).any()
         ]
         typed, errors = self._typed(
             whole, {name: cells.guess_kind(whole.columns[name].tolist()) for name in late}

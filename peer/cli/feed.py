@@ -1,0 +1,82 @@
+"""`driftpeer feed`: send a table's labelled rows to a peer."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from peer.cli.connection import connection_options
+from peer.cli.progress import progress
+from peer.cli.tables import Skipped, kinds_for, note, peer_schema, skip_option, table_options
+
+if TYPE_CHECKING:
+    from peer.client import Client
+
+PATIENCE = 30.0  # seconds to wait for a peer that goes away part of the way through
+
+
+@click.command("feed")
+@click.argument("file")
+@click.option(
+    "--rate", type=click.FloatRange(1e-6, 1e9), metavar="ROWS_PER_S", help="Send no faster than this."
+)
+@click.option("--again", is_flag=True, help="Send every row, also those that this peer has had.")
+@click.option("--skip", type=click.IntRange(0), metavar="N", help="Start after the first N good rows.")
+@skip_option
+@table_options
+@connection_options
+def command(
+    client: "Client",
+    file: str,
+    rate: float | None,
+    again: bool,
+    skip: int | None,
+    skip_bad: bool,
+    encoding: str | None,
+    decimal: str | None,
+) -> None:
+    """Send the labelled rows of FILE (- for stdin) to a peer, which keeps them to itself.
+
+    Run it again after an interruption, a bad row or an append, and it sends only what is left.
+
+    \b
+    Example:
+      driftpeer feed orders.csv --state state --rate 100
+    """
+    from peer.cli.bookmark import bookmark_path, load_bookmark
+    from peer.cli.feeding import Feed, good_rows
+    from peer.data.table import open_table
+
+    schema, peer_id = peer_schema(client), client.status()["id"]
+    client.patience = PATIENCE
+    skipped = Skipped()
+    with ExitStack() as stack:
+        table = stack.enter_context(open_table(file, [schema.label, *schema.names], encoding, decimal))
+        rows = good_rows(table, schema, kinds_for(table, schema, labelled=True), skipped, skip_bad)
+        resumable = file != "-" and Path(file).is_file()
+        path = stack.enter_context(bookmark_path(Path(file), peer_id)) if resumable else None
+        feed = Feed(client, rows, path)
+        try:
+            with progress(f"Feeding {table.name}") as update:
+                if skip is not None:
+                    feed.skip(skip)
+                elif path and not again:
+                    feed.resume(load_bookmark(path), table.name)
+                feed.send(rate, lambda: update(table.fraction, f"{feed.passed + feed.sent:,} rows"))
+        except (ValueError, OSError, KeyboardInterrupt):
+            if done := feed.passed + feed.sent:
+                flags = "without --again or --skip " * (again or skip is not None)
+                how = (
+                    f"Run this again {flags}to send the rest."
+                    if path
+                    else f"To send the rest, give --skip {done}."
+                )
+                note(f"The peer has the first {done:,} rows. {how}")
+            raise
+        finally:
+            skipped.report()
+    if not feed.passed + feed.sent:
+        raise ValueError(f"{table.name} has no labelled rows")
+    before = f" It had the first {feed.passed:,} already; --again sends those too." if feed.passed else ""
+    click.echo(f"The peer accepted {feed.sent:,} rows.{before}")

@@ -1,0 +1,141 @@
+"""Send a table's rows to a peer, each exactly once, however often the work is interrupted."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from peer.cli.bookmark import Bookmark
+from peer.cli.tables import Skipped
+from peer.client import Client
+from peer.data.batch import Batch, Kinds, concatenate
+from peer.data.table import Table
+from peer.learning.encode import Encoder, RowError
+from peer.learning.schema import Schema
+
+BATCH_ROWS = 5_000
+BATCH_CELLS = 100_000
+
+
+def good_rows(
+    table: Table, schema: Schema, kinds: Kinds, skipped: Skipped, skip_bad: bool
+) -> Iterator[Batch]:
+    """Rows that the peer will take, under the schema's names. A bad one raises after those before it."""
+    encoder = Encoder(schema)
+    size = max(100, min(BATCH_ROWS, BATCH_CELLS // schema.width))
+    for read in table.batches(kinds, size, on_error=skipped if skip_bad else None):
+        names = (*schema.names, schema.label)
+        batch = Batch(read.origin, dict(zip(names, read.columns.values(), strict=True)), read.lines)
+        labelled = batch.known(schema.label)
+        for line in batch.lines[~labelled].tolist():
+            skipped(batch.origin.error(line, "it has no label"))
+        parts = [batch if labelled.all() else batch[labelled]]
+        while parts:
+            part = parts.pop()
+            try:
+                encoder.labels(part.columns[schema.label])
+                encoder.columns(part.columns)
+            except RowError as error:
+                if error.row:
+                    parts += [part[error.row :], part[: error.row]]
+                elif skip_bad:
+                    skipped(part.locate(error))
+                    parts.append(part[1:])
+                else:
+                    raise part.locate(error) from None
+            else:
+                if len(part):
+                    yield part
+
+
+class Cursor:
+    """Batches, cut where the caller likes."""
+
+    def __init__(self, batches: Iterator[Batch]) -> None:
+        self._batches = batches
+        self._rest: Batch | None = None
+
+    def peek(self) -> Batch | None:
+        self._rest = self._rest or next(self._batches, None)
+        return self._rest
+
+    def take(self, most: int) -> Batch | None:
+        batch = self.peek()
+        if batch is None or len(batch) <= most:
+            self._rest = None
+            return batch
+        self._rest = batch[most:]
+        return batch[:most]
+
+    def take_exactly(self, count: int) -> Iterator[Batch]:
+        """Fewer only if the rows run out."""
+        while count and (batch := self.take(count)):
+            count -= len(batch)
+            yield batch
+
+
+class Feed:
+    """With a `path`, the bookmark is kept there."""
+
+    def __init__(self, client: Client, batches: Iterator[Batch], path: Path | None) -> None:
+        self._client, self._cursor, self._path = client, Cursor(batches), path
+        self._bookmark = Bookmark()
+        self.passed = 0  # rows that the peer had before this run
+        self.sent = 0  # and that it has acknowledged since
+
+    def skip(self, count: int) -> None:
+        for batch in self._cursor.take_exactly(count):
+            self._bookmark.add(batch)
+        self.passed = self._bookmark.rows
+
+    def resume(self, saved: Bookmark, name: str) -> None:
+        """Go past the rows that were sent before, having checked that they are the same rows."""
+        if not saved.rows or not (first := self._cursor.peek()):
+            return
+        start = Bookmark()
+        start.add(first[:1])
+        if saved.finished and not start.starts_like(saved):
+            return  # a new file under the old name
+        self.skip(saved.rows - saved.in_doubt)
+        in_doubt = list(self._cursor.take_exactly(saved.in_doubt))
+        for batch in in_doubt:
+            self._bookmark.add(batch)
+        if not self._bookmark.matches(saved):
+            self.passed = 0
+            raise ValueError(
+                f"{saved.rows:,} rows of {name} went to this peer before, and have changed since; "
+                "give --again to send the whole file, or --skip N to go on after N rows"
+            )
+        self._bookmark.run = saved.run
+        if in_doubt:
+            self._learn(concatenate(in_doubt))
+
+    def send(self, rate: float | None, on_batch: Callable[[], None]) -> None:
+        most = BATCH_ROWS if rate is None else max(1, int(min(BATCH_ROWS, rate / 10)))
+        due = time.monotonic()
+        while batch := self._next(most):
+            if rate is not None:
+                # Time lost to a slow peer or a quiet pipe is not made up in a burst.
+                due = max(due, time.monotonic() - 0.1) + len(batch) / rate
+                time.sleep(max(0.0, due - time.monotonic()))
+            self._bookmark.add(batch)
+            self._save(in_doubt=len(batch))
+            self._learn(batch)
+            on_batch()
+        self._save(in_doubt=0, finished=True)
+
+    def _next(self, most: int) -> Batch | None:
+        try:
+            return self._cursor.take(most)
+        except ValueError:
+            self._save(in_doubt=0)
+            raise
+
+    def _learn(self, batch: Batch) -> None:
+        with batch.located():
+            self._client.learn(batch.columns, key=f"{self._bookmark.run}-{self._bookmark.rows}")
+        self.sent += len(batch)
+
+    def _save(self, in_doubt: int, finished: bool = False) -> None:
+        self._bookmark.in_doubt, self._bookmark.finished = in_doubt, finished
+        if self._path:
+            self._bookmark.save(self._path)

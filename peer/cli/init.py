@@ -1,0 +1,207 @@
+"""`driftpeer init`: write the two files that every peer of a cluster gets."""
+
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from peer.cli.progress import progress
+from peer.cli.tables import Skipped, notes, skip_option, table_options
+
+if TYPE_CHECKING:
+    from peer.learning.schema import Column, Schema
+
+SHOWN_COLUMNS = 40
+
+
+def _names(context: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> list[str]:
+    import csv
+
+    return [name.strip() for row in csv.reader(lists, skipinitialspace=True) for name in row]
+
+
+def _list_option(*flags: str, help: str) -> Any:
+    return click.option(*flags, multiple=True, callback=_names, metavar="A,B", help=help)
+
+
+@click.command("init")
+@click.option(
+    "--from",
+    "source",
+    metavar="FILE",
+    help="A table to infer the schema from (- for stdin), or a model file.",
+)
+@click.option("--label", metavar="COLUMN", help="The column to predict. [default with --features: class]")
+@_list_option("--features", help="The columns to learn from, when there is no file.")
+@_list_option("--classes", help="The labels. With --from, those that the file does not have yet.")
+@_list_option("--ignore", help="Columns not to learn from.")
+@_list_option("--category", "categories", help="Columns to take as categories, such as numeric codes.")
+@_list_option("--number", "numbers", help="Columns to take as numbers, whatever they look like.")
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write."
+)
+@click.option(
+    "--method", default="challenger", show_default=True, help="challenger, adagolf, minadagolf or golf."
+)
+@click.option(
+    "--cycle", default=1.0, show_default=True, metavar="SECONDS", help="Time between a peer's messages."
+)
+@click.option("--epsilon", type=float, help="Give each row this much local differential privacy.")
+@table_options
+@skip_option
+def command(
+    source: str | None,
+    label: str | None,
+    features: list[str],
+    out: Path,
+    method: str,
+    cycle: float,
+    epsilon: float | None,
+    encoding: str | None,
+    decimal: str | None,
+    skip_bad: bool,
+    **choices: list[str],
+) -> None:
+    """Make a cluster: its schema and settings (cluster.toml) and its secret (cluster.key).
+
+    \b
+    Examples:
+      driftpeer init --from orders.csv --label returned --ignore notes --out cluster
+      driftpeer init --features price,weight --classes yes,no --out cluster
+      driftpeer init --from model.json --out cluster
+    """
+    from peer.daemon.config import write_cluster
+    from peer.learning.modelfile import load_model
+    from peer.learning.schema import Schema
+    from peer.protocol.cluster import Cluster
+
+    if bool(source) == bool(features):
+        raise click.UsageError("give either --from FILE, or --features and --classes")
+    # The settings are checked before a large file is read.
+    Cluster(Schema.of_numbers("x", "ab"), method, cycle, epsilon=epsilon)
+    run = ["driftpeer", "run", "--cluster", str(out), "--state", "state"]
+    if source is None:
+        schema, report = _from_flags(features, label or "class", **choices)
+    elif _is_model(Path(source)):
+        if any(choices.values()):
+            raise click.UsageError(
+                "a model file settles the columns and classes; edit cluster.toml to add some"
+            )
+        schema = load_model(Path(source).read_bytes())[1]
+        report = _describe(schema, Counter(), {})
+        run += ["--model", source]
+    elif label is None:
+        raise click.UsageError("say which column to predict with --label")
+    else:
+        schema, report = _from_table(source, label, encoding, decimal, skip_bad, **choices)
+    write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon))
+    click.echo("\n".join(report))
+    click.echo(
+        f"\nWrote cluster.toml and cluster.key in {out}. Give every peer both, and keep the key secret."
+    )
+    click.echo(f"Start the first peer with: {shlex.join(run)}")
+
+
+def _is_model(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.search(rb'"format"\s*:\s*"driftpeer-model"', file.read(4096)) is not None
+
+
+def _from_flags(
+    features: list[str],
+    label: str,
+    classes: list[str],
+    ignore: list[str],
+    categories: list[str],
+    numbers: list[str],
+) -> tuple["Schema", list[str]]:
+    from peer.learning.infer import WIDE_BUCKETS
+    from peer.learning.names import match_columns
+    from peer.learning.schema import Column, Schema
+
+    if not classes:
+        raise click.UsageError("--features needs --classes too")
+    coded = match_columns(features, categories)
+    columns = [
+        Column(n, "category", buckets=WIDE_BUCKETS) if n in coded else Column(n, "number") for n in features
+    ]
+    schema = Schema(label, tuple(classes), tuple(columns), tuple(ignore))
+    return schema, _describe(schema, Counter(), dict.fromkeys(ignore, "as asked"))
+
+
+def _from_table(
+    source: str,
+    label: str,
+    encoding: str | None,
+    decimal: str | None,
+    skip_bad: bool,
+    classes: list[str],
+    **choices: list[str],
+) -> tuple["Schema", list[str]]:
+    from peer.data.batch import Kind, TableError
+    from peer.data.table import open_table
+    from peer.learning.infer import decide
+    from peer.learning.names import match_columns
+
+    skipped = Skipped()
+    with open_table(source, [label], encoding, decimal) as table, progress(f"Reading {table.name}") as update:
+        notes(table.notes)
+        try:
+            [label] = match_columns(table.names, [label])
+            kinds: dict[str, Kind] = {
+                name: "number" if flag == "numbers" else "text"
+                for flag, names in choices.items()
+                for name in match_columns(table.names, names)
+            }
+            survey = table.survey(label, kinds, skipped if skip_bad else None, lambda: update(table.fraction))
+            labels = survey.labels + Counter(classes)
+            schema, reasons = decide(survey.sample.columns, label, classes=labels, **choices)
+        except TableError as error:
+            hint = " (or take the column as it is with --category, or go on with --skip-bad)"
+            raise TableError(f"{error}{hint * str(error).endswith('not a number')}") from None
+        except ValueError as error:
+            raise ValueError(f"{table.name}: {error}") from None
+    skipped.report()
+    unlabelled = survey.rows - survey.labels.total()
+    read = f"Read {survey.rows:,} rows" + (
+        f", {unlabelled:,} of them without a label." if unlabelled else "."
+    )
+    return schema, [read, *_describe(schema, survey.labels, reasons)]
+
+
+def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -> list[str]:
+    from peer.learning.names import fold, show
+
+    counts: Counter[str] = Counter()
+    for label, count in labels.items():
+        counts[fold(label)] += count
+    classes = [show(name) + (f" ({counts[fold(name)]:,})" if labels else "") for name in schema.classes]
+    rows = [(column.name, column.kind, _details(column)) for column in schema.columns]
+    if len(rows) > SHOWN_COLUMNS:
+        numbers = [row for row in rows if row[1] == "number"]
+        rows = numbers[:SHOWN_COLUMNS] + [row for row in rows if row[1] != "number"]
+        if len(numbers) > SHOWN_COLUMNS:
+            rows.append((f"and {len(numbers) - SHOWN_COLUMNS:,} more", "number", "see cluster.toml"))
+    rows += [(name, "ignored", reasons.get(name, "")) for name in schema.ignore]
+    rows = [(name if name.isprintable() else show(name), kind, details) for name, kind, details in rows]
+    width = min(40, max(len(name) for name, _, _ in rows))
+    return [
+        f"Label {show(schema.label)} has {len(classes)} classes: {', '.join(classes)}",
+        f"{len(schema.columns):,} columns make {schema.width:,} features:",
+        *(f"  {name:<{width}}  {kind:<8}  {details}".rstrip() for name, kind, details in rows),
+    ]
+
+
+def _details(column: "Column") -> str:
+    from peer.learning.names import listing
+
+    if column.kind == "number":
+        return f"center {column.center:g}, scale {column.scale:g}"
+    if column.kind == "category":
+        return f"{listing(column.values, 5) or 'no known values'}; others share {column.buckets} features"
+    return ""

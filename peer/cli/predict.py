@@ -1,0 +1,71 @@
+"""`driftpeer predict`: a peer's prediction for each row of a table."""
+
+import re
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from peer.cli.connection import connection_options
+from peer.cli.progress import progress
+from peer.cli.tables import kinds_for, peer_schema, table_options
+
+if TYPE_CHECKING:
+    from peer.client import Client
+
+BATCH_CELLS = 500_000
+
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+(\.\d+)?([eE][+-]?\d+)?\Z)")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicolons and tabs too
+
+
+@click.command("predict")
+@click.argument("file")
+@table_options
+@connection_options
+def command(client: "Client", file: str, encoding: str | None, decimal: str | None) -> None:
+    """Predict each row of FILE (- for stdin), and write CSV to stdout in the same order.
+
+    A row of the output has the input's line number, the prediction, each class's probability, and
+    the input's columns that are not features, such as ids.
+
+    \b
+    Example:
+      driftpeer predict new-orders.csv --state state > predictions.csv
+    """
+    from peer.data.table import open_table
+
+    schema = peer_schema(client)
+    with open_table(file, schema.names, encoding, decimal) as table, progress("Predicting") as update:
+        kinds = kinds_for(table, schema, labelled=False)
+        kept = [name for name in table.names if name not in kinds]
+        own = ["line", "prediction", *(f"p_{name}" for name in schema.classes)]
+        header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
+        row = ",".join(["%d", "%s", *["%.6f"] * len(schema.classes), *["%s"] * len(kept)]) + "\n"
+        size = max(1, BATCH_CELLS // (len(kinds) + len(own)))
+        for batch in table.batches({**kinds, **dict.fromkeys(kept, "text")}, size):
+            with batch.located():
+                answer = client.predict(
+                    {n: batch.columns[own] for n, own in zip(schema.names, kinds, strict=True)}
+                )
+            if tuple(answer.classes) != schema.classes:
+                raise OSError("the peer came back with other classes part of the way through; run this again")
+            columns = [batch.lines.tolist(), _fields(answer.labels), *answer.probabilities.T.tolist()]
+            columns += [_fields(batch.columns[name].tolist()) for name in kept]
+            sys.stdout.write(header + "".join(map(row.__mod__, zip(*columns, strict=True))))
+            sys.stdout.flush()
+            header = ""
+            update(table.fraction)
+        sys.stdout.write(header)
+
+
+def _fields(cells: Sequence[str | None]) -> list[str]:
+    fields = {cell: _field(cell or "") for cell in set(cells)}
+    return list(map(fields.__getitem__, cells))
+
+
+def _field(text: str) -> str:
+    if _FORMULA.match(text):
+        text = "'" + text  # or a spreadsheet would run it
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,27 @@
+"""A client for a peer's HTTP API, for dicts, numpy arrays and pandas or polars frames."""
+
+from peer.client.answers import (
+    BadRows,
+    Labelled,
+    Member,
+    NoModel,
+    PeerError,
+    Prediction,
+    Unreachable,
+)
+from peer.client.asynchronous import AsyncClient
+from peer.client.blocking import Client
+from peer.client.calls import DEFAULT_URL
+
+__all__ = [
+    "DEFAULT_URL",
+    "AsyncClient",
+    "BadRows",
+    "Client",
+    "Labelled",
+    "Member",
+    "NoModel",
+    "PeerError",
+    "Prediction",
+    "Unreachable",
+]

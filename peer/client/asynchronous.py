@@ -1,0 +1,103 @@
+"""The client for asyncio programs. Its calls are those of `Client`."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+from peer.client.answers import Id, Labelled, Member, Prediction, Unreachable
+from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T, pauses
+from peer.client.rows import Rows
+
+if TYPE_CHECKING:
+    import aiohttp
+
+
+class AsyncClient:
+    """Calls may overlap. A `session` that is passed in is used as it is, and is left open."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        token: str | None = None,
+        *,
+        timeout: float = 30.0,
+        patience: float = 0.0,
+        ca_file: str | PathLike[str] | None = None,
+        session: "aiohttp.ClientSession | None" = None,
+    ) -> None:
+        self._calls = Calls(url, token, ca_file)
+        self.url, self.patience = self._calls.url, patience
+        self._timeout, self._session, self._shared = timeout, session, session is not None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._session and not self._shared:
+            await self._session.close()
+            self._session = None
+
+    async def predict(self, rows: Rows, ids: Iterable[Id] | None = None) -> Prediction:
+        return await self._run(self._calls.predict(rows, ids))
+
+    async def learn(self, rows: Rows, labels: Iterable[Any] | None = None, key: str | None = None) -> int:
+        return await self._run(self._calls.learn(rows, labels, key))
+
+    async def label(self, ids: Iterable[Id], labels: Iterable[Any]) -> Labelled:
+        return await self._run(self._calls.label(ids, labels))
+
+    async def status(self) -> dict[str, Any]:
+        return await self._run(self._calls.get("/v1/status"))
+
+    async def members(self) -> list[Member]:
+        return await self._run(self._calls.members())
+
+    async def schema(self) -> dict[str, Any]:
+        return await self._run(self._calls.get("/v1/schema"))
+
+    async def model(self) -> bytes:
+        return await self._run(self._calls.model())
+
+    async def ready(self) -> bool:
+        return await self._run(self._calls.ready())
+
+    async def _run(self, call: Call[T]) -> T:
+        try:
+            request = next(call)
+            while True:
+                try:
+                    request = call.send(await self._send(request))
+                except Unreachable as error:
+                    call.throw(error)
+        except StopIteration as done:
+            return done.value
+
+    async def _send(self, request: Request) -> Reply:
+        # Imported here, since they take longer to load than most blocking commands take to run.
+        import asyncio
+        import io
+
+        import aiohttp
+
+        self._session = self._session or aiohttp.ClientSession()
+        waits = pauses(self.patience)
+        while True:
+            body = request.body
+            try:
+                async with self._session.request(
+                    request.method,
+                    self.url + request.path,
+                    data=io.BytesIO(body) if body and len(body) > 2**20 else body,  # aiohttp streams these
+                    headers=self._calls.headers | request.headers,
+                    ssl=self._calls.tls or True,
+                    timeout=aiohttp.ClientTimeout(self._timeout),
+                    allow_redirects=False,
+                ) as response:
+                    return Reply(response.status, await response.read(), response.headers.get(HEADER_LENGTH))
+            except (OSError, aiohttp.ClientError) as error:
+                if (pause := next(waits, None)) is None:
+                    raise self._calls.unreachable(error) from error
+                await asyncio.sleep(pause)

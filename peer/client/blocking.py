@@ -1,0 +1,109 @@
+"""The client for ordinary code."""
+
+import http.client
+import threading
+import time
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any, Self
+
+from peer.client.answers import Id, Labelled, Member, Prediction, Unreachable
+from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T, pauses
+from peer.client.rows import Rows
+
+
+class Client:
+    """One kept-alive connection to a peer. Threads may share it, and take turns.
+
+    A request that gets no answer is sent once more at once, and then again for `patience` seconds.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        token: str | None = None,
+        *,
+        timeout: float = 30.0,
+        patience: float = 0.0,
+        ca_file: str | PathLike[str] | None = None,
+    ) -> None:
+        self._calls = calls = Calls(url, token, ca_file)
+        self.url, self.patience = calls.url, patience
+        host = calls.parts.netloc.rpartition("@")[2]
+        self._connection = (
+            http.client.HTTPSConnection(host, timeout=timeout, context=calls.tls)
+            if calls.tls
+            else http.client.HTTPConnection(host, timeout=timeout)
+        )
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def predict(self, rows: Rows, ids: Iterable[Id] | None = None) -> Prediction:
+        """With `ids`, the peer holds each row until `label` gives its label."""
+        return self._run(self._calls.predict(rows, ids))
+
+    def learn(self, rows: Rows, labels: Iterable[Any] | None = None, key: str | None = None) -> int:
+        """Store labelled rows durably, and return their number. A repeat with the same `key` counts once."""
+        return self._run(self._calls.learn(rows, labels, key))
+
+    def label(self, ids: Iterable[Id], labels: Iterable[Any]) -> Labelled:
+        """Give the true labels of rows that were predicted with `ids`."""
+        return self._run(self._calls.label(ids, labels))
+
+    def status(self) -> dict[str, Any]:
+        return self._run(self._calls.get("/v1/status"))
+
+    def members(self) -> list[Member]:
+        return self._run(self._calls.members())
+
+    def schema(self) -> dict[str, Any]:
+        return self._run(self._calls.get("/v1/schema"))
+
+    def model(self) -> bytes:
+        """The serving model, as a model file."""
+        return self._run(self._calls.model())
+
+    def ready(self) -> bool:
+        """Whether a trained model is serving."""
+        return self._run(self._calls.ready())
+
+    def _run(self, call: Call[T]) -> T:
+        try:
+            request = next(call)
+            while True:
+                try:
+                    reply = self._send(request)
+                except Unreachable as error:
+                    call.throw(error)
+                request = call.send(reply)
+        except StopIteration as done:
+            return done.value
+
+    def _send(self, request: Request) -> Reply:
+        waits = pauses(self.patience)
+        while True:
+            try:
+                with self._lock:
+                    return self._exchange(request)
+            except (OSError, http.client.HTTPException) as error:
+                if (pause := next(waits, None)) is None:
+                    raise self._calls.unreachable(error) from error
+                time.sleep(pause)
+
+    def _exchange(self, request: Request) -> Reply:
+        path, headers = self._calls.parts.path + request.path, self._calls.headers | request.headers
+        try:
+            self._connection.request(request.method, path, request.body, headers)
+            response = self._connection.getresponse()
+            return Reply(response.status, response.read(), response.getheader(HEADER_LENGTH))
+        except BaseException:
+            self._connection.close()  # or the next call would read this one's answer
+            raise

@@ -1,0 +1,303 @@
+"""Each call as a generator that yields requests and is sent replies, so that both clients share it."""
+
+import re
+import secrets
+import ssl
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from os import PathLike
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlsplit
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.client import rows as shapes
+from peer.client.answers import BadRows, Labelled, Member, NoModel, PeerError, Prediction, Unreachable
+from peer.client.rows import Records, Rows
+
+DEFAULT_URL = "http://127.0.0.1:8470"
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+_FEW_ROWS = 256  # every peer takes this many at once, so its limits need not be asked for
+_PART_CELLS = 100_000  # of one JSON request
+_PART_BYTES = 4 * 2**20
+_PART_IDS = 2_000
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    path: str
+    body: bytes | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def method(self) -> str:
+        return "GET" if self.body is None else "POST"
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    json_length: str | None  # where binary tensors follow the JSON
+
+
+Call = Generator[Request, Reply, T]
+
+
+def pauses(patience: float) -> Iterator[float]:
+    """Seconds before each retry. The first is at once: the peer may have closed an idle connection."""
+    deadline, pause = time.monotonic() + patience, 0.05
+    yield 0.0
+    while time.monotonic() < deadline:
+        yield pause
+        pause = min(2 * pause, 1.0)
+
+
+class _Column(msgspec.Struct):
+    name: str
+    kind: str
+
+
+class _Schema(msgspec.Struct):
+    label: str
+    classes: list[str]
+    columns: list[_Column]
+    fingerprint: str
+    limits: dict[str, int]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
+class Calls:
+    """What the two clients have in common: everything but the socket."""
+
+    def __init__(self, url: str, token: str | None, ca_file: str | PathLike[str] | None) -> None:
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self.parts = urlsplit(self.url)
+        if self.parts.scheme not in ("http", "https") or not self.parts.hostname or self.parts.port == 0:
+            raise ValueError(f"{url!r} is not a peer's URL, such as {DEFAULT_URL}")
+        self.tls = ssl.create_default_context(cafile=ca_file) if self.parts.scheme == "https" else None
+        self.headers = {"Content-Type": "application/json"}
+        if token is not None:
+            if not re.fullmatch(r"[!-~]+", token.strip()):
+                raise ValueError("that is not an API token: the peer keeps it in STATE/api.token")
+            self.headers["Authorization"] = f"Bearer {token.strip()}"
+        self._schema: _Schema | None = None
+
+    def unreachable(self, error: Exception) -> Unreachable:
+        reason = getattr(error, "strerror", None) or str(error) or "it timed out"
+        return Unreachable(f"no answer from a peer at {self.url}: {reason}")
+
+    def get(self, path: str, kind: Any = dict[str, Any]) -> Call[Any]:
+        return self._json((yield Request(path)), kind)
+
+    def members(self) -> Call[list[Member]]:
+        return msgspec.convert((yield from self.get("/v1/members"))["members"], list[Member])
+
+    def model(self) -> Call[bytes]:
+        return bytes((yield from self.get("/v1/model", msgspec.Raw))) + b"\n"
+
+    def ready(self) -> Call[bool]:
+        return (yield Request("/readyz")).status == 200
+
+    def predict(self, rows: Rows, ids: Any) -> Call[Prediction]:
+        records = shapes.as_records(rows)
+        if records is None and ids is None:
+            for _ in range(2):  # again if the peer has come back with another schema
+                schema = self._schema or (yield from self._fetch_schema())
+                try:
+                    if (matrix := _numbers(rows, schema)) is None:
+                        break
+                    if prediction := (yield from self._predict_binary(matrix, schema)):
+                        return prediction
+                except BadRows:
+                    if (yield from self._fetch_schema()).fingerprint == schema.fingerprint:
+                        raise
+                self._schema = None
+        count, parts = yield from self._parts(rows, records, most=None if ids is None else _PART_IDS)
+        ids = None if ids is None else _list(ids, count, "ids")
+        answers, untrained = [], None
+        for part, text in parts:
+            body = {"rows": msgspec.Raw(text)} | ({} if ids is None else {"ids": ids[part]})
+            try:
+                answers.append(self._json((yield Request("/v1/predict", shapes.encode(body))), at=part.start))
+            except NoModel as error:
+                if ids is None:
+                    raise
+                untrained = error  # it holds the rows all the same, so it gets the rest too
+        if untrained:
+            raise untrained
+        last = answers[-1]
+        flat = chain.from_iterable(chain.from_iterable(answer["probabilities"] for answer in answers))
+        return Prediction(
+            labels=list(chain.from_iterable(answer["labels"] for answer in answers)),
+            classes=last["classes"],
+            probabilities=np.fromiter(flat, float).reshape(count, len(last["classes"])),
+            age=last["model"]["age"],
+            ttl=last["model"]["ttl"],
+            pending=sum(answer.get("pending", 0) for answer in answers),
+        )
+
+    def learn(self, rows: Rows, labels: Any, key: str | None) -> Call[int]:
+        # Every request has a key, so that one whose answer is lost can be sent again.
+        key = quote(key) if key else secrets.token_hex(16)
+        _, parts = yield from self._parts(rows, shapes.as_records(rows), labelled=True, labels=labels)
+        accepted = 0
+        try:
+            for part, text in parts:
+                headers = {"Idempotency-Key": f"{key}#{part.start}" if part.start else key}
+                reply = yield Request("/v1/learn", b'{"rows":%b}' % text, headers)
+                accepted += self._json(reply, at=part.start)["accepted"]
+        except PeerError as error:
+            error.accepted = accepted
+            raise
+        return accepted
+
+    def label(self, ids: Any, labels: Any) -> Call[Labelled]:
+        ids = _list(ids, None, "ids")
+        labels = _list(labels, len(ids), "labels")
+        step = (
+            _FEW_ROWS
+            if len(ids) <= _FEW_ROWS
+            else min(_PART_IDS, (yield from self._fetch_schema()).limits["rows"])
+        )
+        total = Labelled(0, [], None)
+        try:
+            for at in range(0, len(ids) or 1, step):
+                body = shapes.encode({"ids": ids[at : at + step], "labels": labels[at : at + step]})
+                part = self._json((yield Request("/v1/label", body)), Labelled, at)
+                total.unknown.extend(part.unknown)
+                total = Labelled(total.accepted + part.accepted, total.unknown, part.live_accuracy)
+        except PeerError as error:
+            error.accepted = total.accepted
+            raise
+        return total
+
+    def _fetch_schema(self) -> Call[_Schema]:
+        schema = self._schema = yield from self.get("/v1/schema", _Schema)
+        return schema
+
+    def _parts(
+        self,
+        rows: Rows,
+        records: Records | None,
+        most: int | None = None,
+        labelled: bool = False,
+        labels: Any = None,
+    ) -> Call[tuple[int, Iterator[tuple[slice, bytes]]]]:
+        """How many rows there are, and their JSON in parts that the peer takes."""
+        if records is not None and labels is None and len(records) <= _FEW_ROWS:
+            return len(records), _cut(records.__getitem__, 0, len(records), _FEW_ROWS)
+        schema = yield from self._fetch_schema()
+        step = min(schema.limits["rows"], most or _PART_CELLS, max(1, _PART_CELLS // len(schema.columns)))
+        if records is not None:
+            if labels is not None:
+                pairs = zip(records, _list(labels, len(records), "labels"), strict=True)
+                records = [{**record, schema.label: label} for record, label in pairs]
+            return len(records), _cut(records.__getitem__, 0, len(records), step)
+        columns = shapes.as_columns(rows, schema.names + [schema.label] * (labelled and labels is None))
+        count = len(columns[schema.columns[0].name])
+        if labels is not None:
+            columns[schema.label] = shapes.as_cells(_list(labels, count, "labels"))
+        return count, _cut(lambda part: shapes.records_of(columns, part), 0, count, step)
+
+    def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction | None]:
+        """None if `schema` is out of date."""
+        step = max(1, min(schema.limits["rows"], _PART_BYTES // matrix[0].nbytes))
+        probabilities = np.empty((len(matrix), len(schema.classes)))
+        for at in range(0, len(matrix), step):
+            part = matrix[at : at + step]
+            tensor = {"name": "rows", "shape": part.shape, "datatype": f"FP{8 * part.itemsize}"}
+            header = shapes.encode(
+                {
+                    "inputs": [tensor | {"parameters": {"binary_data_size": part.nbytes}}],
+                    "outputs": [{"name": "probabilities", "parameters": {"binary_data": True}}],
+                }
+            )
+            headers = {HEADER_LENGTH: str(len(header)), "Content-Type": "application/octet-stream"}
+            reply = yield Request("/v2/models/default/infer", header + part.tobytes(), headers)
+            length = int(reply.json_length or len(reply.body))
+            model = self._json(reply._replace(body=reply.body[:length]), at=at)["parameters"]
+            if model["schema"] != schema.fingerprint:
+                return None
+            probabilities[at : at + step].flat = np.frombuffer(reply.body, "<f8", offset=length)
+        labels = np.array(schema.classes, object)[probabilities.argmax(axis=1)].tolist()
+        return Prediction(labels, list(schema.classes), probabilities, model["age"], model.get("ttl"))
+
+    def _json(self, reply: Reply, kind: Any = dict[str, Any], at: int = 0) -> Any:
+        """The answer, or its error raised. `at` is the request's first row among those of the call."""
+        try:
+            answer = msgspec.json.decode(reply.body, type=kind if reply.status == 200 else dict[str, Any])
+            if reply.status == 200:
+                return answer
+            error = _error(reply.status, answer, at)
+        except (msgspec.DecodeError, KeyError):
+            error = PeerError(f"{self.url} answered with status {reply.status}, but not as a peer's API does")
+        error.status = reply.status
+        raise error
+
+
+def _error(status: int, answer: Mapping[str, Any], at: int) -> PeerError:
+    text, column = str(answer["error"]), answer.get("column")
+    if answer.get("row") is not None:
+        place = re.match(r"""row \d+(, column ('.*?'|".*?"|.*?))?: """, text)
+        return BadRows(text[place.end() if place else 0 :], at + answer["row"], column)
+    if status in (400, 413, 422):
+        return BadRows(text)
+    if status == 401:
+        return PeerError(
+            "the peer needs its API token, which it keeps in STATE/api.token; none or another was given"
+        )
+    return NoModel(text) if status == 503 else PeerError(text)
+
+
+def _numbers(rows: Rows, schema: _Schema) -> NDArray[Any] | None:
+    """The rows as one float matrix, if there are some and every cell is a number."""
+    if any(column.kind != "number" for column in schema.columns):
+        return None
+    matrix = rows if isinstance(rows, np.ndarray) and not rows.dtype.names else None
+    if matrix is not None:
+        matrix = shapes.as_matrix(matrix, schema.names)
+    else:
+        columns = list(shapes.as_columns(rows, schema.names).values())
+        matrix = np.array(columns).T if all(column.dtype.kind in "fiub" for column in columns) else None
+    if matrix is None or matrix.dtype.kind not in "fiub" or not len(matrix):
+        return None
+    return matrix.astype("<f4" if matrix.dtype == np.float32 else "<f8", copy=False)
+
+
+def _cut(
+    records: Callable[[slice], Records], start: int, stop: int, step: int
+) -> Iterator[tuple[slice, bytes]]:
+    for at in range(start, stop or 1, step):
+        part = slice(at, min(at + step, stop))
+        try:
+            text = shapes.to_json(records(part))
+        except BadRows as error:
+            error.row = None if error.row is None else at + error.row
+            raise
+        if len(text) > _PART_BYTES and part.stop - at > 1:
+            yield from _cut(records, at, part.stop, (part.stop - at + 1) // 2)
+        else:
+            yield part, text
+
+
+def _list(values: Any, count: int | None, what: str) -> list[Any]:
+    values = (
+        [values]
+        if isinstance(values, str | int)
+        else np.ravel(values).tolist()
+        if hasattr(values, "__array__")
+        else list(values)
+    )
+    if count is not None and len(values) != count:
+        raise BadRows(f"there are {len(values)} {what} for {count} rows")
+    return values

@@ -1,0 +1,118 @@
+"""Users' rows in one of two shapes, a list of dicts or an array per column, and those as JSON."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.client.answers import BadRows
+
+
+class Frame(Protocol):
+    """A pandas or polars DataFrame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Rows = Iterable[Mapping[str, Any]] | Mapping[str, Any] | Sequence[Sequence[Any]] | NDArray[Any] | Frame
+Records = list[Mapping[str, Any]]
+Columns = dict[str, NDArray[Any]]
+
+
+def as_records(rows: Any) -> Records | None:
+    """None for an array, a frame or a mapping of columns, which `as_columns` takes."""
+    if isinstance(rows, Mapping):
+        is_table = any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in rows.values())
+        return None if is_table else [rows]
+    if hasattr(rows, "columns") or hasattr(rows, "__array__"):
+        return None
+    if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
+        raise BadRows(f"expected dicts, an array or a data frame, not {type(rows).__name__}")
+    if isinstance(rows, Sequence) and rows and not isinstance(rows[0], Mapping):
+        return None
+    return list(rows)
+
+
+def as_matrix(rows: Any, names: list[str]) -> NDArray[Any] | None:
+    """Rows whose columns have no names, and so are in the schema's order; None for any others."""
+    if isinstance(rows, Mapping) or getattr(getattr(rows, "dtype", None), "names", None):
+        return None
+    if hasattr(rows, "columns") and list(rows.columns) != list(range(len(names))):
+        return None
+    matrix = np.atleast_2d(np.array(rows, object) if isinstance(rows, Sequence) else rows)
+    if matrix.shape[1:] != (len(names),):
+        order = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        raise BadRows(f"expected rows of {len(names)} cells ({order}), not shape {matrix.shape}")
+    return matrix
+
+
+def as_columns(rows: Any, names: list[str]) -> Columns:
+    """The columns `names`. Any others stay behind."""
+    if hasattr(rows, "keys") and not hasattr(rows, "columns") and not isinstance(rows, Mapping):
+        rows = {name: [cell] for name, cell in rows.items()}  # one row of a pandas frame
+    elif (matrix := as_matrix(rows, names)) is not None:
+        return dict(zip(names, matrix.T, strict=True))
+    given = list(
+        rows if isinstance(rows, Mapping) else rows.columns if hasattr(rows, "columns") else rows.dtype.names
+    )
+    own = {_plain(name): name for name in given}
+    exact = set(given)
+    columns = {}
+    for name in names:
+        if name not in exact and _plain(name) not in own:
+            raise BadRows(f"no column is named {name!r}; there are {', '.join(map(repr, given[:12]))}")
+        columns[name] = as_cells(rows[name if name in exact else own[_plain(name)]])
+    if len(shapes := {cells.shape for cells in columns.values()}) > 1 or len(shapes.pop()) != 1:
+        raise BadRows("the columns must be flat, of one length, and each named once")
+    return columns
+
+
+def as_cells(column: Any) -> NDArray[Any]:
+    return (
+        np.fromiter(column, object, len(column)) if isinstance(column, list | tuple) else np.asarray(column)
+    )
+
+
+def records_of(columns: Columns, part: slice) -> Records:
+    cells = zip(*(column[part].tolist() for column in columns.values()), strict=True)
+    return list(map(dict, map(zip, repeat(list(columns)), cells)))
+
+
+def to_json(records: Records) -> bytes:
+    """NaN is how frames say missing, and becomes null. Infinity would too, so it is refused."""
+    try:
+        text = encode(records)
+    except (TypeError, UnicodeError) as error:
+        raise BadRows(str(error)) from None
+    if b"null" in text:
+        for row, record in enumerate(records):
+            for name, cell in record.items() if isinstance(record, Mapping) else ():
+                if isinstance(cell, _FLOATS) and math.isinf(cell):
+                    raise BadRows(f"{cell} is not a finite number", row, name)
+    return text
+
+
+def _plain(name: object) -> str:
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+
+
+def _builtin(cell: Any) -> Any:
+    if isinstance(cell, np.generic):
+        return cell.item()
+    if isinstance(cell, Mapping):
+        return dict(cell)
+    if type(cell).__name__ in ("NAType", "NaTType"):  # pandas's missing cells
+        return None
+    if hasattr(cell, "isoformat"):
+        return cell.isoformat()
+    raise TypeError(f"a cell is a number, text, a boolean or None, not {type(cell).__name__}")
+
+
+_FLOATS = (float, np.floating)
+encode = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode
