@@ -10,7 +10,6 @@ import numpy as np
 
 from peer.lab.experiment import Experiment
 from peer.learning.model import Labels
-from peer.learning.sgd import printed_update
 from peer.protocol import wire
 from peer.protocol.address import Address
 from peer.protocol.cluster import Cluster
@@ -22,7 +21,7 @@ from peer.scenario import Faults, Rows, Scenario
 
 # Methods that only the lab has: the one that a real cluster would name, and how to build the variant.
 VARIANTS: dict[str, tuple[str, Factory]] = {
-    "adagolf-printed": ("adagolf", partial(AdaGoLF, update=printed_update)),
+    "adagolf-printed": ("adagolf", partial(AdaGoLF, printed=True)),
 }
 SIZE_EVERY = 61  # messages; encoding each would cost more than simulating it
 FIRST_ADDRESS = IPv4Address("10.0.0.1")

@@ -5,11 +5,13 @@ from bisect import bisect_left
 import numpy as np
 
 from peer.learning.model import LINEAR_RANGE, Floats, Labels, squash
+from peer.learning.sgd import Singles
 
 MAX_ROWS = 5_000
 MAX_CELLS = 1_000_000  # 4 MB
 # For every this many cycles without a new row, the rows in use reach back one cycle further.
 IDLE_CYCLES_PER_REACH = 4
+SHORT_ROW = np.float32(LINEAR_RANGE**2)  # a squared length
 
 
 class RecentRows:
@@ -21,9 +23,10 @@ class RecentRows:
 
     def __init__(self, width: int, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._capacity = max(1, min(MAX_ROWS, MAX_CELLS // max(width, 1)))
+        self._capacity = max(1, min(MAX_ROWS, MAX_CELLS // width))
         # A ring, whose pages cost no memory until they are written.
-        self._features = np.empty((self._capacity, width), np.float32)
+        self._rows = np.empty((self._capacity, width + 1), np.float32)
+        self._features = self._rows[:, :-1]
         self._labels = np.empty(self._capacity, np.int32)
         self._cycles = np.empty(self._capacity, np.int64)
         self._added = 0
@@ -53,8 +56,8 @@ class RecentRows:
             self._features[slots], self._labels[slots], self._cycles[slots] = features, labels, cycle
         self._added += count
 
-    def draw(self, cycle: int) -> tuple[Floats, int] | None:
-        """A squashed row and its label, or None if no row has come yet."""
+    def draw(self, cycle: int) -> tuple[Singles, int] | None:
+        """A squashed row with a 1 for the bias, and its label, or None if no row has come yet."""
         end = self._added
         if not end:
             return None
@@ -66,6 +69,9 @@ class RecentRows:
         if end - start > 1:
             end -= int(self._rng.random() * min(end - start, self._capacity))
         slot = (end - 1) % self._capacity
-        row = self._features[slot].astype(np.float64)
+        row = self._rows[slot]
+        row[-1] = 1.0
         # A short row needs no squashing, and this test is cheaper than the one in `squash`.
-        return row if row.dot(row) <= LINEAR_RANGE**2 else squash(row), self._labels.item(slot)
+        if not row.dot(row) <= SHORT_ROW:
+            row = squash(row)  # type: ignore[arg-type, assignment]  # it keeps the precision
+        return row, self._labels.item(slot)

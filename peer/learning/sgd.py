@@ -1,47 +1,36 @@
 """Online logistic regression, one row a step: Algorithm 3 of Hegedűs, Ormándi and Jelasity (2012)."""
 
-from collections.abc import Callable
 from math import tanh
 
 import numpy as np
-
-from peer.learning.model import Floats
+from numpy.typing import NDArray
 
 REGULARISATION = 1e-4  # the paper's lambda
 
-# Changes weights in place for a model's `age`-th row, and says whether they got that row wrong before.
-Update = Callable[[Floats, int, Floats, int], bool]
+Singles = NDArray[np.float32]  # the precision of the wire, which spares each hop two conversions
 
 
-def coded_update(weights: Floats, age: int, row: Floats, label: int) -> bool:
-    """The rule in the authors' code: step 1/(lambda * age), on the probability's residual."""
-    return _descend(weights, row, label, 1.0 / (REGULARISATION * age), hard=False)
+def update(weights: Singles, age: int, row: Singles, label: int, printed: bool) -> tuple[Singles, bool]:
+    """The weights after a model's `age`-th row, which ends in a 1, and whether they got it wrong before.
 
-
-def printed_update(weights: Floats, age: int, row: Floats, label: int) -> bool:
-    """The rule as printed: step 1/age, on the predicted label's residual."""
-    return _descend(weights, row, label, 1.0 / age, hard=True)
-
-
-def _descend(weights: Floats, row: Floats, label: int, step: float, hard: bool) -> bool:
+    The authors' code steps by 1/(lambda * age) times the probability's residual. The `printed` rule
+    steps by 1/age times the predicted label's.
+    """
+    step = 1.0 / age if printed else 1.0 / (REGULARISATION * age)
+    updated = weights * (1.0 - step * REGULARISATION)
     if len(weights) == 1:
-        # Scalars where they will do: this is most of a simulated cycle, and array calls cost far more.
-        slopes, bias = weights[0, :-1], weights.item(-1)
-        score = float(slopes.dot(row)) + bias
-        push = step * (label - (score > 0 if hard else 0.5 + 0.5 * tanh(0.5 * score)))
-        slopes *= 1.0 - step * REGULARISATION
-        if push:
-            slopes += push * row
-            weights[0, -1] = bias + push
-        return (score > 0) != label
+        # Scalars where they will do: this is much of a simulated cycle, and array calls cost far more.
+        score = weights.dot(row).item()
+        updated[0, -1] = weights.item(-1)  # the bias is not regularised
+        if residual := label - (score > 0 if printed else 0.5 + 0.5 * tanh(0.5 * score)):
+            updated += step * residual * row
+        return updated, (score > 0) != label
 
-    slopes, biases = weights[:, :-1], weights[:, -1]
-    scores = slopes.dot(row) + biases
+    scores = weights.dot(row)
     guess = int(scores.argmax())
-    odds = np.eye(len(scores))[guess] if hard else np.exp(scores - scores[guess])
+    odds = np.eye(len(scores), dtype=np.float32)[guess] if printed else np.exp(scores - scores[guess])
     pushes = odds * (-step / sum(odds.tolist()))
     pushes[label] += step
-    slopes *= 1.0 - step * REGULARISATION
-    slopes += pushes[:, None] * row
-    biases += pushes
-    return guess != label
+    updated[:, -1] = weights[:, -1]
+    updated += pushes[:, None] * row
+    return updated, guess != label

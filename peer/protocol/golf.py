@@ -4,25 +4,23 @@ Hegedűs, Ormándi and Jelasity, "Gossip-based Learning under Drifting Concepts 
 Networks" (2012), Algorithms 1 and 2. docs/departures.md lists where this differs from the text.
 """
 
-from math import isfinite
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from peer.learning.lifetime import draw_lifetime
 from peer.learning.model import Floats, Labels, Model, outputs_for
 from peer.learning.recent import RecentRows
-from peer.learning.sgd import Update, coded_update
+from peer.learning.sgd import Singles, update
+from peer.protocol.cluster import Cluster
 from peer.protocol.method import Payload, Rejected, Report
 
-if TYPE_CHECKING:
-    from peer.protocol.cluster import Cluster
+# A model as it travels: [weights, age, ttl]. Never changed once made.
+Walk = Payload
 
 PATIENCE = 10  # cycles with nothing to send, after which a peer sends its current model again
 # At this bound, overflow takes models away about as fast as impatience adds them when each peer has one.
 MAX_QUEUED = 8
 MAX_AGE = 2**53
-MAX_SQUARED_NORM = 1e30  # far above what learning reaches, and far below what float32 can hold
+MAX_SQUARED_NORM = np.float32(1e30)  # far above what learning reaches, and safe from overflow
 # A model from a file walks at no less than this age: a younger one's steps would wipe it out.
 SETTLED_AGE = 100_000
 WIRE_FLOAT = np.dtype("<f4")
@@ -31,27 +29,30 @@ WIRE_FLOAT = np.dtype("<f4")
 class GoLF:
     """Algorithm 1 without the drift handler: models live for ever.
 
-    A walk is `[weights, age, ttl]`. A payload is `[walk, moves]`, where `moves` is false for a copy that
-    is only to be served, so that answering a newcomer does not add to the number of walks.
+    A payload is `[walk, moves]`. `moves` is false for a copy that is only to be served, so that answering
+    a newcomer does not add to the number of walks.
     """
 
-    def __init__(self, cluster: "Cluster", rng: np.random.Generator, update: Update = coded_update) -> None:
+    def __init__(self, cluster: Cluster, rng: np.random.Generator, printed: bool = False) -> None:
         self._rng = rng
-        self._update = update
+        self._printed = printed
         self._shape = (outputs_for(len(cluster.schema.classes)), cluster.schema.width + 1)
         self._size = self._shape[0] * self._shape[1] * WIRE_FLOAT.itemsize
         self._rows = RecentRows(cluster.schema.width, rng)
         self._cycle = 0
         self._idle = 0
-        self._model: Model | None = None
-        self._current = self._pack(self._newborn())
-        self._due = [self._current]  # leave at the next tick
-        self._held: list[Payload] = []  # leave at the one after
+        self._served: tuple[Walk, Model] | None = None
         self._hold_next = False
+        self._restart(self._walk(np.zeros(self._shape), 0))
 
     @property
     def model(self) -> Model | None:
-        return self._model
+        walk = self._serving()
+        if not walk[1]:
+            return None
+        if self._served is None or self._served[0] is not walk:
+            self._served = walk, Model(self._weights(walk).astype(np.float64), walk[1], walk[2])
+        return self._served[1]
 
     @property
     def backlog(self) -> int:
@@ -63,7 +64,7 @@ class GoLF:
     def tick(self, alone: bool) -> list[Payload]:
         self._cycle += 1
         if alone:
-            self._due, self._held = [self._visit(self._current)], []
+            self._restart(self._visit(self._current))
             return []
         leaving, self._due, self._held = self._due, self._held, []
         if leaving or self._due:
@@ -85,7 +86,7 @@ class GoLF:
             self._hold_next = not self._hold_next
 
     def offer(self) -> Payload | None:
-        return None if self._model is None else self._payload(self._current, False)
+        return self._payload(self._current, False) if self._current[1] else None
 
     def hand_over(self) -> list[Payload]:
         leaving, self._due, self._held = self._due + self._held, [], []
@@ -96,10 +97,9 @@ class GoLF:
         if model.center is not None and model.scale is not None:
             weights[:, :-1] /= model.scale
             weights[:, -1] -= weights[:, :-1] @ model.center
-        age, lifetime = max(model.age, SETTLED_AGE), self._lifetime()
-        self._model = Model(weights, age, None if lifetime is None else age + lifetime)
-        self._current = self._pack(self._model)
-        self._due, self._held = [self._current], []
+        if not np.abs(weights).max() ** 2 * weights.size < MAX_SQUARED_NORM:
+            raise ValueError("the model's weights are too large for this method")
+        self._restart(self._walk(weights, max(model.age, SETTLED_AGE)))
 
     def report(self) -> Report:
         return Report()
@@ -111,42 +111,30 @@ class GoLF:
     def restore(self, snapshot: Payload) -> None:
         if type(snapshot) is not list or len(snapshot) != 1:
             raise Rejected("malformed")
-        model = self._unpack(snapshot[0])
-        self._model = model if model.age else None
-        self._current = snapshot[0]
-        self._due, self._held = [self._current], []
+        self._weights(snapshot[0])
+        self._restart(snapshot[0])
 
-    def _lifetime(self) -> int | None:
-        return None
+    def _restart(self, walk: Walk) -> None:
+        self._current = walk
+        self._due = [walk]  # leave at the next tick
+        self._held: list[Walk] = []  # leave at the one after
 
-    def _newborn(self) -> Model:
-        return Model(np.zeros(self._shape), 0, self._lifetime())
-
-    def _visit(self, walk: Payload) -> Payload:
+    def _visit(self, walk: Walk) -> Walk:
         """ONRECEIVEMODEL. A peer with no row passes the model on as it came."""
-        model = self._unpack(walk)
+        weights = self._weights(walk)
         row = self._rows.draw(self._cycle)
         if row is not None:
-            if model.ttl is not None and model.age >= model.ttl:
-                model = self._newborn()
-            model.age += 1
-            wrong = self._update(model.weights, model.age, row[0], row[1])
-            walk = self._scored(model, walk, wrong)
-        if model.age:
-            self._model, self._current = model, walk
+            if walk[2] is not None and walk[1] >= walk[2]:
+                weights = np.zeros_like(weights)
+                walk = self._walk(weights, 0)
+            weights, wrong = update(weights, walk[1] + 1, row[0], row[1], self._printed)
+            walk = self._older(walk, weights, wrong)
+        if walk[1]:
+            self._current = walk
         return walk
 
-    def _scored(self, model: Model, before: Payload, wrong: bool) -> Payload:
-        """The walk after an update. MinAdaGoLF keeps count of `wrong`."""
-        return self._pack(model)
-
-    def _payload(self, walk: Payload, moves: bool) -> Payload:
-        return [walk, moves]
-
-    def _pack(self, model: Model) -> Payload:
-        return [model.weights.astype(WIRE_FLOAT).tobytes(), model.age, model.ttl]
-
-    def _unpack(self, walk: Payload) -> Model:
+    def _weights(self, walk: Walk) -> Singles:
+        """Also checks the walk, which may come from anywhere."""
         if type(walk) is not list or len(walk) != 3:
             raise Rejected("malformed")
         data, age, ttl = walk
@@ -158,15 +146,28 @@ class GoLF:
             and (ttl is None or (type(ttl) is int and ttl > 0))
         ):
             raise Rejected("malformed")
-        weights = np.frombuffer(data, WIRE_FLOAT).astype(np.float64)
-        squared_norm = weights.dot(weights)
-        if not squared_norm <= MAX_SQUARED_NORM:
-            raise Rejected("malformed" if isfinite(squared_norm) else "non_finite")
-        return Model(weights.reshape(self._shape), age, ttl)
+        weights: Singles = np.ndarray(self._shape, WIRE_FLOAT, data)
+        if not np.vdot(weights, weights) <= MAX_SQUARED_NORM:
+            raise Rejected("malformed" if np.isfinite(weights).all() else "non_finite")
+        return weights
+
+    def _walk(self, weights: Floats | Singles, age: int) -> Walk:
+        """A new walk."""
+        return [weights.astype(WIRE_FLOAT).tobytes(), age, None]
+
+    def _older(self, walk: Walk, weights: Singles, wrong: bool) -> Walk:
+        """The walk after one more row."""
+        return [weights.astype(WIRE_FLOAT, copy=False).tobytes(), walk[1] + 1, walk[2]]
+
+    def _serving(self) -> Walk:
+        return self._current
+
+    def _payload(self, walk: Walk, moves: bool) -> Payload:
+        return [walk, moves]
 
 
 class AdaGoLF(GoLF):
     """GoLF with Algorithm 2: a model dies at a random age, so some are always young enough to adapt."""
 
-    def _lifetime(self) -> int | None:
-        return draw_lifetime(self._rng)
+    def _walk(self, weights: Floats | Singles, age: int) -> Walk:
+        return [*super()._walk(weights, age)[:2], age + draw_lifetime(self._rng)]
