@@ -29,7 +29,7 @@ PATIENCE = 6  # without a push, before a peer asks; by chance that is one cycle 
 UNREACHABLE = 24  # without a push, before a peer takes it that none can reach it
 RELIST_EVERY = 8  # how often such a peer goes into views anyway, in case that has changed
 
-SHARED_ENTRIES = 6  # in each packet
+SHARED_ENTRIES = 5  # in each packet; sending the whole view costs more, and mixes models more slowly
 ONE_RUN = 2**42  # milliseconds; tickets further than this from our origin are from another run
 
 

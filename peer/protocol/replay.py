@@ -41,4 +41,4 @@ class ReplayGuard:
             self._others.add(tag)
         elif self._honoured.add(tag):
             self._node.revoke(self._latest_in_old)
-            self._latest_in_old = self._node.ticket(now)
+            self._latest_in_old = self._node.ticket(now) + 1

@@ -1,0 +1,69 @@
+"""`driftpeer status`"""
+
+import json
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from peer.cli.connection import connection_options
+
+if TYPE_CHECKING:
+    from peer.client import Client
+
+
+@click.command("status")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@connection_options
+def command(client: "Client", as_json: bool) -> None:
+    """Show how a peer is doing, and say in plain words what is wrong.
+
+    \b
+    Example:
+      driftpeer status --url http://127.0.0.1:8470
+    """
+    status = client.status()
+    if as_json:
+        click.echo(json.dumps(status))
+        return
+    for name, value in _facts(status).items():
+        click.echo(f"{name:<9} {value}")
+    problems = list(status["diagnosis"])
+    if status["storage_error"]:
+        problems.append(f"Rows are refused until the state can be written: {status['storage_error']}.")
+    click.echo()
+    for problem in problems:
+        click.echo(textwrap.fill(problem, 100, initial_indent="! ", subsequent_indent="  "))
+    if not problems:
+        click.echo("No problems found." if status["view_size"] else _alone(status))
+
+
+def _facts(status: dict[str, Any]) -> dict[str, str]:
+    model, report = status["model"], status["report"]
+    learned = "none yet: no peer in reach has had a row" if model is None else f"age {model['age']:,}"
+    if report["error"] is not None:
+        learned += f", network error {report['error']:.1%}, {report['drifts']} drifts seen"
+    if status["live_accuracy"] is not None:
+        learned += f", {status['live_accuracy']:.1%} right on late labels"
+    peers = f"{status['view_size']} in view"
+    if report["peers"] is not None:
+        peers += f", about {report['peers']:,} in the cluster"
+    sealing, *accepted = status["keys"]
+    return {
+        "peer": f"{status['id']} at {status['gossip_address']}",
+        "method": status["method"],
+        "cycles": f"{status['cycles']:,} of {status['cycle']:g} s, {status['cycles_missed']:,} missed",
+        "model": learned,
+        "rows": f"{status['rows_accepted']:,} accepted",
+        "peers": peers,
+        "messages": f"{status['messages_sent']:,} sent, {status['messages_received']:,} received",
+        "rejected": ", ".join(f"{count:,} {reason}" for reason, count in status["rejected"].items())
+        or "none",
+        "key": sealing + (f", also accepts {', '.join(accepted)}" if accepted else ""),
+    }
+
+
+def _alone(status: dict[str, Any]) -> str:
+    if status["seeds"]:
+        return "No other peer has been heard yet."
+    return "This peer is alone: it was given no --join, and no other has joined it."

@@ -1,0 +1,1 @@
+"""One peer as a process: sockets, store, configuration and the HTTP API."""

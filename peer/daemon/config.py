@@ -1,0 +1,106 @@
+"""The cluster folder, which all peers share, and one peer's own options."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from peer.daemon.keys import KEY_FILE, create_key, read_keys
+from peer.learning.schema import Column
+from peer.protocol.address import split
+from peer.protocol.cluster import Cluster
+
+CLUSTER_FILE = "cluster.toml"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Options:
+    state: Path
+    gossip: str = "0.0.0.0:7470"  # UDP and TCP; port 0 takes a free one
+    http: str = "127.0.0.1:8470"
+    advertise: str | None = None
+    join: tuple[str, ...] = ()
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    open_predict: bool = False
+    open_metrics: bool = False
+    model: Path | None = None  # to start from, if the state folder has none
+    cluster_dir: Path | None = None  # where to look for changed keys
+
+    def __post_init__(self) -> None:
+        split(self.gossip)
+        split(self.http)
+        for address in (*self.join, *([self.advertise] if self.advertise else [])):
+            host, port = split(address)
+            if not port or not host.strip("0.:"):
+                raise ValueError(
+                    f"no peer can be reached at {address}; give a host's name or address, and a port"
+                )
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("TLS needs both --tls-cert and --tls-key")
+
+
+def load_cluster(folder: Path) -> tuple[Cluster, list[bytes]]:
+    path = Path(folder, CLUSTER_FILE)
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if (found := settings.pop("format", None)) != FORMAT:
+            raise ValueError(f"this driftpeer reads format = {FORMAT}, not {found}")
+        cluster = msgspec.convert(settings, Cluster)
+    except (FileNotFoundError, NotADirectoryError):
+        raise ValueError(
+            f"{path} does not exist; make it with `driftpeer init`, or copy it from a peer"
+        ) from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    return cluster, read_keys(folder)
+
+
+def write_cluster(folder: Path, cluster: Cluster) -> None:
+    """Write cluster.toml, and a key unless the folder has one."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / CLUSTER_FILE).write_text(_as_toml(cluster), encoding="utf-8")
+    if not (folder / KEY_FILE).exists():
+        create_key(folder)
+
+
+def _as_toml(cluster: Cluster) -> str:
+    schema = cluster.schema
+    epsilon = "# epsilon = 8.0" if cluster.epsilon is None else f"epsilon = {cluster.epsilon!r}"
+    return f"""\
+# Every peer gets this file and {KEY_FILE}. This one holds no secret.
+format = {FORMAT}
+
+# challenger, adagolf, minadagolf or golf. Peers with different methods do not talk.
+method = {_value(cluster.method)}
+# Seconds between a peer's messages. Shorter adapts sooner, and costs more traffic and CPU.
+cycle = {cluster.cycle!r}
+# How many peers each keeps in sight. More withstands larger failures, but forgets the dead later.
+view_size = {cluster.view_size}
+# Local differential privacy for each row (challenger only). Smaller hides more, and learns more slowly.
+{epsilon}
+
+# Peers with different schemas do not talk. After a change, each learns again from its stored rows.
+[schema]
+label = {_value(schema.label)}
+classes = {_value(schema.classes)}
+# Columns that a row may have, and that are not learned from.
+ignore = {_value(schema.ignore)}
+
+# A number is learned as (value - center) / scale. A category has a feature for each of its values,
+# and `buckets` more that all other values share. A boolean needs only its name and kind.
+{"".join(map(_column, schema.columns))}"""
+
+
+def _column(column: Column) -> str:
+    details = {"number": ("center", "scale"), "category": ("values", "buckets"), "boolean": ()}[column.kind]
+    lines = [f"{field} = {_value(getattr(column, field))}\n" for field in ("name", "kind", *details)]
+    return "\n[[schema.columns]]\n" + "".join(lines)
+
+
+def _value(value: object) -> str:
+    # JSON's strings, numbers and arrays are TOML's too, except that TOML wants DEL escaped.
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode().replace("\x7f", r"\u007f")

@@ -1,0 +1,248 @@
+"""A whole peer: node, store, gossip and HTTP API on one event loop."""
+
+import asyncio
+import json
+import os
+import random
+import signal
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+import structlog
+import uvloop
+
+from peer.daemon.api import serve
+from peer.daemon.config import Options
+from peer.daemon.diagnosis import diagnose
+from peer.daemon.keys import read_keys
+from peer.daemon.seeds import Seeds
+from peer.daemon.store import StorageError, Store
+from peer.daemon.transport import Link, Transport, clock
+from peer.learning.encode import Encoder
+from peer.learning.modelfile import adapt, load_model
+from peer.protocol.address import join
+from peer.protocol.cluster import Cluster
+from peer.protocol.envelope import Envelope
+from peer.protocol.node import Node
+
+log = structlog.get_logger()
+
+ADDRESS_FILE = "addresses.json"
+UPKEEP_EVERY = 5.0  # seconds between snapshots, and between looks at the key file
+LEAVE_WITHIN = 2.0  # seconds for the last messages to arrive
+
+
+class Peer:
+    """Runs while it is entered:
+
+    async with Peer(*load_cluster(folder), Options(state)) as peer:
+        await peer.api.learn(rows)
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        keys: Sequence[bytes],
+        options: Options,
+        wrap_transport: Callable[[Link], Link] | None = None,
+    ) -> None:
+        self.cluster = cluster
+        self.options = options
+        self.encoder = Encoder(cluster.schema)
+        self.cycles_missed = 0
+        self._keys = list(keys)
+        self._wrap_transport = wrap_transport
+        self._diagnosis: dict[str, str] = {}
+        self._milestones = (False, False)  # has had a model, has had a view
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self.store = Store(self.options.state)
+            stack.push_async_callback(self.store.close)
+            self.node = Node(self.cluster, int.from_bytes(self.store.identity), np.random.default_rng())
+            self.store.restore(self.node, self.encoder)
+            self._start_from_model_file()
+            self._drifts = self.node.method.report().drifts
+            self._started_at = clock()
+
+            self.transport = Transport(self.node, self._keys, self._wrap_transport)
+            await self.transport.start(self.options.gossip)
+            stack.push_async_callback(self._leave)
+            self.gossip_address = self.transport.address
+            self._seeds = Seeds(self.options, self.transport)
+
+            self.api = await stack.enter_async_context(serve(self))
+            self.http_address = join(*self.api.address)
+            self._upkeep_due = asyncio.Event()
+            for job in (self._seeds.follow(), self._keep_up()):
+                stack.push_async_callback(_cancel, _start(job))
+            self._due = asyncio.get_running_loop().time()
+            self._timer = asyncio.get_running_loop().call_at(self._due, self._tick)
+            stack.callback(lambda: self._timer.cancel())
+            self._announce(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+        log.info("stopped", cycles=self.node.cycles)
+
+    def status(self) -> dict[str, Any]:
+        node, transport, model = self.node, self.transport, self.node.model
+        diagnosis = diagnose(transport, self._seeds.unresolved)
+        return {
+            "id": f"{node.identity:016x}",
+            "method": self.cluster.method,
+            "cycle": self.cluster.cycle,
+            "uptime": round(clock() - self._started_at, 3),
+            "gossip_address": node.address or self.gossip_address,
+            "seeds": list(self.options.join),
+            "keys": [name.hex() for name in transport.envelope.keys],
+            "cycles": node.cycles,
+            "cycles_missed": self.cycles_missed,
+            "rows_accepted": self.store.rows_accepted,
+            "view_size": len(node.view),
+            "messages_sent": node.messages_sent,
+            "messages_sent_by_http": transport.sent_by_http,
+            "messages_unsent": transport.unsent,
+            "messages_received": node.messages_received,
+            "bytes_sent": transport.bytes_sent,
+            "bytes_received": transport.bytes_received,
+            "rejected": dict(node.rejected),
+            "model": None if model is None else {"age": model.age, "ttl": model.ttl},
+            "report": asdict(node.method.report()),
+            "diagnosis": list(diagnosis.values()),
+            "diagnosis_codes": list(diagnosis),
+        }
+
+    def members(self) -> list[dict[str, Any]]:
+        """The peers in view; `age` is in cycles."""
+        return [
+            {"id": f"{identity:016x}", "address": address, "age": round(age, 1)}
+            for identity, address, age in self.node.view.members(clock())
+        ]
+
+    def reload_keys(self) -> None:
+        if self.options.cluster_dir is None:
+            return
+        try:
+            keys = read_keys(self.options.cluster_dir)
+        except (ValueError, OSError) as error:
+            log.warning("keeping the keys in use", cause=str(error))
+            return
+        if keys != self._keys:
+            self._keys = keys
+            self.transport.envelope = Envelope(self.cluster, keys)
+            log.info("keys changed", keys=[name.hex() for name in self.transport.envelope.keys])
+
+    def _start_from_model_file(self) -> None:
+        if (path := self.options.model) is None:
+            return
+        try:
+            model, schema = load_model(path.read_bytes())
+            model = adapt(model, schema, self.cluster.schema)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        if self.node.model is None:
+            self.node.method.start_from(model)
+        else:  # or a flag left in a unit file would undo the learning at every restart
+            log.info("the state folder has a model, so the model file is not used", file=str(path))
+
+    def _announce(self, stack: AsyncExitStack) -> None:
+        host, port = self.api.address
+        local = join({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+        url = f"{'https' if self.options.tls_cert else 'http'}://{local}"
+        found = {"gossip": self.gossip_address, "http": self.http_address, "url": url, "pid": os.getpid()}
+        path = self.options.state / ADDRESS_FILE
+        stack.callback(path.unlink, missing_ok=True)
+        with suppress(OSError):  # a full disk must not stop predictions
+            path.with_suffix(".new").write_text(json.dumps(found))
+            path.with_suffix(".new").replace(path)
+        log.info("started", id=f"{self.node.identity:016x}", method=self.cluster.method, **found)
+
+    def _tick(self) -> None:
+        loop, cycle, node = asyncio.get_running_loop(), self.cluster.cycle, self.node
+        missed = max(int((loop.time() - self._due) / cycle), 0)  # after a pause, do not catch up
+        self.cycles_missed += missed
+        # Peers that start together must not stay in step, so the first cycle has a random length.
+        self._due += cycle * (missed + 1 if node.cycles else 0.5 + random.SystemRandom().random())
+        self._timer = loop.call_at(self._due, self._tick)
+
+        for address, packet in node.tick(clock()):
+            self.transport.link.send(address, packet)
+
+        report = node.method.report()
+        for count in range(self._drifts + 1, report.drifts + 1):
+            log.info("drift detected", drifts=count, error=report.error)
+        self._drifts = report.drifts
+        if self._milestones != (True, True):
+            milestones = (node.model is not None, self._milestones[1] or bool(node.view))
+            if milestones != self._milestones:
+                self._milestones = milestones
+                self._upkeep_due.set()
+
+    async def _keep_up(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(UPKEEP_EVERY):
+                    await self._upkeep_due.wait()
+            self._upkeep_due.clear()
+            self.transport.server.sweep()
+            self.transport.client.sweep()
+            self.reload_keys()
+            self._log_diagnosis()
+            await self._save()
+
+    def _log_diagnosis(self) -> None:
+        before, self._diagnosis = self._diagnosis, diagnose(self.transport, self._seeds.unresolved)
+        for code in self._diagnosis.keys() - before.keys():
+            log.warning(self._diagnosis[code], diagnosis=code)
+        for code in before.keys() - self._diagnosis.keys():
+            log.info("resolved", diagnosis=code)
+
+    async def _save(self) -> None:
+        with suppress(StorageError):  # the store logs it, and status shows it
+            await self.store.save(self.node)
+
+    async def _leave(self) -> None:
+        for address, packet in self.node.leave(clock()):
+            self.transport.link.send(address, packet)
+        await self.transport.close(LEAVE_WITHIN)
+        await self._save()
+
+
+def _start(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def report(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and task.exception():
+            log.error("a background job failed", exc_info=task.exception())
+
+    task = asyncio.create_task(job)
+    task.add_done_callback(report)
+    return task
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+
+
+def run(
+    cluster: Cluster,
+    keys: Sequence[bytes],
+    options: Options,
+    wrap_transport: Callable[[Link], Link] | None = None,
+) -> None:
+    """Run a peer until SIGTERM or SIGINT. SIGHUP makes it read its keys again at once."""
+
+    async def main() -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        loop.add_signal_handler(signal.SIGINT, stop.set)
+        async with Peer(cluster, keys, options, wrap_transport) as peer:
+            loop.add_signal_handler(signal.SIGHUP, peer.reload_keys)
+            await stop.wait()
+
+    uvloop.run(main())
