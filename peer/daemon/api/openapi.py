@@ -115,6 +115,7 @@ def _schemas(schema: Schema) -> Json:
                     _object({"name": TEXT, "kind": {"enum": ["number", "category", "boolean"]}})
                 ),
                 "ignore": _array(TEXT),
+                "fingerprint": TEXT,
                 "limits": _object({"rows": COUNT, "body_bytes": COUNT}),
             }
         ),

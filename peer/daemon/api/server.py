@@ -121,15 +121,13 @@ def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
         raise OSError("the key is encrypted")
 
     if certificate is None:
-        if key is not None:
-            raise ValueError("--tls-key needs --tls-cert")
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(certificate, key, ask_password)
     except OSError as error:
         raise ValueError(
-            f"cannot use {certificate} and {key or 'no key file'} as a PEM certificate and its key: {error}"
+            f"cannot use {certificate} and {key} as a PEM certificate and its key: {error}"
         ) from None
     return context
 
@@ -138,12 +136,12 @@ def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
 async def serve(peer: "Peer") -> AsyncIterator[Service]:
     tls = _tls(peer.options.tls_cert, peer.options.tls_key)
     host, port = split(peer.options.http)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        bound = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        bound = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
-        raise OSError(
-            f"cannot serve the API on {host} port {port}: {error.strerror}; set another --http"
-        ) from None
+        cause = str(error.strerror).partition(" (while")[0]
+        raise OSError(f"cannot serve the API on {peer.options.http}: {cause}; set another --http") from None
     with bound:
         service = Service(peer, bound.getsockname()[:2])
         async with listen(bound, Router(peer, service).handle, tls):

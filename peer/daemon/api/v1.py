@@ -90,4 +90,5 @@ class V1:
 
     async def schema(self, request: web.BaseRequest) -> web.Response:
         limits = {"rows": self._service.max_rows, "body_bytes": body.MAX_BODY_BYTES}
-        return json_response(msgspec.structs.asdict(self._service.schema) | {"limits": limits})
+        extra = {"fingerprint": self._service.schema.fingerprint.hex(), "limits": limits}
+        return json_response(msgspec.structs.asdict(self._service.schema) | extra)

@@ -200,7 +200,14 @@ class V2:
             if as_binary:
                 output["parameters"] = {"binary_data_size": len(binary[-1])}
             outputs.append(output)
-        answer = {"model_name": MODEL, "model_version": "1", "id": inference.id or "", "outputs": outputs}
+        about = {"schema": self._schema.fingerprint.hex(), "age": result.model.age, "ttl": result.model.ttl}
+        answer = {
+            "model_name": MODEL,
+            "model_version": "1",
+            "id": inference.id or "",
+            "parameters": {name: value for name, value in about.items() if value is not None},
+            "outputs": outputs,
+        }
         if not binary:
             return json_response(answer)
         header = msgspec.json.encode(answer)

@@ -1,0 +1,89 @@
+import base64
+import datetime
+import ipaddress
+import ssl
+from http.client import HTTPException
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.daemon.api.live import PROBES, address, call, labelled
+from tests.peers import driftpeer
+
+PROBING = {"/healthz": None, "/readyz": None}
+PREDICTING = {"/v1/predict": {"rows": PROBES}, "/v1/schema": None, "/openapi.json": None, "/v2": None}
+READING = {"/v1/status": None, "/v1/members": None, "/v1/model": None, "/": None}
+LEARNING = {"/v1/learn": {"rows": labelled(1)}, "/v1/label": {"ids": [], "labels": []}}
+ROUTES = PROBING | PREDICTING | READING | LEARNING | {"/metrics": None}
+
+
+def let_in(peer, headers=(), token=False):
+    answers = {path: call(peer, path, body, headers, token) for path, body in ROUTES.items()}
+    assert not any("Access-Control-Allow-Origin" in answer.headers for answer in answers.values())
+    return {path for path, answer in answers.items() if answer.status not in (401, 403)}
+
+
+def test_on_loopback_only_learning_needs_the_token(trained):
+    assert let_in(trained) == ROUTES.keys() - LEARNING.keys()
+    assert let_in(trained, {"Authorization": "Bearer wröng"}) == ROUTES.keys() - LEARNING.keys()
+    assert let_in(trained, token=True) == ROUTES.keys()
+    assert call(trained, "/v1/predict", {"rows": PROBES, "ids": [1, 2]}, token=False).status == 401
+
+
+@pytest.mark.parametrize("origin", ["https://site.example", "null", "http://127.0.0.1:1"])
+def test_another_origin_gets_nothing(trained, origin):
+    assert let_in(trained, {"Origin": origin}, token=True) == PROBING.keys()
+
+
+@pytest.mark.parametrize("host", ["site.example", "localhost.site.example:80", "127.0.0.1.site.example", "["])
+def test_a_rebound_name_gets_nothing(trained, host):
+    assert let_in(trained, {"Host": host}) == PROBING.keys()
+    assert let_in(trained, {"Host": host, "Origin": f"http://{host}"}, token=True) == PROBING.keys()
+    assert let_in(trained, {"Host": host}, token=True) == ROUTES.keys()  # as through a reverse proxy
+
+
+def test_another_site_may_link_to_the_page_but_not_embed_data(trained):
+    assert let_in(trained, {"Sec-Fetch-Site": "cross-site"}) == {*PROBING, "/"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "opened"), [([], []), (["--open-predict"], PREDICTING), (["--open-metrics"], ["/metrics"])]
+)
+def test_on_another_bind_all_but_the_probes_need_the_token(peers, flags, opened):
+    peer = peers.start(args=["--http", "0.0.0.0:0", *flags])
+    assert let_in(peer) == {*PROBING, *opened}
+    assert let_in(peer, token=True) == ROUTES.keys()
+    basic = base64.b64encode(f"me:{peer.token}".encode()).decode()
+    assert let_in(peer, {"Authorization": f"Basic {basic}"}) == {*PROBING, *opened, "/"}
+    assert peer.token not in str(peer.log())
+
+
+def test_tls(peers, tmp_path):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
+        )
+        .sign(key, hashes.SHA256())
+    )
+    pem, cert_file, key_file = serialization.Encoding.PEM, tmp_path / "cert.pem", tmp_path / "key.pem"
+    cert_file.write_bytes(certificate.public_bytes(pem))
+    key_file.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    peer = peers.start(args=["--tls-cert", cert_file, "--tls-key", key_file])
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.load_verify_locations(cert_file)
+    assert call(peer, "/v1/learn", {"rows": labelled(3_000)}, tls=trust).json == {"accepted": 3_000}
+    with pytest.raises((OSError, HTTPException)):
+        call(peer, "/healthz")
+
+    run = ["run", "--cluster", peers.cluster_dir, "--state", tmp_path / "other", "--gossip", "127.0.0.1:0"]
+    swapped = driftpeer(*run, "--http", "127.0.0.1:0", "--tls-cert", key_file, "--tls-key", cert_file)
+    assert swapped.returncode == 2 and "as a PEM certificate" in swapped.stderr
+    taken = driftpeer(*run, "--http", "{}:{}".format(*address(peer)))
+    assert taken.returncode == 1 and "set another --http" in taken.stderr
