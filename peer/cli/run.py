@@ -1,5 +1,7 @@
 """`driftpeer run`"""
 
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,7 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     Example:
       driftpeer run --cluster cluster --state state --join first.example.org:7470
     """
+    _skip_what_a_peer_never_uses()
     from peer.daemon import logs
     from peer.daemon.config import Options, load_cluster
     from peer.daemon.peer import run
@@ -43,3 +46,11 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     logs.configure(log_level)
     seeds = tuple(seed for listed in join for seed in listed.split(",") if seed)
     run(*load_cluster(cluster), Options(join=seeds, cluster_dir=cluster, **options))
+
+
+def _skip_what_a_peer_never_uses() -> None:
+    """Together these would take a tenth of a peer's memory and a quarter of its start-up."""
+    # structlog imports rich if it can, for tracebacks that we turn off.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+    # aiohttp reads every root certificate for its client, and a peer is no TLS client.
+    os.environ["SSL_CERT_FILE"] = os.devnull

@@ -79,7 +79,7 @@ def _one_way(transport: Transport) -> Iterator[tuple[str, str]]:
         yield (
             "unreachable",
             "Sending but never hearing, except in reply: no peer can start an exchange with this one, as "
-            "behind NAT. It takes part by asking. If its gossip port is forwarded, name that with --advertise.",
+            "behind NAT. It takes part by asking. If a port is forwarded to it, give that as --advertise.",
         )
     elif transport.client.failures >= TCP_TRIES and not no_datagrams:
         yield (

@@ -118,7 +118,7 @@ class _Inbound(_Connection):
 
 
 class Server:
-    """`handle(body, host)` returns the reply or raises `Rejected`; `reject(reason, host)` counts a refusal."""
+    """`handle(body, host)` returns the reply or raises `Rejected`; `reject(reason, host)` counts it."""
 
     def __init__(
         self, handle: Callable[[bytes, str], bytes | None], reject: Callable[[str, str], None], limit: int
