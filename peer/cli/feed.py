@@ -66,13 +66,12 @@ def command(
                 feed.send(rate, lambda: update(table.fraction, f"{feed.passed + feed.sent:,} rows"))
         except (ValueError, OSError, KeyboardInterrupt):
             if done := feed.passed + feed.sent:
-                flags = "without --again or --skip " * (again or skip is not None)
-                how = (
-                    f"Run this again {flags}to send the rest."
-                    if path
-                    else f"To send the rest, give --skip {done}."
-                )
-                note(f"The peer has the first {done:,} rows. {how}")
+                if path:
+                    how = f"Run this again{' without --again or --skip' * (again or skip is not None)}"
+                else:
+                    how = f"Give --skip {done}"
+                doubt = f", and perhaps the next {feed.in_doubt:,}" if feed.in_doubt else ""
+                note(f"The peer has the first {done:,} rows{doubt}. {how} to send the rest.")
             raise
         finally:
             skipped.report()

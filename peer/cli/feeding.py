@@ -81,6 +81,7 @@ class Feed:
         self._bookmark = Bookmark()
         self.passed = 0  # rows that the peer had before this run
         self.sent = 0  # and that it has acknowledged since
+        self.in_doubt = 0  # rows of a request that is not answered yet
 
     def skip(self, count: int) -> None:
         for batch in self._cursor.take_exactly(count):
@@ -131,9 +132,10 @@ class Feed:
             raise
 
     def _learn(self, batch: Batch) -> None:
+        self.in_doubt = len(batch)
         with batch.located():
             self._client.learn(batch.columns, key=f"{self._bookmark.run}-{self._bookmark.rows}")
-        self.sent += len(batch)
+        self.sent, self.in_doubt = self.sent + len(batch), 0
 
     def _save(self, in_doubt: int, finished: bool = False) -> None:
         self._bookmark.in_doubt, self._bookmark.finished = in_doubt, finished

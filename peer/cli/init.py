@@ -50,6 +50,7 @@ def _list_option(*flags: str, help: str) -> Any:
     "--cycle", default=1.0, show_default=True, metavar="SECONDS", help="Time between a peer's messages."
 )
 @click.option("--epsilon", type=float, help="Give each row this much local differential privacy.")
+@click.option("--force", is_flag=True, help="Replace the folder's cluster.toml. Its key is kept.")
 @table_options
 @skip_option
 def command(
@@ -60,6 +61,7 @@ def command(
     method: str,
     cycle: float,
     epsilon: float | None,
+    force: bool,
     encoding: str | None,
     decimal: str | None,
     skip_bad: bool,
@@ -73,7 +75,8 @@ def command(
       driftpeer init --features price,weight --classes yes,no --out cluster
       driftpeer init --from model.json --out cluster
     """
-    from peer.daemon.config import write_cluster
+    from peer.daemon.config import CLUSTER_FILE, write_cluster
+    from peer.daemon.keys import KEY_FILE
     from peer.learning.modelfile import load_model
     from peer.learning.schema import Schema
     from peer.protocol.cluster import Cluster
@@ -82,6 +85,8 @@ def command(
         raise click.UsageError("give either --from FILE, or --features and --classes")
     # The settings are checked before a large file is read.
     Cluster(Schema.of_numbers("x", "ab"), method, cycle, epsilon=epsilon)
+    if (out / CLUSTER_FILE).exists() and not force:
+        raise ValueError(f"{out / CLUSTER_FILE} exists; give another --out, or --force to replace it")
     run = ["driftpeer", "run", "--cluster", str(out), "--state", "state"]
     if source is None:
         schema, report = _from_flags(features, label or "class", **choices)
@@ -97,11 +102,10 @@ def command(
         raise click.UsageError("say which column to predict with --label")
     else:
         schema, report = _from_table(source, label, encoding, decimal, skip_bad, **choices)
+    wrote = f"Wrote {CLUSTER_FILE} and {'kept ' * (out / KEY_FILE).exists()}{KEY_FILE}"
     write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon))
     click.echo("\n".join(report))
-    click.echo(
-        f"\nWrote cluster.toml and cluster.key in {out}. Give every peer both, and keep the key secret."
-    )
+    click.echo(f"\n{wrote} in {out}. Give every peer both, and keep the key secret.")
     click.echo(f"Start the first peer with: {shlex.join(run)}")
 
 

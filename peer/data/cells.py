@@ -48,25 +48,24 @@ def _readings(cell: str, marks: str) -> dict[str, float]:
 def number(cell: str, marks: str) -> float:
     """`marks` holds the decimal marks that the file may be using."""
     cell = text(cell) or ""
-    values = set(_readings(cell, marks).values()) if cell else set()
-    if len(values) == 1 and math.isfinite(value := values.pop()):
-        return value
     if cell.casefold() in _NO_NUMBER:
         return math.nan
     if cell.casefold() in _TRUTH:
         return _TRUTH[cell.casefold()]
-    shown = repr(cell[:60])
+    values = sorted(set(_readings(cell, marks).values()))
+    if len(values) == 1 and math.isfinite(values[0]):
+        return values[0]
     if len(values) == 2:
-        raise ValueError(
-            f"{shown} could be {min(values):g} or {max(values):g}; say which with --decimal . or ,"
-        )
-    if len(marks) == 1 and _readings(cell, ".,".replace(marks, "")):
-        raise ValueError(f"{shown} does not fit the file's decimal mark {marks!r}; fix it, or give --decimal")
-    if _WITH_UNIT.fullmatch(cell):
-        raise ValueError(f"{shown} is not a plain number; remove the unit")
-    raise ValueError(
-        f"{shown} is not a {'finite ' if 'inf' in cell.lower() or _readings(cell, marks) else ''}number"
-    )
+        reason = f"could be {values[0]:g} or {values[1]:g}; say which with --decimal . or --decimal ,"
+    elif values or cell.lstrip("+-").casefold() in ("inf", "infinity"):
+        reason = "is not a finite number"
+    elif _readings(cell, ".,"):
+        reason = f"does not fit the file's decimal mark {marks!r}; fix it, or give --decimal"
+    elif _WITH_UNIT.fullmatch(cell):
+        reason = "is not a plain number; remove the unit"
+    else:
+        reason = "is not a number"
+    raise ValueError(f"{cell[:60]!r} {reason}")
 
 
 def decimal_marks(cells: Iterable[str | None], delimiter: str) -> str:

@@ -73,10 +73,12 @@ def _header(rows: list[_Row], wanted: set[str]) -> tuple[int, int]:
     # One cell less will do: a data frame's index has no name.
     full = [row.filled >= max(fullest - 1, min(fullest, 2)) for row in rows]
     hits = [0] * len(rows)
-    for at, row in enumerate(rows if wanted else []):
-        hits[at] = len(wanted.intersection(map(_plain, row.cells)))
-        if full[at] and hits[at] == len(wanted):
-            break
+    if wanted:
+        plain = {cell: _plain(cell) for cell in set().union(*(row.cells for row in rows))}
+        found = [wanted.intersection(map(plain.__getitem__, row.cells)) for row in rows]
+        # A name that comes in several rows is a value, as when --label is given a class.
+        repeats = Counter(name for names in found for name in names)
+        hits = [sum(repeats[name] == 1 for name in names) for names in found]
     at = max(range(len(rows)), key=lambda at: (hits[at], full[at]))
     return hits[at], at
 

@@ -217,12 +217,21 @@ def _in_order(work: Callable[[Any], Any], blocks: Iterator[Any], threads: int) -
         return
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Any]] = deque()
-        for block in blocks:
-            running.append(pool.submit(work, block))
+        unreadable = None
+        while True:
+            try:
+                running.append(pool.submit(work, next(blocks)))
+            except StopIteration:
+                break
+            except TableError as error:
+                unreadable = error  # the blocks before it come first
+                break
             if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+        if unreadable:
+            raise unreadable
 
 
 def open_table(

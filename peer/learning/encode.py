@@ -4,10 +4,14 @@ import math
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate, chain
-from operator import itemgetter
+from contextlib import suppress
+from decimal import Decimal
+from functools import reduce
+from itertools import accumulate
+from operator import iadd, itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,7 +25,7 @@ TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
 
-_PLAIN_NUMBERS = {float, int}
+_ALL_NUMBERS = list[float]
 _REMEMBERED = 4096  # spellings a column keeps the answer for
 _NO_FEATURE = -1
 
@@ -60,7 +64,7 @@ class _Codes(dict[Any, int]):
 
     def of_cells(self, cells: Sequence[Any]) -> Labels:
         try:
-            if cells and type(cells[0]) is not str and len(set(map(type, cells))) == 1:
+            if cells and type(cells[0]) is not str and len(set(map(type, cells)) - {type(None)}) == 1:
                 return np.fromiter(
                     map({c: self[c] for c in set(cells)}.__getitem__, cells), np.intp, len(cells)
                 )
@@ -75,9 +79,10 @@ class _Codes(dict[Any, int]):
 
     def of_array(self, cells: NDArray[Any]) -> Labels:
         """In an array, NaN is how a missing cell is written."""
-        if cells.dtype.kind == "f" and np.isnan(cells).any():
-            cells = np.where(np.isnan(cells), np.array(None), cells)
-        return self.of_cells(cells.tolist())
+        if cells.dtype.kind != "f":
+            with suppress(RowError):
+                return self.of_cells(cells.tolist())
+        return self.of_cells([None if isinstance(c, float) and c != c else c for c in cells.tolist()])
 
 
 def _class_codes(schema: Schema) -> _Codes:
@@ -191,7 +196,7 @@ class Encoder:
 
     def _cells(self, rows: Sequence[Row]) -> tuple[list[Any], list[list[Any]]]:
         """Raises KeyError unless every row has each column, spelt as in the schema, and no unknown one."""
-        numbers = list(chain.from_iterable(map(self._pick_numbers, rows)))
+        numbers: list[Any] = reduce(iadd, map(self._pick_numbers, rows), [])
         others = [[row[name] for row in rows] for name in self._coded]
         extra = sum(map(len, rows)) - len(rows) * len(self._blank)
         if extra and extra != sum([name in row for name in self._spare for row in rows]):
@@ -245,22 +250,21 @@ def _picker(names: list[str]) -> Callable[[Row], Iterable[Any]]:
 
 def _floats(cells: list[Any], names: list[str]) -> Floats:
     """Row after row of the columns `names`, with NaN for None. Text and booleans are refused."""
-    types = set(map(type, cells))
     try:
-        if types <= _PLAIN_NUMBERS:
-            return np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
-        if all(kind is type(None) or _is_number(kind) for kind in types):
-            return np.array(cells, float)
-    except (OverflowError, struct.error):
+        return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*msgspec.convert(cells, _ALL_NUMBERS)))
+    except (msgspec.ValidationError, OverflowError):
         pass
+    with suppress(OverflowError):
+        if all(kind is type(None) or _is_number(kind) for kind in set(map(type, cells))):
+            return np.array(cells, float)
     for at, cell in enumerate(cells):
         row, column = divmod(at, len(names))
         if cell is not None and not _is_number(type(cell)):
             raise RowError(row, names[column], f"expected a number, not {show(cell)}")
         if isinstance(cell, int) and cell.bit_length() > 1023:
             raise RowError(row, names[column], "the number is too large")
-    raise AssertionError("unreachable: some cell was refused")
+    return np.array(cells, float)
 
 
 def _is_number(kind: type) -> bool:
-    return issubclass(kind, int | float | np.integer | np.floating) and kind is not bool
+    return issubclass(kind, int | float | np.integer | np.floating | Decimal) and kind is not bool

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from peer.cli.main import cli
+from peer.daemon.config import load_cluster
+from peer.learning.model import Model
+from peer.learning.modelfile import dump_model
+from peer.learning.schema import Column, Schema
+
+ROWS = "order_id,price,zip,member,Class\n" + "".join(
+    f"{7 * n},{n % 10 + 0.5},{n % 3},{'yes' if n % 2 else 'no'},{'kept' if n < 90 else 'Returned'}\n"
+    for n in range(100)
+)
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rows.csv").write_text(ROWS)
+    return lambda flags: CliRunner().invoke(
+        cli, ["init", "--out", "out", *flags.split()], catch_exceptions=False
+    )
+
+
+def test_from_a_table_it_prints_what_it_decided(init, tmp_path):
+    result = init("--from rows.csv --label class --category ZIP --classes lost --method golf --cycle 0.5")
+    cluster, _ = load_cluster(tmp_path / "out")
+    assert (cluster.method, cluster.cycle) == ("golf", 0.5)
+    assert cluster.schema == Schema(
+        "Class",
+        ("kept", "lost", "Returned"),
+        (
+            Column("price", "number", 5, 2.872),
+            Column("zip", "category", values=("0", "1", "2")),
+            Column("member", "boolean"),
+        ),
+        ("order_id",),
+    )
+    assert "'kept' (90), 'lost' (0), 'Returned' (10)" in result.stdout
+    assert "order_id  ignored   an id" in result.stdout
+
+
+def test_a_class_at_the_very_end_is_found(init, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,class\n" + "1.5,a\n" * 200_000 + "2.5,b\n")
+    init("--from rows.csv --label class")
+    assert load_cluster(tmp_path / "out")[0].schema.classes == ("a", "b")
+
+
+def test_from_flags(init, tmp_path):
+    init("--features a,b --classes yes,no")
+    assert load_cluster(tmp_path / "out")[0].schema == Schema.of_numbers("ab", ["yes", "no"])
+
+
+def test_from_a_model_file(init, tmp_path):
+    schema = Schema("y", ("b", "a"), (Column("x", "number", 3.0, 0.1),))
+    (tmp_path / "model.json").write_bytes(dump_model(Model(np.ones((1, 2))), schema))
+    assert "--model model.json" in init("--from model.json").stdout
+    assert load_cluster(tmp_path / "out")[0].schema == schema
+
+
+def test_nothing_is_overwritten_unasked_and_a_key_never(init, tmp_path):
+    init("--features a --classes yes,no")
+    key = (tmp_path / "out/cluster.key").read_bytes()
+    assert init("--features b --classes yes,no").exit_code == 2
+    assert load_cluster(tmp_path / "out")[0].schema.names == ("a",)
+    assert init("--features b --classes yes,no --force").exit_code == 0
+    assert (tmp_path / "out/cluster.key").read_bytes() == key
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "either --from"),
+        ("--from rows.csv", "--label"),
+        ("--from nowhere.csv --label class", "nowhere.csv: No such file"),
+        ("--from rows.csv --label clas", "did you mean 'Class'"),
+        ("--from rows.csv --label kept", "no column is named 'kept'"),
+        ("--from rows.csv --label class --number member", "line 2, column 'member'"),
+        ("--from rows.csv --label class --method best", "unknown method"),
+        ("--from rows.csv --label class --encoding rot13", "not a text encoding"),
+        ("--features a,b", "--classes"),
+        ("--features a,A --classes x,y", "twice"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_writes_nothing(init, tmp_path, flags, message):
+    result = init(flags)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not (tmp_path / "out").exists()

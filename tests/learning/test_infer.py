@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from peer.learning.infer import MAX_VALUES, decide, infer_classes, infer_schema
+
+N = 400
+NOISE = np.random.default_rng(0).normal(size=N)
+LABELS = ["a", "b"] * (N // 2)
+
+
+def decided(name, cells, **choices):
+    schema, reasons = decide({name: cells, "other": NOISE, "class": LABELS}, "class", **choices)
+    return reasons.get(name) or schema.columns[0]
+
+
+def test_numbers_are_scaled_without_their_wild_outlier():
+    cells = 1000 + 50 * NOISE
+    cells[:2] = 1e200, np.nan
+    column = decided("x", cells)
+    assert (column.center, column.scale) == pytest.approx((cells[2:].mean(), cells[2:].std()), rel=1e-3)
+
+
+def test_a_small_spread_on_a_large_number_is_kept():
+    column = decided("time", 1.7e9 + NOISE)
+    assert abs(column.center - 1.7e9) < 0.2
+    assert 0.8 < column.scale < 1.2
+
+
+@pytest.mark.parametrize(("value", "scale"), [(9.0, 9.0), (-0.1, 0.1), (0.0, 1.0)])
+def test_a_constant_is_scaled_by_its_size(value, scale):
+    assert decided("x", np.full(N, value)).scale == scale
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("customer_id", np.arange(N) * 7 % 101, "an id"),
+        ("orderId", [f"A{n}" for n in range(N)], "an id"),
+        ("n", np.arange(N) + 5, "a row number"),
+        ("remark", [f"said {n}" for n in range(N)], "an id or free text"),
+        ("day", ["2024-01-31", "31.01.2024 10:00"] * (N // 2), "dates"),
+        ("blank", [None] * N, "empty"),
+    ],
+    ids=range(6),
+)
+def test_columns_that_teach_nothing_are_ignored(name, cells, reason):
+    assert decided(name, cells).startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("paid", np.arange(N) * 7 % 101, "number"),
+        ("store_id", np.arange(N) % 5, "category"),
+        ("member", ["Yes", "no"] * (N // 2), "boolean"),
+        ("member", NOISE > 0, "boolean"),
+        ("sex", ["F"] * N, "category"),
+    ],
+    ids=range(5),
+)
+def test_kinds(name, cells, kind):
+    assert decided(name, cells).kind == kind
+
+
+def test_the_user_overrules_a_guess():
+    assert decided("id", np.arange(N), numbers=["ID"]).kind == "number"
+    assert decided("zip", np.arange(N) % 3.0, categories=["zip"]).values == ("0", "1", "2")
+    assert decided("x", NOISE, ignore=["x"]) == "as asked"
+
+
+def test_a_category_keeps_its_commonest_values():
+    column = decided("town", ["big"] * 100 + [f"t{n % 100}" for n in range(300)])
+    assert len(column.values) == MAX_VALUES
+    assert "big" in column.values
+
+
+def test_classes_merge_spellings_and_do_not_depend_on_row_order():
+    assert infer_classes(["Yes", "no", "yes ", "Yes", None, "10", 2.0, "2"]) == ("2", "10", "no", "Yes")
+
+
+def test_one_class_is_refused():
+    with pytest.raises(ValueError, match="only 'a'"):
+        infer_schema({"x": NOISE, "class": ["a"] * N}, "class")
