@@ -1,0 +1,100 @@
+"""The ways to break a running testbed. Each returns a sentence that says what it did."""
+
+import math
+import random
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+
+from peer.testbed.switchboard import Line
+
+if TYPE_CHECKING:
+    from peer.testbed.experiment import Experiment
+
+KILL_SHARE = 0.25
+
+
+class Control(msgspec.Struct, forbid_unknown_fields=True):
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def apply(self, experiment: "Experiment") -> str:
+        raise NotImplementedError
+
+
+class Drift(Control):
+    def apply(self, experiment: "Experiment") -> str:
+        experiment.workload.cause_drift(experiment.cycle)
+        experiment.board.header.drifts += 1
+        return "the concept changed"
+
+
+class Drop(Control):
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+    def apply(self, experiment: "Experiment") -> str:
+        experiment.board.faults = msgspec.structs.replace(experiment.board.faults, drop=self.share)
+        return f"dropping {self.share:.0%} of messages"
+
+
+class Delay(Control):
+    most: Annotated[float, msgspec.Meta(ge=0, le=1000)]  # cycles
+
+    def apply(self, experiment: "Experiment") -> str:
+        least = min(1.0, self.most)
+        experiment.board.faults = msgspec.structs.replace(experiment.board.faults, delay=(least, self.most))
+        return f"delaying messages by {least:g} to {self.most:g} cycles" if self.most else "no more delay"
+
+
+class Kill(Control):
+    peers: list[int] | None = None  # by default, a quarter of those alive
+
+    def apply(self, experiment: "Experiment") -> str:
+        lines = [line for line in _lines(experiment, self.peers) if not line.killed]
+        if self.peers is None:
+            lines = random.sample(lines, math.ceil(KILL_SHARE * len(lines)))
+        for line in lines:
+            line.killed = True
+        return f"killed {_count(lines)} with SIGKILL"
+
+
+class Revive(Control):
+    peers: list[int] | None = None  # by default, all
+
+    def apply(self, experiment: "Experiment") -> str:
+        lines = [line for line in _lines(experiment, self.peers) if line.killed]
+        for line in lines:
+            line.killed = False
+        return f"restarted {_count(lines)} from saved state"
+
+
+class Split(Control):
+    def apply(self, experiment: "Experiment") -> str:
+        lines = _lines(experiment, None)
+        for line in lines[len(lines) // 2 :]:
+            line.side = 1
+        experiment.board.header.split = True
+        return "split the network in two"
+
+
+class Heal(Control):
+    def apply(self, experiment: "Experiment") -> str:
+        experiment.board.heal()
+        return "healed the network"
+
+
+CONTROLS = {kind.__name__.lower(): kind for kind in (Drift, Drop, Delay, Kill, Revive, Split, Heal)}
+
+
+def _lines(experiment: "Experiment", peers: list[int] | None) -> list[Line]:
+    present = experiment.board.present()
+    if peers is None:
+        return list(present.values())
+    if unknown := set(peers) - present.keys():
+        raise ValueError(f"there is no peer {min(unknown)}")
+    return [present[index] for index in set(peers)]
+
+
+def _count(lines: list[Line]) -> str:
+    return "1 peer" if len(lines) == 1 else f"{len(lines):,} peers"

@@ -1,0 +1,134 @@
+"""Forks a process for each peer that the switchboard wants, and kills those that it does not.
+
+The launcher imports what a peer needs and nothing else, before it forks, so peers start in
+milliseconds and share most of their memory. It has no threads and no event loop for them to inherit.
+"""
+
+import asyncio
+import gc
+import os
+import random
+import select
+import shutil
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import uvloop
+
+from peer.daemon import logs
+from peer.daemon.config import Options, load_cluster
+from peer.daemon.peer import Peer
+from peer.daemon.transport import Link
+from peer.protocol.methods import METHODS
+from peer.testbed.faulty_link import FaultyLink
+from peer.testbed.folder import Folder
+from peer.testbed.switchboard import Switchboard
+
+POLL_SECONDS = 0.05
+STARTING_AT_ONCE = 16  # more would only take turns on the cores
+SEEDS = 3
+
+
+class Launcher:
+    def __init__(
+        self, folder: Folder, board: Switchboard, indexes: Iterable[int], options: Callable[[int], Options]
+    ) -> None:
+        self._board, self._options = board, options
+        self._lines = {index: board.lines[index] for index in indexes}
+        self._cluster, self._keys = load_cluster(folder.cluster)
+        self._children: dict[int, int] = {}  # process ids, by line
+        self._doomed: set[int] = set()
+        # Only this process holds the writing end, so however it dies, each peer reads an end of file.
+        self._lifeline, self._held = os.pipe()
+        METHODS[self._cluster.method](self._cluster, np.random.default_rng())  # imports the method
+        gc.collect()
+        gc.freeze()  # or each peer's collector would write to, and so copy, every shared page
+
+    def reconcile(self) -> None:
+        self._reap()
+        starting = sum(not self._lines[index].pid for index in self._children)
+        # The first peer starts alone, so that the rest have a seed.
+        room = min(STARTING_AT_ONCE, 1 + len(self._children) - starting) - starting
+        for index, line in self._lines.items():
+            if (pid := self._children.get(index)) is None:
+                if room > 0 and line.wanted:
+                    room -= 1
+                    self._children[index] = self._fork(index)
+            elif not line.wanted:
+                os.kill(pid, signal.SIGKILL)
+                self._doomed.add(pid)
+
+    def stop(self, how: signal.Signals) -> None:
+        for pid in self._children.values():
+            os.kill(pid, how)
+        for index, pid in self._children.items():
+            os.waitpid(pid, 0)
+            self._lines[index].hang_up()
+
+    def _reap(self) -> None:
+        while self._children and (pid := os.waitpid(-1, os.WNOHANG)[0]):
+            index = next(index for index, child in self._children.items() if child == pid)
+            del self._children[index]
+            self._lines[index].hang_up()
+            if pid not in self._doomed:  # it failed, or someone killed it by hand: leave it down
+                self._lines[index].killed = True
+            self._doomed.discard(pid)
+
+    def _fork(self, index: int) -> int:
+        if pid := os.fork():
+            return pid
+        try:
+            os.close(self._held)
+            uvloop.run(self._serve(index))
+        except (ValueError, OSError) as error:
+            print(f"peer {index} failed: {error}", file=sys.stderr, flush=True)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)  # never return into the launcher's own code
+
+    async def _serve(self, index: int) -> None:
+        def wrap(link: Link) -> Link:
+            return FaultyLink(link, self._board, index, self._cluster.cycle, random.Random())
+
+        def orphaned() -> None:
+            loop.remove_reader(self._lifeline)
+            stop.set()
+
+        loop, stop, line = asyncio.get_running_loop(), asyncio.Event(), self._lines[index]
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        loop.add_reader(self._lifeline, orphaned)
+        async with Peer(self._cluster, self._keys, self._options(index), wrap) as peer:
+            line.gossip, line.http = peer.gossip_address.encode(), peer.http_address.encode()
+            line.pid = os.getpid()
+            await stop.wait()
+
+
+def main(folder: Folder) -> None:
+    """Keep all of a local testbed's peers until stdin closes, then remove every trace of them."""
+    board = Switchboard(folder.switchboard)
+
+    def options(index: int) -> Options:
+        others = [line.gossip.decode() for line in board.lines if line.pid]
+        seeds = random.sample(others, min(SEEDS, len(others)))
+        return Options(folder.state(index), "127.0.0.1:0", "127.0.0.1:0", join=tuple(filter(None, seeds)))
+
+    logs.configure("error")
+    launcher = Launcher(folder, board, range(len(board.lines)), options)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        while not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
+            launcher.reconcile()
+    except OSError as error:
+        sys.exit(f"cannot start another peer: {error.strerror}")
+    finally:
+        launcher.stop(signal.SIGKILL)
+        shutil.rmtree(folder.path, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(Folder(Path(sys.argv[1])))
