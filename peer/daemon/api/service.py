@@ -93,11 +93,16 @@ class Service:
         unknown = [id for id, row in zip(ids, held, strict=True) if not row]
         return Labelled(len(found), unknown, store.live_accuracy)
 
-    async def predict_slices(self, slices: Iterable[Rows], ids: Sequence[str | int] | None) -> Prediction:
+    async def predict_slices(
+        self,
+        slices: Iterable[Rows],
+        ids: Sequence[str | int] | None,
+        encode: Callable[[Rows], Floats] | None = None,
+    ) -> Prediction:
         model = self._peer.node.model if ids is not None else self.model()
         parts: list[Floats] = []
         kept: list[bytes] = []
-        for rows, features, more in self._encoded(slices, self._peer.encoder.rows):
+        for rows, features, more in self._encoded(slices, encode or self._peer.encoder.rows):
             if model is not None:
                 parts.append(model.probabilities(features))
             if ids is not None:

@@ -1,14 +1,15 @@
 """The /v1 routes."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from aiohttp import web
 
-from peer.daemon.api import body
+from peer.daemon.api import body, quick
 from peer.daemon.api.access import Access, Need
 from peer.daemon.api.listener import Refusal, json_response, read_body
-from peer.daemon.api.service import Service
+from peer.daemon.api.service import NoModel, Prediction, Service
 from peer.learning.model import Floats
 from peer.learning.modelfile import dump_model
 
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
     from peer.daemon.peer import Peer
 
 MAX_KEY_LENGTH = 200
+
+
+class Answer(msgspec.Struct, omit_defaults=True):
+    labels: list[str]
+    classes: tuple[str, ...]
+    probabilities: Any
+    model: dict[str, int | None]
+    pending: int | None = None
 
 
 def full_status(peer: "Peer") -> dict[str, Any]:
@@ -47,22 +56,42 @@ class V1:
     def __init__(self, peer: "Peer", service: Service, access: Access) -> None:
         self._peer, self._service, self._access = peer, service, access
 
+    @cached_property
+    def _quick(self) -> quick.Quick | None:
+        try:
+            return quick.Quick(self._peer.encoder, self._service.max_rows)
+        except ValueError:
+            return None
+
     async def predict(self, request: web.BaseRequest) -> web.Response:
-        sent = body.decode_rows_body(await read_body(request, body.MAX_BODY_BYTES), body.PredictBody)
+        data, service, shortcut = await read_body(request, body.MAX_BODY_BYTES), self._service, self._quick
+        if shortcut is not None:
+            try:
+                rows = shortcut.small(data) if len(data) <= quick.SMALL_BYTES else []
+                if len(rows) == 1 and shortcut.narrow:
+                    return self._answer_one(shortcut, rows[0])
+                slices = [rows] if rows else shortcut.slices(data)
+                return await self._answer(await service.predict_slices(slices, None, shortcut.features))
+            except (ValueError, msgspec.DecodeError, NoModel):
+                pass
+        sent = body.decode_rows_body(data, body.PredictBody)
         ids = None
         if sent.ids:
             self._access.check(request, Need.LEARN)  # these rows will be learned from
             ids = body.decode_list(sent.ids, body.Id, "ids")
-        result = await self._service.predict_slices(body.slices(sent.rows), ids)
-        answer = {
-            "labels": result.labels,
-            "classes": result.classes,
-            "probabilities": await array_json(self._service, result.probabilities),
-            "model": {"age": result.model.age, "ttl": result.model.ttl},
-        }
-        if ids is not None:
-            answer["pending"] = result.pending
-        return json_response(answer)
+        return await self._answer(await service.predict_slices(body.slices(sent.rows), ids))
+
+    def _answer_one(self, shortcut: quick.Quick, row: Any) -> web.Response:
+        model, classes = self._service.model(), self._service.schema.classes
+        chances = shortcut.one(row, model)
+        self._service.predictions += 1
+        label = classes[chances.index(max(chances))]
+        return json_response(Answer([label], classes, [chances], {"age": model.age, "ttl": model.ttl}))
+
+    async def _answer(self, result: Prediction) -> web.Response:
+        chances = await array_json(self._service, result.probabilities)
+        model = {"age": result.model.age, "ttl": result.model.ttl}
+        return json_response(Answer(result.labels, result.classes, chances, model, result.pending))
 
     async def learn(self, request: web.BaseRequest) -> web.Response:
         key = request.headers.get("Idempotency-Key") or None

@@ -1,0 +1,151 @@
+"""A shortcut for predicting well-formed rows, which decodes them straight into the schema's shape.
+
+It refuses nothing: at anything unusual it gives up, and the general path answers or names the fault.
+A property test holds the two to the same results.
+"""
+
+import math
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import starmap
+from operator import mul, sub, truediv
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+
+from peer.daemon.api.body import MAX_ROW_BYTES, Cell
+from peer.learning.encode import LIMIT, Encoder
+from peer.learning.model import LINEAR_RANGE, Floats, Model, outputs_for
+
+MAX_COLUMNS = 256  # msgspec searches a struct's fields in turn, which is slow for keys out of order
+MAX_WEIGHTS = 1_000  # for one row in plain Python; past this numpy is faster
+SMALL_BYTES = 2**14
+SLICE_BYTES = 2**19  # about a millisecond of work
+
+_OPENING = re.compile(rb'\s*{\s*"rows"\s*:\s*\[')
+_CLOSING = re.compile(rb"]\s*}\s*\Z")
+_COMMA = re.compile(rb"\s*,(?=\s*{)")
+
+
+class Unusual(ValueError):
+    pass
+
+
+class Quick:
+    """Raises ValueError for a schema that it can't serve, as its methods do for such a body."""
+
+    def __init__(self, encoder: Encoder, max_rows: int) -> None:
+        self._encoder, self._max_rows = encoder, max_rows
+        schema = encoder.schema
+        numbers = [column for column in schema.columns if column.kind == "number"]
+        self._numbers = [column.name for column in numbers]
+        self._coded = [column.name for column in schema.columns if column.kind != "number"]
+        names = [*self._numbers, *self._coded, schema.label, *schema.ignore]
+        if len(names) > MAX_COLUMNS:
+            raise Unusual
+        # Field names must be identifiers, and column names need not be.
+        rename = {f"c{index}": name for index, name in enumerate(names)}
+        fields: Any = [(f, float | None if at < len(numbers) else Cell, None) for at, f in enumerate(rename)]
+        row: Any = msgspec.defstruct("Row", fields, rename=rename, forbid_unknown_fields=True, gc=False)
+        body = msgspec.defstruct("Body", [("rows", list[row])], forbid_unknown_fields=True, gc=False)
+        self._decode_rows = msgspec.json.Decoder(list[row]).decode
+        self._decode_body: Any = msgspec.json.Decoder(body).decode
+        self._pack = struct.Struct(f"{len(numbers)}d{'?' * (len(names) - len(numbers))}").pack
+        self._layout = np.dtype(
+            [("numbers", float, (len(numbers),)), ("rest", bool, len(names) - len(numbers))]
+        )
+
+        self.narrow = schema.width * outputs_for(len(schema.classes)) <= MAX_WEIGHTS
+        self._center, self._scale = [c.center for c in numbers], [c.scale for c in numbers]
+        self._order = np.argsort(~schema.numeric, kind="stable")  # numbers first, as in a row
+        self._spread = lru_cache(1024, typed=True)(self._features_of_cell)
+        self._model: Model | None = None
+
+    def small(self, data: bytes) -> list[Any]:
+        return self._decode_body(data).rows
+
+    def slices(self, data: bytes) -> Iterator[list[Any]]:
+        opening, closing = _OPENING.match(data), _CLOSING.search(data, len(data) - 64)
+        if not (opening and closing) or not data[-128 : closing.start()].rstrip().endswith(b"}"):
+            raise Unusual
+        start, last = opening.end(), closing.start()
+        while True:
+            end = data.find(b"}", start + SLICE_BYTES, last) + 1 or last
+            part = b"[%b]" % memoryview(data)[start:end]
+            # Even an empty row takes a whole struct, so count them before decoding.
+            if (
+                len(part) > MAX_ROW_BYTES
+                or np.count_nonzero(np.frombuffer(part, "B") == ord("{")) > self._max_rows
+            ):
+                raise Unusual
+            yield self._decode_rows(part)
+            if not (comma := _COMMA.match(data, end)):
+                break
+            start = comma.end()
+        if data[end:last].strip():
+            raise Unusual
+
+    def features(self, rows: Sequence[Any]) -> Floats:
+        cells, count = list(map(astuple, rows)), len(self._numbers)
+        try:
+            numbers = np.frombuffer(b"".join(starmap(self._pack, cells)), self._layout)["numbers"]
+        except struct.error:  # a missing number
+            numbers = np.array([row[:count] for row in cells], float)
+        if not self._coded:
+            return self._encoder.matrix(np.ascontiguousarray(numbers))
+        coded = {name: [row[at] for row in cells] for at, name in enumerate(self._coded, count)}
+        return self._encoder.columns(dict(zip(self._numbers, numbers.T, strict=True)) | coded)
+
+    def one(self, row: Any, model: Model) -> list[float]:
+        """One row's probabilities. Between system calls the caches are cold, and the twenty numpy calls
+        of `Encoder` and `Model` then cost as much as all the rest of a request."""
+        if model is not self._model:
+            self._take(model)
+        cells = astuple(row)
+        try:
+            values = list(map(truediv, map(sub, cells, self._center), self._scale))
+        except TypeError:
+            known = [math.nan if cell is None else cell for cell in cells]
+            values = list(map(truediv, map(sub, known, self._center), self._scale))
+        if self._coded:
+            for features in map(self._spread, self._coded, cells[len(values) :]):
+                values += features
+        if not math.hypot(*values) < LIMIT:  # or there is a NaN
+            values = [math.copysign(LIMIT, value) if abs(value) > LIMIT else value for value in values]
+        if self._correction:
+            values = list(map(truediv, map(sub, values, self._correction[0]), self._correction[1]))
+        values = [value if abs(value) <= LINEAR_RANGE else _squash(value) for value in values]
+        if len(self._weights) == 1:
+            half = 0.5 * math.tanh(0.5 * sum(map(mul, values, self._weights[0]), self._biases[0]))
+            return [0.5 - half, 0.5 + half]
+        scores = [
+            sum(map(mul, values, row), bias) for row, bias in zip(self._weights, self._biases, strict=True)
+        ]
+        top = max(scores)
+        odds = [math.exp(score - top) for score in scores]
+        total = sum(odds)
+        return [odd / total for odd in odds]
+
+    def _take(self, model: Model) -> None:
+        self._model = model
+        self._weights: list[list[float]] = model.weights[:, self._order].tolist()
+        self._biases: list[float] = model.weights[:, -1].tolist()
+        self._correction: list[list[float]] = []
+        if model.center is not None and model.scale is not None:
+            self._correction = [model.center[self._order].tolist(), model.scale[self._order].tolist()]
+
+    def _features_of_cell(self, name: str, cell: Cell) -> list[float]:
+        columns = self._encoder.schema.columns
+        at = self._encoder.schema.names.index(name)
+        first = sum(column.width for column in columns[:at])
+        return self._encoder.rows([{name: cell}])[0, first : first + columns[at].width].tolist()
+
+
+def _squash(value: float) -> float:
+    if math.isnan(value):
+        return 0.0
+    return math.copysign(LINEAR_RANGE + math.log1p(abs(value) - LINEAR_RANGE), value)
