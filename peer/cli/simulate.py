@@ -72,7 +72,7 @@ def _summary(result: "Result") -> str:
         cost += f", {result.cpu_us_per_peer_cycle:,.0f} µs of CPU"
     return "\n".join(
         [
-            f"Error ({result.scoring}), cycles {result.score_from:,} to {result.cycles:,}, peers: {result.peers:,}",
+            f"Error ({result.scoring}), cycles {result.score_from:,} to {result.cycles:,}",
             *(f"  {name:<26}{error:.3f}" for name, error in errors.items() if error is not None),
             f"Whole run, 0 to {top:.2f}: {curve}",
             f"Per peer and cycle: {cost}",

@@ -51,7 +51,7 @@ class Baseline(Experiment):
         self._history = History(
             learners, int(MAX_CHUNK + CACHE + self._lags * busiest), self._design, self._classes
         )
-        # For each of the latest cycles and each learner: the rows that it had had, and its latest chunk's size.
+        # By recent cycle and learner: how many rows it had had in all, and in its latest chunk.
         self._ends = np.zeros((self._lags, learners), np.intp)
         self._chunks = np.zeros((self._lags, learners), np.intp)
 

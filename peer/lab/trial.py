@@ -18,6 +18,7 @@ ALL_METHODS = (*METHODS, *VARIANTS, *BASELINES)
 DEFAULT_CYCLES = 2_000
 # Gossip is scored at every cycle on a few peers: an occasional look at many could miss a quick recovery.
 SCORINGS = 6_000  # models scored in a run, at least
+MAX_SCORED = 12_000  # cycles
 LOOKS = 100  # at learners that must be fitted first: the baselines, and the yardstick
 
 
@@ -75,10 +76,11 @@ def run_trial(
     random = Random(scenario.seed)
     looks = _spread(score_from, cycles, LOOKS, random)
     scored: range | set[int] = range(cycles)
-    if isinstance(experiment, Baseline) and not workload.in_order:
-        scored = (
-            looks | _spread(0, cycles, points, random) if score_from else _spread(0, cycles, points, random)
-        )
+    if not workload.in_order:
+        # The same density throughout, so that no stretch weighs more in a mean than another.
+        count = ceil(max(points, LOOKS * cycles / (cycles - score_from)))
+        count = count if isinstance(experiment, Baseline) else max(count, MAX_SCORED)
+        scored = _spread(0, cycles, count, random) if count < cycles else scored
     sample = min(SCORED_PEERS, max(3, ceil(SCORINGS / len(scored))))
 
     # Mistakes and predictions: for each point of the curve, and from `score_from` on.

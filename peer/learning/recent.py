@@ -5,17 +5,19 @@ from bisect import bisect_left
 import numpy as np
 
 from peer.learning.model import LINEAR_RANGE, Floats, Labels, squash
-from peer.learning.sgd import Singles
+from peer.learning.sgd import Example
 
 MAX_ROWS = 5_000
 MAX_CELLS = 1_000_000  # 4 MB
 # For every this many cycles without a new row, the rows in use reach back one cycle further.
 IDLE_CYCLES_PER_REACH = 4
+BULK = 20  # rows in use, from which on a model is shown several
+BULK_DRAWS = 8
 SHORT_ROW = np.float32(LINEAR_RANGE**2)  # a squared length
 
 
 class RecentRows:
-    """In a stream, the newest row, as in the paper. After a bulk load, any row of that load.
+    """In a stream, the newest row, as in the paper. After a bulk load, a few rows of that load.
 
     Rows that came in one cycle are equally new. The longer nothing comes, the further back the draw
     reaches, so a load that took many cycles ends up being used in full.
@@ -56,22 +58,28 @@ class RecentRows:
             self._features[slots], self._labels[slots], self._cycles[slots] = features, labels, cycle
         self._added += count
 
-    def draw(self, cycle: int) -> tuple[Singles, int] | None:
-        """A squashed row with a 1 for the bias, and its label, or None if no row has come yet."""
+    def draw(self, cycle: int) -> list[Example]:
+        """What one visiting model learns from: nothing if no row has come yet."""
         end = self._added
         if not end:
-            return None
+            return []
         start = self._newest_start
         since = self._newest_cycle - (cycle - self._newest_cycle) // IDLE_CYCLES_PER_REACH
         if self._previous_cycle is not None and self._previous_cycle >= since:
             held = range(end - len(self), end)
             start = held[bisect_left(held, since, key=lambda row: self._cycles.item(row % self._capacity))]
-        if end - start > 1:
-            end -= int(self._rng.random() * min(end - start, self._capacity))
-        slot = (end - 1) % self._capacity
+        choices = end - start
+        if choices == 1:
+            return [self._example(start)]
+        choices = min(choices, self._capacity)
+        draws = range(BULK_DRAWS if choices >= BULK else 1)
+        return [self._example(end - 1 - int(self._rng.random() * choices)) for _ in draws]
+
+    def _example(self, number: int) -> Example:
+        slot = number % self._capacity
         row = self._rows[slot]
         row[-1] = 1.0
         # A short row needs no squashing, and this test is cheaper than the one in `squash`.
         if not row.dot(row) <= SHORT_ROW:
-            row = squash(row)  # type: ignore[arg-type, assignment]  # it keeps the precision
+            row = squash(row)
         return row, self._labels.item(slot)

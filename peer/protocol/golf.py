@@ -9,7 +9,7 @@ import numpy as np
 from peer.learning.lifetime import draw_lifetime
 from peer.learning.model import Floats, Labels, Model, outputs_for
 from peer.learning.recent import RecentRows
-from peer.learning.sgd import Singles, update
+from peer.learning.sgd import Singles, mean_update
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Payload, Rejected, Report
 
@@ -122,12 +122,11 @@ class GoLF:
     def _visit(self, walk: Walk) -> Walk:
         """ONRECEIVEMODEL. A peer with no row passes the model on as it came."""
         weights = self._weights(walk)
-        row = self._rows.draw(self._cycle)
-        if row is not None:
+        if examples := self._rows.draw(self._cycle):
             if walk[2] is not None and walk[1] >= walk[2]:
                 weights = np.zeros_like(weights)
                 walk = self._walk(weights, 0)
-            weights, wrong = update(weights, walk[1] + 1, row[0], row[1], self._printed)
+            weights, wrong = mean_update(weights, walk[1] + 1, examples, self._printed)
             walk = self._older(walk, weights, wrong)
         if walk[1]:
             self._current = walk
@@ -155,7 +154,7 @@ class GoLF:
         """A new walk."""
         return [weights.astype(WIRE_FLOAT).tobytes(), age, None]
 
-    def _older(self, walk: Walk, weights: Singles, wrong: bool) -> Walk:
+    def _older(self, walk: Walk, weights: Singles, wrong: float) -> Walk:
         """The walk after one more row."""
         return [weights.astype(WIRE_FLOAT, copy=False).tobytes(), walk[1] + 1, walk[2]]
 

@@ -79,7 +79,7 @@ class MinAdaGoLF(AdaGoLF):
         # A model from a file is trusted until rows say otherwise.
         return [*super()._walk(weights, age), 0.0 if age else UNTESTED]
 
-    def _older(self, walk: Walk, weights: Singles, wrong: bool) -> Walk:
+    def _older(self, walk: Walk, weights: Singles, wrong: float) -> Walk:
         older = [*super()._older(walk, weights, wrong), walk[3] + SMOOTHING * (wrong - walk[3])]
         self._consider([older, 0])
         return older
