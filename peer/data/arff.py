@@ -7,7 +7,7 @@ from functools import partial
 from peer.data.batch import Kind, Origin, Source, TableError
 from peer.data.delimited import Delimited, Record
 from peer.data.layout import distinct_names
-from peer.data.text import Block, Text, last_line_end
+from peer.data.text import Block, Text
 
 STARTS = re.compile(r"(?i)(?:\s*+%.*+)*+\s*+@(?:relation|attribute)\b")
 _DATA = re.compile(r"(?im)^[ \t]*@data[ \t]*(?:%.*)?$")
@@ -67,7 +67,7 @@ def open_arff(text: Text, origin: Origin) -> Source:
     if not names:
         raise TableError(f"{origin.file}: the ARFF header has no @attribute line")
     parser = Arff(origin, distinct_names(names, origin, len(header)), omitted)
-    blocks = partial(text.blocks, len(header), last_line_end)
+    blocks = partial(text.line_blocks, len(header), len(names))
     return Source(origin, names, blocks, parser.parse, text.fraction, declared=declared)
 
 

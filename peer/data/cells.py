@@ -86,10 +86,10 @@ def decimal_marks(cells: Iterable[str | None], delimiter: str) -> str:
 
 def guess_kind(cells: Sequence[str | None]) -> Kind:
     """A column that is mostly numbers is numbers, so that its stray text is reported and not learned."""
-    present = [cell for cell in cells if cell is not None]
-    if present and _plain(present, ".") is not None:
+    distinct = [cell for cell in set(cells) if cell is not None]
+    if distinct and _plain(distinct, ".") is not None:
         return "number"
-    counts = Counter(cell for cell in present if cell.casefold() not in _NO_NUMBER)
+    counts = Counter(cell for cell in cells if cell and cell.casefold() not in _NO_NUMBER)
     words = {c: n for c, n in counts.items() if not (_readings(c, ".,") or _WITH_UNIT.fullmatch(c))}
     if 2 * sum(words.values()) >= counts.total():
         return "text"
@@ -107,7 +107,8 @@ def _plain(cells: Sequence[str], marks: str) -> NDArray[np.float64] | None:
         joined = joined.replace(",", ".")
     if not _NOT_PLAIN.search(joined):
         with suppress(ValueError):
-            values = np.array([float(cell) if cell else math.nan for cell in joined.split("\n")])
+            parts = joined.split("\n")
+            values = np.fromiter(map(float, parts if all(parts) else [p or "nan" for p in parts]), float)
             if len(values) == len(cells) and not np.isinf(values).any():
                 return values
     return None

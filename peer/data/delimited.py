@@ -31,11 +31,10 @@ class Delimited:
     def cut(self, text: str) -> int:
         """Where the last whole row ends: at a line end outside quotes."""
         end = last_line_end(text)
-        while (
-            text.find('"', 0, end) >= 0
-            and (closed := self._closed.match(text, 0, end))
-            and closed.end() < end
-        ):
+        last = text.rfind('"', 0, end)
+        if last < 0 or (last and text[last - 1] not in f'{self.delimiter}\n" '):
+            return end  # the last quote cannot open a field, so none is open
+        while (closed := self._closed.match(text, 0, end)) and closed.end() < end:
             end = text.rfind("\n", 0, closed.end()) + 1
         return end
 
@@ -55,7 +54,9 @@ class Delimited:
                 lines.append(line)
                 rows.append(row)
             else:
-                errors[line] = self.origin.error(line, f"{len(row)} cells, where the header has {width}")
+                errors[line] = self.origin.error(
+                    line, f"the header has {width} cells, and this row {len(row)}"
+                )
         columns = list(zip(*rows, strict=False)) or [()] * width
         chosen = {name: columns[self._positions[name]] for name in kinds}
         return cells.convert(self.origin, chosen, lines, kinds, marks, errors)

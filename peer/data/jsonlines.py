@@ -13,18 +13,20 @@ from numpy.typing import NDArray
 
 from peer.data import cells
 from peer.data.batch import Kind, Kinds, Origin, Parsed, Source, TableError
-from peer.data.text import Block, Text, last_line_end
+from peer.data.text import Block, Text
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def open_json_lines(text: Text, origin: Origin) -> Source:
+    if text.head.lstrip().startswith("["):
+        raise TableError(f"{origin.file} is one JSON array; make it one object a line, as `jq -c '.[]'` does")
     errors: dict[int, TableError] = {}
     rows = _objects(origin, Block(text.head, 1, 0), errors)
     names = list(dict.fromkeys(chain.from_iterable(rows.values())))
     if not names:
         raise next(iter(errors.values()), TableError(f"{origin.file} has no columns"))
-    blocks = partial(text.blocks, 0, last_line_end)
+    blocks = partial(text.line_blocks, 0, len(names))
     return Source(origin, names, blocks, partial(_parse, origin, names), text.fraction)
 
 

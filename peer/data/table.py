@@ -25,7 +25,9 @@ from peer.data.text import Text
 SAMPLE_ROWS = 1000
 MAX_COLUMNS = 20_000
 MAX_LABELS = 10_000  # spellings; a column with more is not a label
+_HEAD_CELLS = 25_000  # kinds and the decimal mark are judged from this many
 _SURVEY_CELLS = 2_000_000
+_MAX_AHEAD = 100  # blocks
 _IN_ORDER = 200  # a survey's sample starts with this many rows as they come, which shows up row numbers
 _JSON = re.compile(r'\s*+(?://.*+\s*+|```.*+\s*+)*+(?:\[\s*+)?\{\s*+["}]')
 
@@ -57,8 +59,8 @@ class Table:
         self._file, self._source, self._decimal = file, source, decimal
         self.name, self.names, self.notes = source.origin.file, source.names, source.notes
         self._blocks: Iterator[Any] | None = source.blocks()
-        self._ahead: deque[Any] = deque()  # blocks read for the sample, and not yet handed on
-        self._head: list[Batch] = []  # their first rows, as text
+        self._ahead: list[Any] = []  # blocks read for the sample, and not yet handed on
+        self._texts: list[Batch] = []  # the first rows of some of those, as text
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +79,7 @@ class Table:
     @cached_property
     def kinds(self) -> dict[str, Kind]:
         """Each column's kind, as declared or as the first rows suggest."""
-        head, declared = self._text_sample(SAMPLE_ROWS), self._source.declared
+        head, declared = self._head, self._source.declared
         return {
             name: declared.get(name) or cells.guess_kind(head.columns[name].tolist()) for name in self.names
         }
@@ -85,8 +87,8 @@ class Table:
     @cached_property
     def sample(self) -> Batch:
         """The first rows. Those that cannot be read are left out here, and reported by `batches`."""
-        head = self._text_sample(SAMPLE_ROWS)
-        return self._typed(head, self.kinds)[0]
+        parts = self._first(SAMPLE_ROWS, self.kinds, self._marks, [])
+        return self._retyped(parts, {})[0]
 
     def batches(
         self,
@@ -124,7 +126,7 @@ class Table:
     def read(self, label: str | None = None) -> Batch:
         """The whole table at once, with `label` as text."""
         chosen: Kinds = {label: "text"} if label else {}
-        return self._retyped(list(self.batches({**self.kinds, **chosen})), chosen)
+        return self._whole(list(self.batches({**self.kinds, **chosen})), chosen)
 
     def survey(
         self,
@@ -158,57 +160,63 @@ class Table:
                 kept, draws = [concatenate(kept)[draws < bar]], draws[draws < bar]
             on_batch()
         del labels[None]  # type: ignore[arg-type]
-        return Survey(self._retyped(kept, chosen), labels, rows)
+        return Survey(self._whole(kept, chosen), labels, rows)
 
-    def _retyped(self, batches: list[Batch], chosen: Kinds) -> Batch:
-        """Join `batches`, and look again at the columns that the first rows left empty."""
+    def _whole(self, batches: list[Batch], chosen: Kinds) -> Batch:
         if not batches:
             raise TableError(f"{self.name} has a header but no rows")
-        whole, head = concatenate(batches), self._text_sample(SAMPLE_ROWS)
-        late = [
-            n
-            for n in self.names
-            if n not in chosen and n not in self._source.declared and not head.known(n).any()
-        ]
-        typed, errors = self._typed(
-            whole, {name: cells.guess_kind(whole.columns[name].tolist()) for name in late}
-        )
+        batch, errors = self._retyped(batches, chosen)
         if errors:
             raise errors[min(errors)]
-        return Batch(whole.origin, whole.columns | typed.columns, whole.lines)
+        return batch
 
-    def _typed(self, batch: Batch, kinds: Kinds) -> Parsed:
-        columns = {name: [cell or "" for cell in batch.columns[name].tolist()] for name in kinds}
-        return cells.convert(batch.origin, columns, batch.lines, kinds, self._marks)
+    def _retyped(self, batches: list[Batch], chosen: Kinds) -> Parsed:
+        """Join `batches`, and look again at the columns that the first rows left empty."""
+        whole = concatenate(batches)
+        columns: dict[str, Any] = dict(whole.columns)
+        kinds = {**self.kinds, **chosen}
+        for name in self._head.columns.keys() - chosen.keys() - self._source.declared.keys():
+            if not self._head.known(name).any():
+                columns[name] = [cell or "" for cell in columns[name].tolist()]
+                kinds[name] = cells.guess_kind(whole.columns[name].tolist())
+        return cells.convert(whole.origin, columns, whole.lines, kinds, self._marks)
 
     @cached_property
     def _marks(self) -> str:
         if self._decimal:
             return self._decimal
         # A pipe's first block must do: the next may be hours away.
-        columns = self._text_sample(SAMPLE_ROWS if self._file.seekable() else 1).columns.values()
-        return cells.decimal_marks(
-            chain.from_iterable(map(np.ndarray.tolist, columns)), self._source.delimiter
-        )
+        head = self._head if self._file.seekable() else self._as_text(1)
+        distinct = set().union(*(column.tolist() for column in head.columns.values()))
+        return cells.decimal_marks(distinct, self._source.delimiter)
 
-    def _text_sample(self, rows: int) -> Batch:
-        """The first rows as text: at least `rows` of them, where there are so many."""
-        kinds: Kinds = dict.fromkeys(self.names, "text")
-        while sum(map(len, self._head)) < rows and self._blocks is not None and len(self._ahead) < 64:
-            if (block := next(self._blocks, None)) is None:
-                break
-            self._ahead.append(block)
-            self._head.append(self._source.parse(block, kinds, ".")[0][:SAMPLE_ROWS])
-        empty = cells.convert(self._source.origin, dict.fromkeys(kinds, ()), [], kinds, ".")[0]
-        return concatenate(self._head or [empty])[:SAMPLE_ROWS]
+    @cached_property
+    def _head(self) -> Batch:
+        return self._as_text(max(20, _HEAD_CELLS // len(self.names)))
+
+    def _as_text(self, rows: int) -> Batch:
+        declared = self._source.declared
+        kinds: Kinds = {name: "text" for name in self.names if declared.get(name) != "number"}
+        return concatenate(self._first(min(rows, SAMPLE_ROWS), kinds, ".", self._texts))
+
+    def _first(self, rows: int, kinds: Kinds, marks: str, parts: list[Batch]) -> list[Batch]:
+        """Add a batch to `parts` for each of the first blocks, until they hold `rows` or the file ends."""
+        if self._blocks is None:
+            self._blocks = self._from_start()
+        while (have := sum(map(len, parts))) < rows and len(parts) < _MAX_AHEAD:
+            if len(parts) == len(self._ahead):
+                if (block := next(self._blocks, None)) is None:
+                    break
+                self._ahead.append(block)
+            parts.append(self._source.parse(self._ahead[len(parts)], kinds, marks)[0][: SAMPLE_ROWS - have])
+        return parts or [cells.convert(self._source.origin, dict.fromkeys(kinds, ()), [], kinds, marks)[0]]
 
     def _from_start(self) -> Iterator[Any]:
         blocks, self._blocks = self._blocks, None
         if blocks is None and not self._file.seekable():
             raise TableError(f"{self.name} is a pipe, which can be read only once; save it as a file")
-        while self._ahead:
-            yield self._ahead.popleft()
-        yield from blocks or self._source.blocks()
+        ahead, self._ahead = self._ahead, []
+        return chain(ahead, blocks or self._source.blocks())
 
 
 def _in_order(work: Callable[[Any], Any], blocks: Iterator[Any], threads: int) -> Iterator[Any]:

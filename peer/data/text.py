@@ -13,6 +13,7 @@ from peer.data.batch import Origin, TableError
 
 HEAD_BYTES = 1 << 18  # the layout is judged from this much
 BLOCK_BYTES = 1 << 21
+BLOCK_CELLS = 1 << 20
 MAX_ROW_CHARS = 1 << 24
 _PATIENCE = 0.1  # seconds of silence on a pipe before the rows so far are handed on
 
@@ -64,6 +65,18 @@ class Text:
             pending += chunk
         if pending and line > skip:
             yield Block(pending + "\n", line, pending.count("\n") + 1)
+
+    def line_blocks(self, skip: int, columns: int) -> Iterator[Block]:
+        """Blocks of a row a line. Rows may leave cells out, so little text can make many cells."""
+        most = max(1, BLOCK_CELLS // columns)
+        for block in self.blocks(skip, last_line_end):
+            if block.lines <= most:
+                yield block
+                continue
+            lines = io.StringIO(block.text).readlines()
+            for at in range(0, len(lines), most):
+                part = lines[at : at + most]
+                yield Block("".join(part), block.first + at, len(part))
 
     def fraction(self) -> float | None:
         if not self._file.seekable():

@@ -164,7 +164,7 @@ class Encoder:
             array = arrays[name]
             raw[index] = array if array.dtype.kind in "fiub" else _floats(array.tolist(), [name])
         codes = [codes.of_array(arrays[name]) for name, codes in self._coded.items()]
-        return self._spread(self._scaled(np.ascontiguousarray(raw.T)), codes)
+        return self._spread(self._scaled(raw.T), codes)
 
     def matrix(self, values: NDArray[Any]) -> Floats:
         """Features of a (rows, columns) array in the schema's order. NaN is a missing cell."""
@@ -175,7 +175,7 @@ class Encoder:
             )
         if self._coded or values.dtype.kind not in "fiub":
             return self.columns(dict(zip(names, values.T, strict=True)))
-        return self._scaled(values)
+        return self._scaled(values.astype(float, copy=False))
 
     def labels(self, labels: Any) -> Labels:
         """Indices into the schema's classes."""
@@ -218,10 +218,11 @@ class Encoder:
             respelt[name] = cell
         return self._blank | respelt
 
-    def _scaled(self, raw: NDArray[Any], cells: Sequence[Any] | None = None) -> Floats:
+    def _scaled(self, raw: Floats, cells: Sequence[Any] | None = None) -> Floats:
         """Where `cells` are given, only None among them is a missing number; NaN is refused."""
-        if float(np.abs(raw).max(initial=0)) < self._safe:  # false for NaN too
-            features = raw - self._center
+        flat = raw.ravel("K")
+        if math.sqrt(np.vdot(flat, flat)) < self._safe:  # one pass; false for NaN too
+            features = np.subtract(raw, self._center, order="C")
             features /= self._scale
             return features
         wrong = np.flatnonzero(np.isinf(raw) if cells is None else ~np.isfinite(raw))
@@ -230,7 +231,7 @@ class Encoder:
                 row, column = divmod(at, len(self._numbers))
                 raise RowError(row, self._numbers[column], f"{raw[row, column]} is not a finite number")
         with np.errstate(over="ignore"):
-            return np.clip((raw - self._center) / self._scale, -LIMIT, LIMIT)
+            return np.clip(np.subtract(raw, self._center, order="C") / self._scale, -LIMIT, LIMIT)
 
     def _spread(self, numbers: Floats, codes: list[Labels]) -> Floats:
         if not codes:

@@ -15,7 +15,7 @@ from peer.learning.names import find_column, fold, listing, match_columns, show,
 from peer.learning.schema import MAX_CLASSES, Column, Schema
 
 MAX_VALUES = 50  # a category's commonest values get a feature each
-WIDE_BUCKETS = 16  # for a category that has more
+WIDE_BUCKETS = 16  # for a category that has many more
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
@@ -127,29 +127,36 @@ def _guess_text(name: str, counts: Counter[str]) -> Column | str:
     mostly_distinct = len(counts) > counts.total() / 2
     if _ID_NAME.fullmatch(name) and (mostly_distinct or len(counts) > MAX_VALUES):
         return "an id"
-    if len(counts) >= 20 and len(counts) > 0.8 * counts.total():
+    if len(counts) >= 10 and len(counts) > 0.8 * counts.total():
         return "an id or free text: its values hardly repeat"
     return _category(name, counts)
 
 
 def _category(name: str, counts: Counter[str]) -> Column:
-    if len(counts) <= MAX_VALUES:
-        return Column(name, "category", values=_in_order(counts))
-    commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MAX_VALUES]
-    return Column(name, "category", values=_in_order(commonest), buckets=WIDE_BUCKETS)
+    # A value that comes once in many rows teaches nothing, and may name a person in a file that is shared.
+    least = 2 if counts.total() >= 100 else 1
+    repeated = [value for value, count in counts.items() if count >= least]
+    values = _in_order(sorted(repeated, key=lambda value: (-counts[value], value))[:MAX_VALUES])
+    if len(counts) - len(values) > WIDE_BUCKETS:
+        return Column(name, "category", values=values, buckets=WIDE_BUCKETS)
+    return Column(name, "category", values=values)
 
 
 def _number(name: str, values: Floats) -> Column:
     values = np.clip(values[np.isfinite(values)], -1e150, 1e150)  # so that squares stay finite
     if ((values == 0) | (values == 1)).all():
         return Column(name, "number")
-    deviations = np.abs(values - np.median(values))
+    deviations = np.abs(values - _quantile(values, 0.5))
     if deviations.any():
-        typical = np.quantile(deviations[deviations > 0], 0.75, method="lower")
-        values = values[deviations <= WILD * typical]
+        values = values[deviations <= WILD * _quantile(deviations[deviations > 0], 0.75)]
     center, scale = float(values.mean()), float(values.std())
     if scale <= 1e-12 * abs(center) or scale < 1e-150:
         scale = abs(center) if abs(center) > 1e-150 else 1.0
     # Rounded to a thousandth of the scale, which keeps cluster.toml readable.
     digits = 3 - int(np.floor(np.log10(scale)))
     return Column(name, "number", round(center, digits) + 0.0, round(scale, digits))
+
+
+def _quantile(values: Floats, share: float) -> float:
+    at = int(share * (len(values) - 1))
+    return np.partition(values, at)[at]  # np.quantile has an overhead that adds up over many columns

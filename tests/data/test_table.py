@@ -119,8 +119,8 @@ WRONG = {
     "line 2, column 'price': '5 kg' .* unit": "price,class\n5 kg,a\n6 kg,b\n",
     "line 2, column 'x': '1.234' could be 1.234 or 1234": "x;class\n1.234;a\n5;b\n",
     "line 4, column 'x': '2,5' does not fit": 'x,class\n1.5,a\n0.5,a\n"2,5",b\n',
-    "line 3: 2 cells, where the header has 3": CLEAN.replace(",,", ","),
-    "line 2: 4 cells": CLEAN.replace("1234.5", "1234,5"),
+    "line 3: the header has 3 cells, and this row 2": CLEAN.replace(",,", ","),
+    "line 2: the header has 3 cells, and this row 4": CLEAN.replace("1234.5", "1234,5"),
     "line 2: a quote is left open": CLEAN.replace("Köln", '"Köln'),
     "line 1: 2 columns are named 'price'": CLEAN.replace("city", "price"),
     "line 2: this is not UTF-8 text": CLEAN.encode("cp1252"),
@@ -131,6 +131,7 @@ WRONG = {
     "gzip data is damaged": gzip.compress(CLEAN.encode())[:-9],
     "Parquet data is damaged": parquet(CELLS)[:-9],
     "save the table as CSV": b"PK\x03\x04....",
+    "one JSON array": '[\n {"x": 1}\n]',
     "is empty": "\n",
     "has a header but no rows": "x,class\n",
 }
@@ -182,6 +183,21 @@ def test_a_survey_sees_the_end_of_a_sorted_file(save):
     assert len(survey.sample) <= 40_000
     assert survey.sample.columns["x"].mean() == pytest.approx(5, abs=0.2)
     assert np.nanmax(survey.sample.columns["late"]) == 2.5
+
+
+def test_the_sample_is_typed_and_takes_nothing_away(save):
+    with open_table(save("x,late,class\n" + "1,,a\n" * 1500 + "2,3,b\n")) as table:
+        assert len(table.sample) == 1000
+        assert table.sample.columns["x"].sum() == 1000
+        assert sum(table.batches(then=len)) == len(table.read()) == 1501
+
+
+def test_wide_sparse_rows_come_in_small_batches(save):
+    header = "".join(f"@attribute w{n} numeric\n" for n in range(2000))
+    with open_table(save(header + "@data\n" + "{5 1}\n" * 1200)) as table:
+        sizes = list(table.batches({"w5": "number"}, then=len))
+    assert sum(sizes) == 1200
+    assert max(sizes) * 2000 <= text.BLOCK_CELLS
 
 
 def test_a_few_recurring_codes_are_text(save):

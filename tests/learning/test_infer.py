@@ -72,6 +72,7 @@ def test_a_category_keeps_its_commonest_values():
     column = decided("town", ["big"] * 100 + [f"t{n % 100}" for n in range(300)])
     assert len(column.values) == MAX_VALUES
     assert "big" in column.values
+    assert decided("town", ["big"] * (N - 1) + ["once"]).values == ("big",)
 
 
 def test_classes_merge_spellings_and_do_not_depend_on_row_order():
