@@ -46,7 +46,7 @@ class Batch(NamedTuple):
     json: bytes  # an array of `size` objects
 
 
-class Pending(NamedTuple):
+class Pending(msgspec.Struct, gc=False):  # ten thousand tuples would set off a full collection
     id: str
     predicted: str | None  # None if there was no model yet
     json: bytes
@@ -235,7 +235,8 @@ class Store:
                 oldest = position - MAX_BYTES
                 gone += self._db.execute("DELETE FROM pending WHERE position <= ?", (oldest,)).rowcount
                 self._db.execute(
-                    "INSERT INTO pending VALUES (?, ?, ?, ?, ?)", (position, *row, crc32(row.json))
+                    "INSERT INTO pending VALUES (?, ?, ?, ?, ?)",
+                    (position, row.id, row.predicted, row.json, crc32(row.json)),
                 )
             return len(rows) - gone
 

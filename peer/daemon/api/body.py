@@ -110,7 +110,7 @@ def _slice(text: bytes, start: int) -> tuple[list[Row], int]:
 
 
 def _decode_rows(text: bytes, start: int, end: int) -> list[Row]:
-    part = b"[%b]" % memoryview(text)[start:end]
+    part = b"".join((b"[", memoryview(text)[start:end], b"]"))
     try:
         return _rows(part)
     except msgspec.ValidationError as error:

@@ -5,16 +5,19 @@ import logging
 import resource
 import socket
 import ssl
+import time
 import traceback
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from email.utils import formatdate
+from functools import lru_cache
 from typing import Any, cast
 
 import msgspec
 import structlog
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
+from aiohttp.http import HttpProcessingError, HttpVersion11
 
 log = structlog.get_logger()
 
@@ -45,9 +48,42 @@ class Refusal(Exception):
         return json_response({"error": str(self), **self.details}, self.status, self.headers)
 
 
+class _Done(web.StreamResponse):
+    """A 200 in one write. aiohttp's general handling of headers is a quarter of a prediction's cost."""
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__()
+        self._json = body
+
+    @property
+    def keep_alive(self) -> bool:
+        return True
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        await request.writer.write(_head(int(time.time())) % len(self._json) + self._json)
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+@lru_cache(maxsize=1)
+def _head(now: int) -> bytes:
+    date = formatdate(now, usegmt=True).encode()
+    return (
+        b"HTTP/1.1 200 OK\r\nDate: %b\r\nContent-Type: application/json\r\nContent-Length: %%d\r\n\r\n" % date
+    )
+
+
 def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
     body = msgspec.json.encode(value)
     return web.Response(body=body, status=status, headers=headers, content_type="application/json")
+
+
+def answer_post(request: web.BaseRequest, value: Any) -> web.StreamResponse:
+    """`json_response`, for the routes whose speed matters."""
+    if request.keep_alive and request.version == HttpVersion11:
+        return _Done(msgspec.json.encode(value))
+    return json_response(value)
 
 
 class _Request(web.BaseRequest):
@@ -103,8 +139,6 @@ class _Server(web.Server):
             response = await self._handler(request)
         except Refusal as refusal:
             return refusal.response()
-        except web.HTTPException:
-            raise
         except Exception as error:
             # Not the message, which may quote a row.
             trace = "".join(traceback.format_tb(error.__traceback__))

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import starmap
-from operator import mul, sub, truediv
+from operator import attrgetter, mul, sub, truediv
 from typing import Any
 
 import msgspec
@@ -18,13 +18,14 @@ import numpy as np
 from msgspec.structs import astuple
 
 from peer.daemon.api.body import MAX_ROW_BYTES, Cell
-from peer.learning.encode import LIMIT, Encoder
-from peer.learning.model import LINEAR_RANGE, Floats, Model, outputs_for
+from peer.learning import encode
+from peer.learning.encode import Encoder
+from peer.learning.model import LIMIT, LINEAR_RANGE, Floats, Model, outputs_for
 
 MAX_COLUMNS = 256  # msgspec searches a struct's fields in turn, which is slow for keys out of order
 MAX_WEIGHTS = 1_000  # for one row in plain Python; past this numpy is faster
 SMALL_BYTES = 2**14
-SLICE_BYTES = 2**19  # about a millisecond of work
+SLICE_BYTES = 2**18  # about a millisecond of work
 
 _OPENING = re.compile(rb'\s*{\s*"rows"\s*:\s*\[')
 _CLOSING = re.compile(rb"]\s*}\s*\Z")
@@ -54,10 +55,9 @@ class Quick:
         body = msgspec.defstruct("Body", [("rows", list[row])], forbid_unknown_fields=True, gc=False)
         self._decode_rows = msgspec.json.Decoder(list[row]).decode
         self._decode_body: Any = msgspec.json.Decoder(body).decode
-        self._pack = struct.Struct(f"{len(numbers)}d{'?' * (len(names) - len(numbers))}").pack
-        self._layout = np.dtype(
-            [("numbers", float, (len(numbers),)), ("rest", bool, len(names) - len(numbers))]
-        )
+        rest = len(names) - len(numbers)  # packed as truth values, which any cell has, and never read
+        self._pack = struct.Struct(f"{len(numbers)}d{rest}?").pack
+        self._layout = np.dtype([("numbers", float, (len(numbers),)), ("rest", bool, (rest,))])
 
         self.narrow = schema.width * outputs_for(len(schema.classes)) <= MAX_WEIGHTS
         self._center, self._scale = [c.center for c in numbers], [c.scale for c in numbers]
@@ -65,22 +65,21 @@ class Quick:
         self._spread = lru_cache(1024, typed=True)(self._features_of_cell)
         self._model: Model | None = None
 
-    def small(self, data: bytes) -> list[Any]:
+    def rows(self, data: bytes) -> list[Any]:
         return self._decode_body(data).rows
 
     def slices(self, data: bytes) -> Iterator[list[Any]]:
         opening, closing = _OPENING.match(data), _CLOSING.search(data, len(data) - 64)
+        # A body that ends in a list of ids would only fail at its last slice.
         if not (opening and closing) or not data[-128 : closing.start()].rstrip().endswith(b"}"):
             raise Unusual
         start, last = opening.end(), closing.start()
         while True:
             end = data.find(b"}", start + SLICE_BYTES, last) + 1 or last
-            part = b"[%b]" % memoryview(data)[start:end]
+            part = b"".join((b"[", memoryview(data)[start:end], b"]"))
             # Even an empty row takes a whole struct, so count them before decoding.
-            if (
-                len(part) > MAX_ROW_BYTES
-                or np.count_nonzero(np.frombuffer(part, "B") == ord("{")) > self._max_rows
-            ):
+            braces = np.count_nonzero(np.frombuffer(part, "B") == ord("{"))
+            if len(part) > MAX_ROW_BYTES or braces > self._max_rows:
                 raise Unusual
             yield self._decode_rows(part)
             if not (comma := _COMMA.match(data, end)):
@@ -90,14 +89,15 @@ class Quick:
             raise Unusual
 
     def features(self, rows: Sequence[Any]) -> Floats:
-        cells, count = list(map(astuple, rows)), len(self._numbers)
+        count = len(self._numbers)
         try:
-            numbers = np.frombuffer(b"".join(starmap(self._pack, cells)), self._layout)["numbers"]
+            packed = b"".join(starmap(self._pack, map(astuple, rows)))
+            numbers = np.frombuffer(packed, self._layout)["numbers"]
         except struct.error:  # a missing number
-            numbers = np.array([row[:count] for row in cells], float)
+            numbers = np.array([astuple(row)[:count] for row in rows], float)
         if not self._coded:
             return self._encoder.matrix(np.ascontiguousarray(numbers))
-        coded = {name: [row[at] for row in cells] for at, name in enumerate(self._coded, count)}
+        coded = {name: list(map(attrgetter(f"c{at}"), rows)) for at, name in enumerate(self._coded, count)}
         return self._encoder.columns(dict(zip(self._numbers, numbers.T, strict=True)) | coded)
 
     def one(self, row: Any, model: Model) -> list[float]:
@@ -114,9 +114,9 @@ class Quick:
         if self._coded:
             for features in map(self._spread, self._coded, cells[len(values) :]):
                 values += features
-        if not math.hypot(*values) < LIMIT:  # or there is a NaN
-            values = [math.copysign(LIMIT, value) if abs(value) > LIMIT else value for value in values]
         if self._correction:
+            if not math.hypot(*values) < encode.LIMIT:  # or there is a NaN
+                values = [math.copysign(encode.LIMIT, v) if abs(v) > encode.LIMIT else v for v in values]
             values = list(map(truediv, map(sub, values, self._correction[0]), self._correction[1]))
         values = [value if abs(value) <= LINEAR_RANGE else _squash(value) for value in values]
         if len(self._weights) == 1:
@@ -148,4 +148,4 @@ class Quick:
 def _squash(value: float) -> float:
     if math.isnan(value):
         return 0.0
-    return math.copysign(LINEAR_RANGE + math.log1p(abs(value) - LINEAR_RANGE), value)
+    return math.copysign(min(LINEAR_RANGE + math.log1p(abs(value) - LINEAR_RANGE), LIMIT), value)

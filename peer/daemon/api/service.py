@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -72,11 +73,11 @@ class Service:
 
     async def label(self, ids: Sequence[str | int], labels: Sequence[Any]) -> Labelled:
         """Learn from rows that were predicted under `ids`, and score those predictions."""
-        self._check_ids(ids, len(labels), "labels")
+        names = self._check_ids(ids, len(labels), "labels")
         store, encoder, schema = self._peer.store, self._peer.encoder, self.schema
         truths = self._classes[encoder.labels(list(labels))].tolist()
         async with self._labelling:  # or two calls could both find a row, and learn it twice
-            held = await store.held([str(id) for id in ids])
+            held = await store.held(names)
             found = [(row, truth) for row, truth in zip(held, truths, strict=True) if row]
             parts = (
                 [msgspec.json.decode(row.json) | {schema.label: truth} for row, truth in part]
@@ -112,15 +113,13 @@ class Service:
         if ids is None:
             assert model is not None
             return self.prediction(model, parts)
-        self._check_ids(ids, len(kept), "rows")
+        names = self._check_ids(ids, len(kept), "rows")
         if model is None:
-            await self._peer.store.hold(
-                [Pending(str(id), None, row) for id, row in zip(ids, kept, strict=True)]
-            )
+            await self._peer.store.hold(list(map(Pending, names, repeat(None), kept)))
             raise NoModel("no trained model yet; the rows are kept, so send their labels")
         answer = self.prediction(model, parts)
         try:
-            await self._peer.store.hold(list(map(Pending, map(str, ids), answer.labels, kept)))
+            await self._peer.store.hold(list(map(Pending, names, answer.labels, kept)))
             answer.pending = len(ids)
         except StorageError:
             answer.pending = 0
@@ -188,12 +187,13 @@ class Service:
     def _cut(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
         return (items[at : at + self.slice_rows] for at in range(0, len(items), self.slice_rows))
 
-    def _check_ids(self, ids: Sequence[str | int], count: int, what: str) -> None:
+    def _check_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
         self.check_count(max(len(ids), count))
         if len(ids) != count:
             raise RowError(min(len(ids), count), None, f"there are {len(ids)} ids for {count} {what}")
-        seen = set()
-        for row, id in enumerate(map(str, ids)):
-            if id in seen:
-                raise RowError(row, None, "its id is also that of an earlier row")
-            seen.add(id)
+        names = list(map(str, ids))
+        if len(set(names)) < len(names):
+            first = {name: row for row, name in reversed(list(enumerate(names)))}
+            row = next(row for row, name in enumerate(names) if first[name] != row)
+            raise RowError(row, None, f"its id is also that of row {first[names[row]]}")
+        return names

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from peer.daemon.api import body, quick
 from peer.daemon.api.access import Access, Need
-from peer.daemon.api.listener import Refusal, json_response, read_body
+from peer.daemon.api.listener import Refusal, answer_post, json_response, read_body
 from peer.daemon.api.service import NoModel, Prediction, Service
 from peer.learning.model import Floats
 from peer.learning.modelfile import dump_model
@@ -63,15 +63,11 @@ class V1:
         except ValueError:
             return None
 
-    async def predict(self, request: web.BaseRequest) -> web.Response:
-        data, service, shortcut = await read_body(request, body.MAX_BODY_BYTES), self._service, self._quick
-        if shortcut is not None:
+    async def predict(self, request: web.BaseRequest) -> web.StreamResponse:
+        data, service = await read_body(request, body.MAX_BODY_BYTES), self._service
+        if self._quick is not None:
             try:
-                rows = shortcut.small(data) if len(data) <= quick.SMALL_BYTES else []
-                if len(rows) == 1 and shortcut.narrow:
-                    return self._answer_one(shortcut, rows[0])
-                slices = [rows] if rows else shortcut.slices(data)
-                return await self._answer(await service.predict_slices(slices, None, shortcut.features))
+                return answer_post(request, await self._predict_quickly(self._quick, data))
             except (ValueError, msgspec.DecodeError, NoModel):
                 pass
         sent = body.decode_rows_body(data, body.PredictBody)
@@ -79,27 +75,36 @@ class V1:
         if sent.ids:
             self._access.check(request, Need.LEARN)  # these rows will be learned from
             ids = body.decode_list(sent.ids, body.Id, "ids")
-        return await self._answer(await service.predict_slices(body.slices(sent.rows), ids))
+        return answer_post(
+            request, await self._answer(await service.predict_slices(body.slices(sent.rows), ids))
+        )
 
-    def _answer_one(self, shortcut: quick.Quick, row: Any) -> web.Response:
-        model, classes = self._service.model(), self._service.schema.classes
-        chances = shortcut.one(row, model)
-        self._service.predictions += 1
-        label = classes[chances.index(max(chances))]
-        return json_response(Answer([label], classes, [chances], {"age": model.age, "ttl": model.ttl}))
+    async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer:
+        service, classes = self._service, self._service.schema.classes
+        rows = shortcut.rows(data) if len(data) <= quick.SMALL_BYTES else []
+        if len(rows) == 1 and shortcut.narrow:
+            model = service.model()
+            chances = shortcut.one(rows[0], model)
+            service.predictions += 1
+            label = classes[chances.index(max(chances))]
+            return Answer([label], classes, [chances], {"age": model.age, "ttl": model.ttl})
+        slices = [rows] if rows else shortcut.slices(data)
+        return await self._answer(await service.predict_slices(slices, None, shortcut.features))
 
-    async def _answer(self, result: Prediction) -> web.Response:
+    async def _answer(self, result: Prediction) -> Answer:
         chances = await array_json(self._service, result.probabilities)
         model = {"age": result.model.age, "ttl": result.model.ttl}
-        return json_response(Answer(result.labels, result.classes, chances, model, result.pending))
+        return Answer(result.labels, result.classes, chances, model, result.pending)
 
-    async def learn(self, request: web.BaseRequest) -> web.Response:
+    async def learn(self, request: web.BaseRequest) -> web.StreamResponse:
         key = request.headers.get("Idempotency-Key") or None
         if key and len(key) > MAX_KEY_LENGTH:
             raise Refusal(400, f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
         sent = body.decode_rows_body(await read_body(request, body.MAX_BODY_BYTES), body.LearnBody)
         count, new = await self._service.learn_slices(body.slices(sent.rows), key)
-        return json_response({"accepted": count}, headers=None if new else {"Idempotent-Replayed": "true"})
+        if new:
+            return answer_post(request, {"accepted": count})
+        return json_response({"accepted": count}, headers={"Idempotent-Replayed": "true"})
 
     async def label(self, request: web.BaseRequest) -> web.Response:
         sent = body.decode(await read_body(request, body.MAX_BODY_BYTES), body.LabelBody)

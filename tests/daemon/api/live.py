@@ -22,7 +22,7 @@ SCHEMA = Schema(
     ),
     ignore=("note",),
 )
-CLUSTER = Cluster(SCHEMA, "adagolf", cycle=0.02)
+CLUSTER = Cluster(SCHEMA, cycle=0.02)
 PROBES = [{"x": -2, "y": 0, "colour": "red", "flag": True}, {"x": 2, "y": 0, "colour": "grün", "flag": False}]
 
 

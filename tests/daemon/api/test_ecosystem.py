@@ -13,7 +13,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from peer.daemon.api import page
 from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
-from tests.daemon.api.live import CLUSTER, PROBES, address, call, labelled, train
+from tests.daemon.api.live import PROBES, address, call, labelled, train
 from tests.peers import Peers, wait_until
 
 NUMBERS = np.array([[-2, 0], [2, 0], [3, np.nan]], np.float32)
@@ -46,7 +46,7 @@ asyncio.run(main(sys.argv[1]))
 
 @pytest.fixture(scope="module")
 def numeric(tmp_path_factory):
-    cluster = Cluster(Schema.of_numbers("xy", ["no", "yes"]), CLUSTER.method, cycle=0.02)
+    cluster = Cluster(Schema.of_numbers("xy", ["no", "yes"]), cycle=0.02)
     with Peers(tmp_path_factory.mktemp("numeric"), cluster) as peers:
         peer = peers.start()
         call(peer, "/v1/learn", {"rows": labelled(300)})

@@ -54,7 +54,7 @@ def test_the_shortcut_gives_the_general_result(task, size, indent):
         np.testing.assert_array_equal(
             np.vstack(list(map(shortcut.features, shortcut.slices(data)))), features
         )
-    singly = [shortcut.one(row, model) for row in shortcut.small(data)]
+    singly = [shortcut.one(row, model) for row in shortcut.rows(data)]
     np.testing.assert_allclose(singly, model.probabilities(features), atol=1e-12)
 
 
