@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
-# Features count in full up to this many standard deviations, and by their logarithm beyond.
+# Features count in full up to this many standard deviations, and by their logarithm beyond,
 LINEAR_RANGE = 4.0
+# up to this value, which 400 standard deviations reach.
+LIMIT = 10.0
 
 
 def squash(values: Floats) -> Floats:
@@ -19,7 +21,7 @@ def squash(values: Floats) -> Floats:
         return values
     size = np.fmax(size, 0.0)
     inner = np.minimum(size, LINEAR_RANGE)
-    return np.copysign(inner + np.log1p(size - inner), values)
+    return np.copysign(np.minimum(inner + np.log1p(size - inner), LIMIT), values)
 
 
 def unsquash(values: Floats) -> Floats:

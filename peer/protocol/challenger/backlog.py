@@ -1,0 +1,98 @@
+"""Rows that wait to be learned. A bulk load is taken in growing helpings, each judged by a better model."""
+
+from collections import deque
+
+import numpy as np
+
+from peer.learning.model import Floats, Labels
+
+FIRST_HELPING = 32  # rows in a cycle
+GROWTH = 1.3  # per cycle, while rows wait
+MAX_ROWS = 100_000  # past either bound the oldest rows give way
+MAX_CELLS = 2_000_000
+
+Block = tuple[Floats, Labels, Labels]  # features, labels, and each row's number at this peer
+
+
+class Backlog:
+    """Each class keeps its order, and all move at one pace, so a file sorted by class comes out mixed."""
+
+    def __init__(self, width: int, classes: int, max_helping: int) -> None:
+        self.observed = 0  # rows ever taken in
+        self.waiting = 0
+        self._capacity = min(MAX_ROWS, max(MAX_CELLS // width, FIRST_HELPING))
+        self._max_helping = max(max_helping, FIRST_HELPING)
+        self._helping = float(FIRST_HELPING)
+        self._new: list[tuple[Floats, Labels, int]] = []
+        self._queues: list[deque[Block]] = [deque() for _ in range(classes)]
+        self._lengths = np.zeros(classes, np.intp)
+        self._done_below: Labels | None = None  # after a restart: by class, the first row still to learn
+
+    def add(self, features: Floats, labels: Labels) -> None:
+        self._new.append((features, labels, self.observed))
+        self.observed += len(labels)
+        self.waiting += len(labels)
+        if self.waiting > self._capacity or self._done_below is not None:
+            self._sort()
+        if self.waiting > self._capacity:
+            self._pop(self.waiting - self._capacity * 9 // 10)
+
+    def take(self) -> tuple[Floats, Labels]:
+        """The next helping. Only while rows are `waiting`."""
+        if len(self._new) == 1 and self.waiting == len(self._new[0][1]) <= self._helping:
+            features, labels, _ = self._new.pop()
+            self.waiting = 0
+        else:
+            self._sort()
+            features, labels = self._pop(min(self.waiting, int(self._helping)))
+        growth = GROWTH if self.waiting else 1 / GROWTH
+        self._helping = min(max(self._helping * growth, FIRST_HELPING), self._max_helping)
+        return features, labels
+
+    def slow_down(self) -> None:
+        self._helping = FIRST_HELPING
+
+    def bookmark(self) -> list[int]:
+        """For each class, the number of its first row that is still to learn."""
+        self._sort()
+        return [int(queue[0][2][0]) if queue else self.observed for queue in self._queues]
+
+    def resume(self, bookmark: list[int]) -> None:
+        """Expect the rows again from the first that was waiting, and skip those already learned."""
+        self.observed = min(bookmark)
+        self._done_below = np.array(bookmark) if max(bookmark) > self.observed else None
+
+    def _sort(self) -> None:
+        if not self._new:
+            return
+        features = np.concatenate([block[0] for block in self._new])
+        labels = np.concatenate([block[1] for block in self._new])
+        numbers = self._new[0][2] + np.arange(len(labels))
+        self._new.clear()
+        if self._done_below is not None:
+            due = numbers >= self._done_below[labels]
+            features, labels, numbers = features[due], labels[due], numbers[due]
+            if self.observed >= self._done_below.max():
+                self._done_below = None
+        counts = np.bincount(labels, minlength=len(self._queues))
+        for label in np.flatnonzero(counts):
+            own = labels == label
+            self._queues[label].append((features[own], labels[own], numbers[own]))
+        self._lengths += counts
+        self.waiting = int(self._lengths.sum())
+
+    def _pop(self, count: int) -> tuple[Floats, Labels]:
+        shares = np.diff(np.cumsum(self._lengths) * count // self.waiting, prepend=0)
+        blocks = []
+        for queue, share in zip(self._queues, shares.tolist(), strict=True):
+            while share:
+                features, labels, numbers = queue.popleft()
+                if len(labels) > share:
+                    queue.appendleft((features[share:], labels[share:], numbers[share:]))
+                blocks.append((features[:share], labels[:share], numbers[:share]))
+                share -= len(blocks[-1][1])
+        self._lengths -= shares
+        self.waiting -= count
+        features, labels, numbers = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        order = numbers.argsort()
+        return features[order], labels[order]

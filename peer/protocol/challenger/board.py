@@ -1,0 +1,59 @@
+"""The network's latest test-then-train outcomes, each seen at most once by each peer.
+
+Averaged error rates would be dominated by a peer's own last rows. Instead a peer posts an outcome in a
+slot, with the slot's next version; gossip keeps the later version; and whatever has changed on the board
+is a fair sample of the network's rows, a few cycles old.
+"""
+
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from peer.learning.lesson import STEPS
+
+SLOTS = 32
+# A slot's bits, from the top: 18 of version, 6 that break ties, 4 of residual, 2 of epoch, 2 of errors.
+VERSION_SHIFT = 14
+
+
+class Outcomes(NamedTuple):
+    champion_errors: int
+    challenger_errors: int
+    residuals: list[float]  # the champion's, one for each outcome; zero with more than two classes
+
+
+class Board:
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self.slots = np.zeros(SLOTS, "<u4")
+        self._read = self.slots.copy()
+
+    def post(self, epoch: int, champion: list[bool], challenger: list[bool], residuals: list[float]) -> None:
+        """Post whether each contender erred on each of at most `SLOTS` rows."""
+        slots, bits = self.slots, self._random.getrandbits
+        slot = bits(5)
+        for first, second, residual in zip(champion, challenger, residuals, strict=True):
+            slot = (slot + 1) % SLOTS
+            version = (slots.item(slot) >> VERSION_SHIFT) + 1
+            outcome = int(STEPS * (residual + 1)) << 4 | epoch % 4 << 2 | second << 1 | first
+            slots[slot] = (version << VERSION_SHIFT | bits(6) << 8 | outcome) & 0xFFFFFFFF
+
+    def merge(self, slots: np.ndarray) -> None:
+        # The sign of the difference orders versions across their wrapping round.
+        np.putmask(self.slots, (slots - self.slots).view("<i4") > 0, slots)
+
+    def news(self, epoch: int) -> Outcomes | None:
+        """The outcomes of this epoch among those not read before; None if there was nothing to read."""
+        changed = self.slots[self.slots != self._read].tolist()
+        if not changed:
+            return None
+        self._read[:] = self.slots
+        first = second = 0
+        residuals = []
+        for slot in changed:
+            if slot >> 2 & 3 == epoch % 4:
+                first += slot & 1
+                second += slot >> 1 & 1
+                residuals.append(min(slot >> 4 & 15, 2 * STEPS) / STEPS - 1)
+        return Outcomes(first, second, residuals)

@@ -1,0 +1,47 @@
+"""The rows that this peer learned last, each with the one blurred copy that it will ever have."""
+
+import numpy as np
+
+from peer.learning.evidence import Layout
+from peer.learning.model import Labels
+
+BYTES = 2_000_000
+MIN_ROWS, MAX_ROWS = 128, 8192
+
+
+class Notebook:
+    """A ring of rows. Its memory is touched only as it fills."""
+
+    def __init__(self, layout: Layout) -> None:
+        rows = min(max(BYTES // (16 * (layout.terms + layout.outputs + 3)), MIN_ROWS), MAX_ROWS)
+        self.capacity = rows
+        self._written = 0
+        self.features = np.empty((rows, layout.terms - 1))  # exact, in the schema's scaling
+        self.blurred = np.empty((rows, layout.terms))  # in the frame's scaling, with the bias term
+        self.labels = np.empty(rows, np.intp)
+        self.stamps = np.empty((rows, 3))  # cycle, experience, and the newest contender to learn the row
+        self.looks = np.empty(rows, np.intp)  # lessons that have been drawn from the exact row in revision
+        self.lessons = np.empty((rows, 2, layout.outputs))  # the last of them: precision and shift
+
+    def write(
+        self, features: np.ndarray, blurred: np.ndarray, labels: Labels, stamp: tuple[int, float, int]
+    ) -> None:
+        count = min(len(labels), self.capacity)
+        start = self._written % self.capacity
+        fits = start + count <= self.capacity
+        at = slice(start, start + count) if fits else (start + np.arange(count)) % self.capacity
+        self.features[at] = features[-count:]
+        self.blurred[at] = blurred[-count:]
+        self.labels[at] = labels[-count:]
+        self.stamps[at] = stamp
+        self.looks[at] = 0
+        self._written += count
+
+    def select(self, cycle: float = 0, experience: float = -np.inf, contender: int = 0) -> Labels:
+        """The places of the rows whose stamps are at least these, oldest first."""
+        held = min(self._written, self.capacity)
+        places = np.arange(self._written - held, self._written) % self.capacity
+        return places[(self.stamps[places] >= (cycle, experience, contender)).all(axis=1)]
+
+    def credit(self, places: Labels, contender: int) -> None:
+        self.stamps[places, 2] = contender
