@@ -74,7 +74,8 @@ def segmentation(folder: Path, options: argparse.Namespace) -> str:
                     statistics.mean(r["prediction"] != r["class"] for r in csv.DictReader(io.StringIO(table)))
                 )
     spread = f"{min(errors):.3f} to {max(errors):.3f} over {len(errors)} answers"
-    return f"error {statistics.mean(errors):.3f} ({spread}, {len(others):,} rows each); alone {1 - 1 / len(classes):.3f}"
+    alone = 1 - 1 / len(classes)
+    return f"error {statistics.mean(errors):.3f} ({spread}, {len(others):,} rows each); alone {alone:.3f}"
 
 
 def elec2(folder: Path, options: argparse.Namespace) -> str:
@@ -105,8 +106,9 @@ def elec2(folder: Path, options: argparse.Namespace) -> str:
     previous = statistics.mean(a != b for a, b in pairwise(labels))
     known = statistics.mean(labels[at] != labels[at // step * step - 1] for at in range(step, len(labels)))
     return (
-        f"error {wrong / len(rows):.3f} ({stored:,} of {len(rows):,} rows stored, {len(rows) / cycles:.1f} a cycle); "
-        f"repeating the previous label {previous:.3f}, or the last one that any peer had been given {known:.3f}"
+        f"error {wrong / len(rows):.3f} "
+        f"({stored:,} of {len(rows):,} rows stored, {len(rows) / cycles:.1f} a cycle); "
+        f"repeating the previous label {previous:.3f}, or the last one known {known:.3f}"
     )
 
 

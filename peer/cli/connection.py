@@ -1,7 +1,6 @@
 """The flags that say which peer a command talks to."""
 
 import functools
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,18 +42,10 @@ def connection_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _connect(url: str | None, state: Path | None, token_file: Path | None, ca_file: Path | None) -> "Client":
-    from peer.client import DEFAULT_URL, Client
+    from peer.client import DEFAULT_URL, Client, read_state, read_token
 
+    if state and not url:
+        url, _ = read_state(state)
     if state and not token_file:
         token_file = state / "api.token"
-        if not token_file.exists():
-            raise ValueError(f"{state} has no api.token: it is not the --state folder of a peer that has run")
-    if state and not url:
-        try:
-            url = json.loads((state / "addresses.json").read_bytes())["url"]
-        except FileNotFoundError:
-            raise OSError(
-                f"no peer is running in {state}; start it with `driftpeer run`, or give --url"
-            ) from None
-    token = token_file.read_text(encoding="utf-8-sig", errors="replace") if token_file else None
-    return Client(url or DEFAULT_URL, token, ca_file=ca_file)
+    return Client(url or DEFAULT_URL, read_token(token_file) if token_file else None, ca_file=ca_file)

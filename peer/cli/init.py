@@ -148,6 +148,7 @@ def _from_table(
     **choices: list[str],
 ) -> tuple["Schema", list[str]]:
     from peer.data.batch import Kind, TableError
+    from peer.data.cells import kind_of_label
     from peer.data.table import open_table
     from peer.learning.infer import decide
     from peer.learning.names import match_columns
@@ -162,6 +163,7 @@ def _from_table(
                 for flag, names in choices.items()
                 for name in match_columns(table.names, names)
             }
+            kinds[label] = kind_of_label(classes)
             survey = table.survey(label, kinds, skipped if skip_bad else None, lambda: update(table.fraction))
             labels = survey.labels + Counter(classes)
             schema, reasons = decide(survey.sample.columns, label, classes=labels, **choices)
@@ -185,7 +187,9 @@ def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -
     for label, count in labels.items():
         counts[fold(label)] += count
     classes = [show(name) + (f" ({counts[fold(name)]:,})" if labels else "") for name in schema.classes]
-    rows = [(column.name, column.kind, _details(column)) for column in schema.columns]
+    rows: list[tuple[str, str, str]] = [
+        (column.name, column.kind, _details(column)) for column in schema.columns
+    ]
     if len(rows) > SHOWN_COLUMNS:
         numbers = [row for row in rows if row[1] == "number"]
         rows = numbers[:SHOWN_COLUMNS] + [row for row in rows if row[1] != "number"]
@@ -196,7 +200,7 @@ def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -
     width = min(40, max(len(name) for name, _, _ in rows))
     return [
         f"Label {show(schema.label)} has {len(classes)} classes: {', '.join(classes)}",
-        f"{len(schema.columns):,} columns make {schema.width:,} features:",
+        f"Columns ({len(schema.columns):,} used; features: {schema.width:,}):",
         *(f"  {name:<{width}}  {kind:<8}  {details}".rstrip() for name, kind, details in rows),
     ]
 

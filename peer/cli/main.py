@@ -15,6 +15,10 @@ _HIDDEN = ("compose",)  # for docker-compose.yml
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -29,14 +33,18 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `driftpeer predict ... | head` expects
-        except (ValueError, OSError) as error:
-            failure = click.ClickException(_describe(error))
-            failure.exit_code = 2 if isinstance(error, ValueError) else 1
-            raise failure from error
+        except ValueError as error:
+            raise _BadInput(str(error)) from error
+        except OSError as error:
+            raise click.ClickException(_describe(error)) from error
+        except ModuleNotFoundError as error:  # the container image has only what a peer needs
+            raise click.ClickException(
+                f"this needs the package {error.name}, which is not installed"
+            ) from error
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
+def _describe(error: OSError) -> str:
+    if error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)
 

@@ -44,7 +44,7 @@ def command(client: "Client", file: str, encoding: str | None, decimal: str | No
         header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
         row = ",".join(["%d", "%s", *["%.6f"] * len(schema.classes), *["%s"] * len(kept)]) + "\n"
         size = max(1, BATCH_CELLS // (len(kinds) + len(own)))
-        for batch in table.batches({**kinds, **dict.fromkeys(kept, "text")}, size):
+        for batch in table.batches({**kinds, **dict.fromkeys(kept, "verbatim")}, size):
             with batch.located():
                 answer = client.predict(
                     {n: batch.columns[own] for n, own in zip(schema.names, kinds, strict=True)}

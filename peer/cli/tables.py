@@ -7,7 +7,7 @@ import click
 
 if TYPE_CHECKING:
     from peer.client import Client
-    from peer.data.batch import Kinds
+    from peer.data.batch import Kind, Kinds
     from peer.data.table import Table
     from peer.learning.schema import Schema
 
@@ -69,13 +69,16 @@ def peer_schema(client: "Client") -> "Schema":
 
 def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     """How to read `table` for a cluster. Says what else the table holds."""
+    from peer.data.cells import kind_of_label
     from peer.learning.names import fold, listing
 
     notes(table.notes)
     try:
-        kinds = schema.kinds(table.names, labelled)
+        kinds: dict[str, Kind] = {**schema.kinds(table.names, labelled)}
     except ValueError as error:
         raise ValueError(f"{table.name} does not fit the cluster's schema: {error}") from None
+    if labelled:
+        kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
     known = set(map(fold, (schema.label, *schema.ignore)))
     if unknown := [name for name in table.names if name not in kinds and fold(name) not in known]:
         note(f"{table.name}: not in the cluster's schema, and so not used: {listing(unknown)}")

@@ -12,6 +12,7 @@ from peer.client.answers import (
 from peer.client.asynchronous import AsyncClient
 from peer.client.blocking import Client
 from peer.client.calls import DEFAULT_URL
+from peer.client.state import read_state, read_token
 
 __all__ = [
     "DEFAULT_URL",
@@ -24,4 +25,6 @@ __all__ = [
     "PeerError",
     "Prediction",
     "Unreachable",
+    "read_state",
+    "read_token",
 ]

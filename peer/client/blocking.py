@@ -29,7 +29,7 @@ class Client:
     ) -> None:
         self._calls = calls = Calls(url, token, ca_file)
         self.url, self.patience = calls.url, patience
-        host = calls.parts.netloc.rpartition("@")[2]
+        host = calls.parts.netloc
         self._connection = (
             http.client.HTTPSConnection(host, timeout=timeout, context=calls.tls)
             if calls.tls

@@ -22,6 +22,7 @@ from peer.client.rows import Records, Rows
 DEFAULT_URL = "http://127.0.0.1:8470"
 HEADER_LENGTH = "Inference-Header-Content-Length"
 
+_URL = re.compile(r"https?://(\[[^\]\s]+\]|[^\s:/@\[]+)(:\d+)?(/[!-~]*)?")
 _FEW_ROWS = 256  # every peer takes this many at once, so its limits need not be asked for
 _PART_CELLS = 100_000  # of one JSON request
 _PART_BYTES = 4 * 2**20
@@ -82,7 +83,7 @@ class Calls:
     def __init__(self, url: str, token: str | None, ca_file: str | PathLike[str] | None) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         self.parts = urlsplit(self.url)
-        if self.parts.scheme not in ("http", "https") or not self.parts.hostname or self.parts.port == 0:
+        if not _URL.fullmatch(self.url) or self.parts.port == 0:
             raise ValueError(f"{url!r} is not a peer's URL, such as {DEFAULT_URL}")
         self.tls = ssl.create_default_context(cafile=ca_file) if self.parts.scheme == "https" else None
         self.headers = {"Content-Type": "application/json"}
@@ -228,7 +229,9 @@ class Calls:
             model = self._json(reply._replace(body=reply.body[:length]), at=at)["parameters"]
             if model["schema"] != schema.fingerprint:
                 return None
-            probabilities[at : at + step].flat = np.frombuffer(reply.body, "<f8", offset=length)
+            probabilities[at : at + step] = np.frombuffer(reply.body, "<f8", offset=length).reshape(
+                len(part), -1
+            )
         labels = np.array(schema.classes, object)[probabilities.argmax(axis=1)].tolist()
         return Prediction(labels, list(schema.classes), probabilities, model["age"], model.get("ttl"))
 

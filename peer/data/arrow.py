@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from peer.data import cells
-from peer.data.batch import Coded, code
+from peer.data.batch import Coded, Kind, code
 
 CODED = pa.dictionary(pa.int32(), pa.string())
 
@@ -17,10 +17,10 @@ def floats(column: Any) -> NDArray[np.float64]:
     return _values(_whole(column), np.float64, np.nan)
 
 
-def texts(column: Any) -> Coded:
+def texts(column: Any, kind: Kind) -> Coded:
     """Of a column of type `CODED`."""
     array = _whole(column)
-    codes, values = code([*array.dictionary.to_pylist(), None], lambda cell: cells.text(cell or ""))
+    codes, values = code([*array.dictionary.to_pylist(), None], lambda cell: cells.MEANING[kind](cell or ""))
     return Coded(codes[_values(array.indices, np.int32, -1)], values)
 
 

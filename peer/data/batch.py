@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Kind = Literal["number", "text"]
+Kind = Literal["number", "text", "verbatim"]  # verbatim is text in which "NA" and the like are values
 Kinds = Mapping[str, Kind]
 
 

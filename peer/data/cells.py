@@ -36,6 +36,18 @@ def text(cell: str) -> str | None:
     return None if cell in MISSING else cell
 
 
+def verbatim(cell: str) -> str | None:
+    return cell.strip() or None
+
+
+MEANING = {"text": text, "verbatim": verbatim}
+
+
+def kind_of_label(classes: Iterable[str]) -> Kind:
+    """A label "NA" is missing, unless there is such a class."""
+    return "text" if MISSING.isdisjoint(classes) else "verbatim"
+
+
 def _readings(cell: str, marks: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it makes sense with."""
     if not cell.isascii():
@@ -70,7 +82,7 @@ def number(cell: str, marks: str) -> float:
 
 def decimal_marks(cells: Iterable[str | None], delimiter: str) -> str:
     """The decimal marks that a file may be using, judged by cells that can be read in one way only."""
-    seen = set()
+    seen: set[str] = set()
     has_points = False
     for cell in cells:
         if cell and (("." in cell and "." not in seen) or ("," in cell and "," not in seen)):
@@ -143,8 +155,8 @@ def convert(
         column = cells[name]
         if isinstance(column, np.ndarray | Coded):
             columns[name] = column
-        elif kind == "text":
-            columns[name] = code(column, text)
+        elif kind != "number":
+            columns[name] = code(column, MEANING[kind])
         else:
             columns[name], reasons = numbers(column, marks)
             for row, reason in reasons.items():

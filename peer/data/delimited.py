@@ -14,7 +14,7 @@ from peer.data.batch import Batch, Kinds, Origin, Parsed, Source, TableError
 from peer.data.layout import find_layout
 from peer.data.text import HEAD_BYTES, MAX_ROW_CHARS, Block, Text, last_line_end
 
-csv.field_size_limit(MAX_ROW_CHARS)
+csv.field_size_limit(2 * MAX_ROW_CHARS)  # so that the limit on a row is met first
 
 Record = tuple[int, list[str]]  # a row's first line, and its cells
 
@@ -26,7 +26,8 @@ class Delimited:
         # A quote opens a field only at its start; elsewhere it is a character, as in 5" pipe.
         before = f"[{re.escape(delimiter)}\\n]"
         start = f"(?:^|(?<={before})|(?<={before} ))"
-        self._closed = re.compile(f'(?:[^"]++|{start}"(?:[^"]++|"")*+"|(?!{start})")*+')
+        quoted = f'{start}"(?:[^"]++|"")*+"'
+        self._whole_rows = re.compile(f'(?:(?:[^"\\n]++|{quoted}|(?!{start})")*+\\n)*+')
 
     def cut(self, text: str) -> int:
         """Where the last whole row ends: at a line end outside quotes."""
@@ -34,9 +35,8 @@ class Delimited:
         last = text.rfind('"', 0, end)
         if last < 0 or (last and text[last - 1] not in f'{self.delimiter}\n" '):
             return end  # the last quote cannot open a field, so none is open
-        while (closed := self._closed.match(text, 0, end)) and closed.end() < end:
-            end = text.rfind("\n", 0, closed.end()) + 1
-        return end
+        rows = self._whole_rows.match(text, 0, end)
+        return rows.end() if rows else 0
 
     def parse(self, block: Block, kinds: Kinds, marks: str) -> Parsed:
         # Importing Arrow takes longer than parsing a small file without it.
@@ -116,7 +116,7 @@ class Delimited:
         columns: dict[str, Any] = {}
         for name, kind in kinds.items():
             column = table.column(str(self._positions[name]))
-            columns[name] = arrow.floats(column) if kind == "number" else arrow.texts(column)
+            columns[name] = arrow.floats(column) if kind == "number" else arrow.texts(column, kind)
             if kind == "number" and np.isinf(columns[name]).any():
                 return None
         batch = Batch.of(self.origin, columns, np.arange(block.first, block.first + block.lines))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from peer.data import cells
 from peer.data.batch import Kind, Kinds, Origin, Parsed, Source, TableError
+from peer.data.layout import check_width
 from peer.data.text import Block, Text
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
@@ -26,6 +27,7 @@ def open_json_lines(text: Text, origin: Origin) -> Source:
     names = list(dict.fromkeys(chain.from_iterable(rows.values())))
     if not names:
         raise next(iter(errors.values()), TableError(f"{origin.file} has no columns"))
+    check_width(len(names), origin)
     blocks = partial(text.line_blocks, 0, len(names))
     return Source(origin, names, blocks, partial(_parse, origin, names), text.fraction)
 
@@ -66,7 +68,8 @@ def _cells(values: list[Any], kind: Kind) -> Sequence[str] | NDArray[Any]:
         with suppress(OverflowError):
             if not np.isinf(numbers := np.array(values, float)).any():
                 return numbers
-    return [
-        value if type(value) is str else str(value) if type(value) is int else json.dumps(value)
-        for value in values
-    ]
+    return [value if type(value) is str else _as_text(value) for value in values]
+
+
+def _as_text(value: object) -> str:
+    return "" if value is None else str(value) if type(value) is int else json.dumps(value)

@@ -13,6 +13,7 @@ from itertools import islice
 from peer.data.batch import Origin, TableError
 
 DELIMITERS = ",;\t|"
+MAX_COLUMNS = 20_000
 _LOOK_AT = 60  # rows
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 
@@ -42,6 +43,7 @@ def find_layout(head: str, origin: Origin, expect: Iterable[str]) -> Layout:
     candidates = []
     for delimiter in hint[1] if hint else [d for d in DELIMITERS if d == "," or d in head]:
         if rows := _first_rows(head, delimiter)[bool(hint) :]:
+            check_width(max(len(row.cells) for row in rows), origin)
             hits, at = _header(rows, wanted)
             width = len(rows[at].cells)
             agreeing = sum(len(row.cells) == width for row in rows[at:]) / len(rows) if width > 1 else 0
@@ -91,7 +93,13 @@ def _names(rows: list[_Row], origin: Origin) -> list[str]:
     return distinct_names(names, origin, rows[0].end)
 
 
+def check_width(columns: int, origin: Origin) -> None:
+    if columns > MAX_COLUMNS:
+        raise TableError(f"{origin.file} has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
 def distinct_names(names: list[str], origin: Origin, line: int) -> list[str]:
+    check_width(len(names), origin)
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise origin.error(line, f"{count} columns are named {name[:60]!r}; the first row must be a header")

@@ -62,8 +62,8 @@ def _parse(origin: Origin, block: tuple[Any, int], kinds: Kinds, marks: str) -> 
             column = column.cast(pa.string())
         except pa.ArrowException:
             raise TableError(f"{origin.file}: column {name!r} holds {column.type}, not text") from None
-        if kind == "text":
-            columns[name] = arrow.texts(column.dictionary_encode())
+        if kind != "number":
+            columns[name] = arrow.texts(column.dictionary_encode(), kind)
         else:
             columns[name] = [cell or "" for cell in column.to_pylist()]
     return cells.convert(origin, columns, np.arange(first, first + len(rows)), kinds, marks)

@@ -23,7 +23,6 @@ from peer.data.jsonlines import open_json_lines
 from peer.data.text import Text
 
 SAMPLE_ROWS = 1000
-MAX_COLUMNS = 20_000
 MAX_LABELS = 10_000  # spellings; a column with more is not a label
 _HEAD_CELLS = 25_000  # kinds and the decimal mark are judged from this many
 _SURVEY_CELLS = 2_000_000
@@ -136,7 +135,7 @@ class Table:
         on_batch: Callable[[], None] = lambda: None,
     ) -> Survey:
         """Go through the whole table, whose first rows may be unlike the rest. `kinds` overrule guesses."""
-        chosen: Kinds = {**(kinds or {}), label: "text"}
+        chosen: Kinds = {label: "text", **(kinds or {})}
         size = min(20_000, max(500, _SURVEY_CELLS // len(self.names)))
         rng = np.random.default_rng(0)
         labels: Counter[str] = Counter()
@@ -159,7 +158,7 @@ class Table:
                 bar = np.partition(draws, size)[size]
                 kept, draws = [concatenate(kept)[draws < bar]], draws[draws < bar]
             on_batch()
-        del labels[None]  # type: ignore[arg-type]
+        del labels[None]
         return Survey(self._whole(kept, chosen), labels, rows)
 
     def _whole(self, batches: list[Batch], chosen: Kinds) -> Batch:
@@ -257,10 +256,7 @@ def open_table(
     try:
         if file.peek(4)[:4] == b"PAR1" and not file.seekable():
             file = _spooled(file)  # Parquet's index is at its end
-        source = _open_source(file, name, expect, encoding)
-        if len(source.names) > MAX_COLUMNS:
-            raise TableError(f"{name} has {len(source.names):,} columns; the limit is {MAX_COLUMNS:,}")
-        return Table(file, source, decimal)
+        return Table(file, _open_source(file, name, expect, encoding), decimal)
     except BaseException:
         file.close()
         raise

@@ -149,11 +149,11 @@ def test_the_saved_bookmark_format_opens():
 
 
 def test_predictions_line_up_with_the_input_and_text_stays_text(run, file):
-    file.write_text('Title\nid,OK,X,line\n"=1+1",no,2,a\n\n"b;\nc",,-2,-3.5\n@d,yes,0.5,-x\n')
+    file.write_text('Title\nid,OK,X,line\n"=1+1",no,2,NA\n\n"b;\nc",,-2,-3.5\n@d,yes,0.5,-x\n')
     result = run("predict")
     assert list(csv.reader(io.StringIO(result.stdout))) == [
         ["line", "prediction", "p_-1", "p_=high", "id", "input_line"],
-        ["3", "'=high", "0.119203", "0.880797", "'=1+1", "a"],
+        ["3", "'=high", "0.119203", "0.880797", "'=1+1", "NA"],
         ["5", "-1", "0.880797", "0.119203", "b;\nc", "-3.5"],
         ["7", "'=high", "0.377541", "0.622459", "'@d", "'-x"],
     ]

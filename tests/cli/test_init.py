@@ -47,6 +47,12 @@ def test_a_class_at_the_very_end_is_found(init, tmp_path):
     assert load_cluster(tmp_path / "out")[0].schema.classes == ("a", "b")
 
 
+def test_na_is_a_missing_label_unless_it_is_named_as_a_class(init, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,region\n1.5,EU\n2,NA\n3,AS\n")
+    assert "1 of them without a label" in init("--from rows.csv --label region").stdout
+    assert "'NA' (1)" in init("--from rows.csv --label region --classes NA --force").stdout
+
+
 def test_from_flags(init, tmp_path):
     init("--features a,b --classes yes,no")
     assert load_cluster(tmp_path / "out")[0].schema == Schema.of_numbers("ab", ["yes", "no"])

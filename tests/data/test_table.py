@@ -132,6 +132,7 @@ WRONG = {
     "Parquet data is damaged": parquet(CELLS)[:-9],
     "save the table as CSV": b"PK\x03\x04....",
     "one JSON array": '[\n {"x": 1}\n]',
+    "the limit is 20,000": "x," * 30_000,
     "is empty": "\n",
     "has a header but no rows": "x,class\n",
 }
