@@ -88,8 +88,7 @@ def main(
 
 def describe(entry: Entry) -> str:
     spread = "" if entry.standard_error is None else f" ± {entry.standard_error:.3f}"
-    cpu = "" if entry.cpu_us is None else f", {entry.cpu_us:.0f} µs"
-    return f"{entry.error:.3f}{spread} ({entry.bytes:,.0f} B{cpu})"
+    return f"{entry.error:.3f}{spread} ({entry.bytes:,.0f} B, {entry.cpu_us:.0f} µs)"
 
 
 if __name__ == "__main__":

@@ -53,12 +53,13 @@ def command(
         click.echo(note, err=True)
     with progress("simulating") as update:
         result = run_trial(experiment, cycles, score_from, compare=True, points=_CURVE_WIDTH, progress=update)
-    if not cpu:
-        result.cpu_us_per_peer_cycle = None
-    click.echo(msgspec.json.encode(result) if as_json else _summary(result))
+    fields = msgspec.structs.asdict(result)
+    if not cpu:  # so that the same seed gives the same output
+        del fields["cpu_us_per_peer_cycle"]
+    click.echo(msgspec.json.encode(fields) if as_json else _summary(result, cpu))
 
 
-def _summary(result: "Result") -> str:
+def _summary(result: "Result", cpu: bool) -> str:
     errors = {
         result.method: result.error,
         "each peer alone": result.error_alone,
@@ -68,7 +69,7 @@ def _summary(result: "Result") -> str:
     top = max(point.error for point in result.curve) or 1.0
     curve = "".join(_BARS[round((len(_BARS) - 1) * point.error / top)] for point in result.curve)
     cost = f"{result.messages_per_peer_cycle:.2f} messages, {result.bytes_per_peer_cycle:,.0f} bytes"
-    if result.cpu_us_per_peer_cycle is not None:
+    if cpu:
         cost += f", {result.cpu_us_per_peer_cycle:,.0f} µs of CPU"
     return "\n".join(
         [

@@ -4,6 +4,7 @@ A baseline's model is a function of the rows that a peer holds, so it is fitted 
 Their messages are counted, but never lost or late.
 """
 
+import time
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -65,6 +66,20 @@ class Baseline(Experiment):
             * width
             * (1 if self._sharing == "rows" else outputs_for(self._classes))
         )
+
+    @property
+    def voters(self) -> int:
+        """How many models take part in a prediction."""
+        return {"broadcast": self.scenario.peers, "gossip": CACHE}.get(self._sharing, 1)
+
+    def time_fitting(self) -> float:
+        """The CPU seconds that a cycle would take if every learner with a new row built its model."""
+        learners = len(self._history.counts)
+        timed = np.arange(min(learners, MAX_VOTERS))
+        started = time.process_time()
+        self._models(timed, 0)
+        each = (time.process_time() - started) / len(timed)
+        return each * min(learners, self.scenario.rate * self.scenario.peers)
 
     def _advance(self, rows: Rows) -> None:
         if self._sharing == "rows":

@@ -28,7 +28,7 @@ class Entry:
     error: float
     standard_error: float | None
     bytes: float  # per peer and cycle, as is the CPU time
-    cpu_us: float | None
+    cpu_us: float
     outdated: bool  # computed before the last change to the code that all methods share
 
 
@@ -86,7 +86,7 @@ def score(
                 fmean(errors),
                 stdev(errors) / sqrt(len(errors)) if len(errors) > 1 else None,
                 fmean(run["bytes"] for run in runs),
-                None if runs[0]["cpu_us"] is None else fmean(run["cpu_us"] for run in runs),
+                fmean(run["cpu_us"] for run in runs),
                 not all(current([run]) for run in runs),
             )
     return board

@@ -16,9 +16,9 @@ from peer.scenario import Scenario, yardstick_for
 
 ALL_METHODS = (*METHODS, *VARIANTS, *BASELINES)
 DEFAULT_CYCLES = 2_000
-# Gossip is scored at every cycle on a few peers: an occasional look at many could miss a quick recovery.
+# Gossip is scored often, on a few peers: an occasional look at many could miss a quick recovery.
 SCORINGS = 6_000  # models scored in a run, at least
-MAX_SCORED = 12_000  # cycles
+MAX_SCORED = 4_000  # cycles
 LOOKS = 100  # at learners that must be fitted first: the baselines, and the yardstick
 
 
@@ -41,7 +41,7 @@ class Result(msgspec.Struct, kw_only=True):
     error_repeat_previous: float | None = None
     messages_per_peer_cycle: float
     bytes_per_peer_cycle: float
-    cpu_us_per_peer_cycle: float | None  # the one figure that the seed does not decide
+    cpu_us_per_peer_cycle: float  # the one figure that the seed does not decide
     drifts: list[float]
     curve: list[Point]
 
@@ -61,8 +61,9 @@ def run_trial(
     points: int = 100,
     progress: Callable[[float], None] | None = None,
 ) -> Result:
-    """By default a stream is scored over the second half of the run, and a table in order from end to end.
+    """Run `experiment` on until it has done `cycles`, and score it from `score_from`.
 
+    By default a stream is scored over the second half, and a table in order from end to end.
     `compare` adds what peers would get alone and what a central learner would get.
     """
     scenario, workload = experiment.scenario, experiment.workload
@@ -73,20 +74,20 @@ def run_trial(
         raise ValueError(f"score-from must be before the run's end, at cycle {cycles:,}")
 
     yardstick = yardstick_for(workload) if compare else None
-    random = Random(scenario.seed)
+    random, run = Random(scenario.seed), range(experiment.cycle, cycles)
     looks = _spread(score_from, cycles, LOOKS, random)
-    scored: range | set[int] = range(cycles)
+    scored: range | set[int] = run
     if not workload.in_order:
         # The same density throughout, so that no stretch weighs more in a mean than another.
-        count = ceil(max(points, LOOKS * cycles / (cycles - score_from)))
+        count = ceil(max(points, LOOKS * len(run) / (cycles - score_from)))
         count = count if isinstance(experiment, Baseline) else max(count, MAX_SCORED)
-        scored = _spread(0, cycles, count, random) if count < cycles else scored
+        scored = _spread(run.start, cycles, count, random) if count < len(run) else run
     sample = min(SCORED_PEERS, max(3, ceil(SCORINGS / len(scored))))
 
     # Mistakes and predictions: for each point of the curve, and from `score_from` on.
-    stretches = min(points, cycles)
+    stretches = min(points, len(run))
     curve, total, seconds = np.zeros((stretches, 2)), np.zeros(2), 0.0
-    for cycle in range(cycles):
+    for cycle in run:
         before, started = (experiment.mistakes, experiment.tested), time.process_time()
         rows = experiment.step()
         seconds += time.process_time() - started
@@ -95,7 +96,7 @@ def run_trial(
                 tally = experiment.mistakes - before[0], experiment.tested - before[1]
             else:
                 tally = experiment.error(sample=sample), 1
-            curve[cycle * stretches // cycles] += tally
+            curve[run.index(cycle) * stretches // len(run)] += tally
             total += tally if cycle >= score_from else 0
         if yardstick is not None:
             yardstick.observe(rows)
@@ -110,6 +111,7 @@ def run_trial(
 
     alone, central = (None, None) if yardstick is None else yardstick.mean(score_from)
     peer_cycles = scenario.peers * cycles
+    seconds_per_cycle = experiment.time_fitting() if isinstance(experiment, Baseline) else seconds / len(run)
     return Result(
         method=scenario.method,
         peers=scenario.peers,
@@ -122,11 +124,10 @@ def run_trial(
         error_repeat_previous=workload.repeat_error() if workload.in_order else None,
         messages_per_peer_cycle=experiment.messages / peer_cycles,
         bytes_per_peer_cycle=experiment.bytes_sent / peer_cycles,
-        # A baseline fits only the models that are scored, so its time says nothing.
-        cpu_us_per_peer_cycle=None if isinstance(experiment, Baseline) else 1e6 * seconds / peer_cycles,
+        cpu_us_per_peer_cycle=1e6 * seconds_per_cycle / scenario.peers,
         drifts=workload.drifts(cycles - 1),
         curve=[
-            Point(ceil((at + 1) * cycles / stretches), wrong / tried)
+            Point(run.start + ceil((at + 1) * len(run) / stretches), wrong / tried)
             for at, (wrong, tried) in enumerate(curve.tolist())
             if tried
         ],

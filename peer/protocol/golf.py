@@ -4,12 +4,14 @@ Hegedűs, Ormándi and Jelasity, "Gossip-based Learning under Drifting Concepts 
 Networks" (2012), Algorithms 1 and 2. docs/departures.md lists where this differs from the text.
 """
 
+from math import isfinite
+
 import numpy as np
 
 from peer.learning.lifetime import draw_lifetime
-from peer.learning.model import Floats, Labels, Model, outputs_for
+from peer.learning.model import Floats, Labels, Model
 from peer.learning.recent import RecentRows
-from peer.learning.sgd import Singles, mean_update
+from peer.learning.sgd import Learner
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Payload, Rejected, Report
 
@@ -18,12 +20,11 @@ Walk = Payload
 
 PATIENCE = 10  # cycles with nothing to send, after which a peer sends its current model again
 # At this bound, overflow takes models away about as fast as impatience adds them when each peer has one.
-MAX_QUEUED = 8
+MAX_QUEUED = 6
 MAX_AGE = 2**53
-MAX_SQUARED_NORM = np.float32(1e30)  # far above what learning reaches, and safe from overflow
+MAX_NORM = 1e15  # far above what learning reaches, and safe from overflow
 # A model from a file walks at no less than this age: a younger one's steps would wipe it out.
 SETTLED_AGE = 100_000
-WIRE_FLOAT = np.dtype("<f4")
 
 
 class GoLF:
@@ -35,15 +36,13 @@ class GoLF:
 
     def __init__(self, cluster: Cluster, rng: np.random.Generator, printed: bool = False) -> None:
         self._rng = rng
-        self._printed = printed
-        self._shape = (outputs_for(len(cluster.schema.classes)), cluster.schema.width + 1)
-        self._size = self._shape[0] * self._shape[1] * WIRE_FLOAT.itemsize
+        self._learner = Learner(cluster.schema.width, len(cluster.schema.classes), printed)
         self._rows = RecentRows(cluster.schema.width, rng)
         self._cycle = 0
         self._idle = 0
         self._served: tuple[Walk, Model] | None = None
         self._hold_next = False
-        self._restart(self._walk(np.zeros(self._shape), 0))
+        self._restart(self._newborn())
 
     @property
     def model(self) -> Model | None:
@@ -51,7 +50,7 @@ class GoLF:
         if not walk[1]:
             return None
         if self._served is None or self._served[0] is not walk:
-            self._served = walk, Model(self._weights(walk).astype(np.float64), walk[1], walk[2])
+            self._served = walk, Model(self._learner.unpack(walk[0]), walk[1], walk[2])
         return self._served[1]
 
     @property
@@ -73,11 +72,12 @@ class GoLF:
             self._idle += 1
             if self._idle >= PATIENCE:
                 leaving, self._idle = [self._current], 0
-        return [self._payload(walk, True) for walk in leaving]
+        return list(map(self._payload, leaving))
 
     def receive(self, payload: Payload) -> None:
         if type(payload) is not list or len(payload) != 2 or type(payload[1]) is not bool:
             raise Rejected("malformed")
+        self._check(payload[0])
         walk = self._visit(payload[0])
         if payload[1] and len(self._due) + len(self._held) < MAX_QUEUED:
             # Peers tick out of step, so the next tick is half a cycle away on average. Holding every
@@ -86,20 +86,20 @@ class GoLF:
             self._hold_next = not self._hold_next
 
     def offer(self) -> Payload | None:
-        return self._payload(self._current, False) if self._current[1] else None
+        return self._payload(self._current, moves=False) if self._current[1] else None
 
     def hand_over(self) -> list[Payload]:
         leaving, self._due, self._held = self._due + self._held, [], []
-        return [self._payload(walk, True) for walk in leaving]
+        return list(map(self._payload, leaving))
 
     def start_from(self, model: Model) -> None:
         weights = model.weights.copy()
         if model.center is not None and model.scale is not None:
             weights[:, :-1] /= model.scale
             weights[:, -1] -= weights[:, :-1] @ model.center
-        if not np.abs(weights).max() ** 2 * weights.size < MAX_SQUARED_NORM:
+        if not np.abs(weights).max() < MAX_NORM / weights.size:
             raise ValueError("the model's weights are too large for this method")
-        self._restart(self._walk(weights, max(model.age, SETTLED_AGE)))
+        self._restart(self._walk(self._learner.pack(weights), max(model.age, SETTLED_AGE)))
 
     def report(self) -> Report:
         return Report()
@@ -111,7 +111,7 @@ class GoLF:
     def restore(self, snapshot: Payload) -> None:
         if type(snapshot) is not list or len(snapshot) != 1:
             raise Rejected("malformed")
-        self._weights(snapshot[0])
+        self._check(snapshot[0])
         self._restart(snapshot[0])
 
     def _restart(self, walk: Walk) -> None:
@@ -121,52 +121,50 @@ class GoLF:
 
     def _visit(self, walk: Walk) -> Walk:
         """ONRECEIVEMODEL. A peer with no row passes the model on as it came."""
-        weights = self._weights(walk)
         if examples := self._rows.draw(self._cycle):
             if walk[2] is not None and walk[1] >= walk[2]:
-                weights = np.zeros_like(weights)
-                walk = self._walk(weights, 0)
-            weights, wrong = mean_update(weights, walk[1] + 1, examples, self._printed)
+                walk = self._newborn()
+            weights, wrong = self._learner.update(walk[0], walk[1] + 1, examples)
             walk = self._older(walk, weights, wrong)
         if walk[1]:
             self._current = walk
         return walk
 
-    def _weights(self, walk: Walk) -> Singles:
-        """Also checks the walk, which may come from anywhere."""
+    def _check(self, walk: Walk) -> None:
         if type(walk) is not list or len(walk) != 3:
             raise Rejected("malformed")
-        data, age, ttl = walk
+        weights, age, ttl = walk
         if not (
-            type(data) is bytes
-            and len(data) == self._size
+            type(weights) is bytes
+            and len(weights) == self._learner.size
             and type(age) is int
             and 0 <= age < MAX_AGE
             and (ttl is None or (type(ttl) is int and ttl > 0))
         ):
             raise Rejected("malformed")
-        weights: Singles = np.ndarray(self._shape, WIRE_FLOAT, data)
-        if not np.vdot(weights, weights) <= MAX_SQUARED_NORM:
-            raise Rejected("malformed" if np.isfinite(weights).all() else "non_finite")
-        return weights
+        if not (norm := self._learner.norm(weights)) <= MAX_NORM:
+            raise Rejected("malformed" if isfinite(norm) else "non_finite")
 
-    def _walk(self, weights: Floats | Singles, age: int) -> Walk:
+    def _newborn(self) -> Walk:
+        return self._walk(bytes(self._learner.size), 0)
+
+    def _walk(self, weights: bytes, age: int) -> Walk:
         """A new walk."""
-        return [weights.astype(WIRE_FLOAT).tobytes(), age, None]
+        return [weights, age, None]
 
-    def _older(self, walk: Walk, weights: Singles, wrong: float) -> Walk:
-        """The walk after one more row."""
-        return [weights.astype(WIRE_FLOAT, copy=False).tobytes(), walk[1] + 1, walk[2]]
+    def _older(self, walk: Walk, weights: bytes, wrong: float) -> Walk:
+        """The walk after one more step."""
+        return [weights, walk[1] + 1, walk[2]]
 
     def _serving(self) -> Walk:
         return self._current
 
-    def _payload(self, walk: Walk, moves: bool) -> Payload:
+    def _payload(self, walk: Walk, moves: bool = True) -> Payload:
         return [walk, moves]
 
 
 class AdaGoLF(GoLF):
     """GoLF with Algorithm 2: a model dies at a random age, so some are always young enough to adapt."""
 
-    def _walk(self, weights: Floats | Singles, age: int) -> Walk:
-        return [*super()._walk(weights, age)[:2], age + draw_lifetime(self._rng)]
+    def _walk(self, weights: bytes, age: int) -> Walk:
+        return [weights, age, age + draw_lifetime(self._rng)]

@@ -4,8 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from peer.learning.model import Floats, Model
-from peer.learning.sgd import Singles
+from peer.learning.model import Model
 from peer.protocol.cluster import Cluster
 from peer.protocol.golf import AdaGoLF, Walk
 from peer.protocol.method import Payload, Rejected
@@ -39,7 +38,7 @@ class MinAdaGoLF(AdaGoLF):
     def receive(self, payload: Payload) -> None:
         if type(payload) is not list or len(payload) != 3:
             raise Rejected("malformed")
-        self._check(payload[2])
+        self._check_best(payload[2])
         super().receive(payload[:2])
         self._consider(payload[2])
 
@@ -53,16 +52,16 @@ class MinAdaGoLF(AdaGoLF):
     def restore(self, snapshot: Payload) -> None:
         if type(snapshot) is not list or len(snapshot) != 2:
             raise Rejected("malformed")
-        self._check(snapshot[1])
+        self._check_best(snapshot[1])
         super().restore(snapshot[:1])
         self._best = snapshot[1]
 
-    def _check(self, best: Payload | None) -> None:
+    def _check_best(self, best: Payload | None) -> None:
         if best is None:
             return
         if type(best) is not list or len(best) != 2 or type(best[1]) is not int:
             raise Rejected("malformed")
-        self._weights(best[0])
+        self._check(best[0])
         if not (best[0][1] and 0 <= best[1] < EXPIRY):
             raise Rejected("malformed")
 
@@ -70,16 +69,16 @@ class MinAdaGoLF(AdaGoLF):
         if best is not None and (self._best is None or _rank(best) <= _rank(self._best)):
             self._best = best
 
-    def _weights(self, walk: Walk) -> Singles:
+    def _check(self, walk: Walk) -> None:
         if type(walk) is not list or len(walk) != 4 or type(walk[3]) is not float or not 0 <= walk[3] <= 1:
             raise Rejected("malformed")
-        return super()._weights(walk[:3])
+        super()._check(walk[:3])
 
-    def _walk(self, weights: Floats | Singles, age: int) -> Walk:
+    def _walk(self, weights: bytes, age: int) -> Walk:
         # A model from a file is trusted until rows say otherwise.
         return [*super()._walk(weights, age), 0.0 if age else UNTESTED]
 
-    def _older(self, walk: Walk, weights: Singles, wrong: float) -> Walk:
+    def _older(self, walk: Walk, weights: bytes, wrong: float) -> Walk:
         older = [*super()._older(walk, weights, wrong), walk[3] + SMOOTHING * (wrong - walk[3])]
         self._consider([older, 0])
         return older
@@ -87,7 +86,7 @@ class MinAdaGoLF(AdaGoLF):
     def _serving(self) -> Walk:
         return self._current if self._best is None else self._best[0]
 
-    def _payload(self, walk: Walk, moves: bool) -> Payload:
+    def _payload(self, walk: Walk, moves: bool = True) -> Payload:
         return [walk, moves, self._best]
 
 

@@ -5,28 +5,31 @@ import pytest
 
 from peer.learning.lifetime import draw_lifetime
 from peer.learning.model import to_probabilities
-from peer.learning.sgd import update
-
-ROW = np.array([0.5, -1.0, 1.0], np.float32)
+from peer.learning.sgd import Learner
 
 
 @pytest.mark.parametrize("printed", [False, True])
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_v_b_algorithm_3(outputs, printed):
-    weights = np.array([[0.2, 0.4, -0.3], [1, 0, 0.2], [0, 1, 2]], np.float32)[:outputs]
-    age, label, regularisation = 20, 1, 1e-4
-    believed = to_probabilities((weights @ ROW)[None])[0]
-    if printed:
-        believed = believed == believed.max()
-    residual = (np.eye(len(believed))[label] - believed)[-outputs:]
-    step = 1 / age if printed else 1 / (regularisation * age)
-    shrink = [1 - step * regularisation] * 2 + [1]
+@pytest.mark.parametrize(
+    ("width", "classes", "count"), [(3, 2, 1), (3, 2, 5), (50, 2, 1), (3, 4, 1), (3, 4, 5)]
+)
+def test_v_b_algorithm_3(width, classes, count, printed):
+    learner, rng = Learner(width, classes, printed), np.random.default_rng(1)
+    weights = learner.unpack(learner.pack(rng.normal(0, 0.2, learner.shape)))
+    rows = np.column_stack((rng.normal(size=(count, width)), np.ones(count))).astype(np.float32)
+    believed = to_probabilities(rows @ weights.T)
+    labels = believed.argmax(axis=1)
+    labels[0] = believed[0].argmin()
 
-    before = weights.copy()
-    updated, wrong = update(weights, age, (ROW, label), printed)
-    assert np.allclose(updated, weights * shrink + step * np.outer(residual, ROW), rtol=1e-5)
-    assert wrong
-    assert np.array_equal(weights, before)
+    age, regularisation = 20, 1e-4
+    step = 1 / age if printed else 1 / (regularisation * age)
+    residuals = np.eye(classes)[labels] - (np.eye(classes)[believed.argmax(axis=1)] if printed else believed)
+    shrunk = weights * ([1 - step * regularisation] * width + [1])
+    expected = shrunk + step * residuals.T[-len(weights) :] @ rows / count
+
+    updated, wrong = learner.update(learner.pack(weights), age, list(zip(rows, labels.tolist(), strict=True)))
+    assert np.allclose(learner.unpack(updated), expected, rtol=1e-6)
+    assert wrong == 1 / count
+    assert learner.norm(updated) == pytest.approx(np.linalg.norm(expected))
 
 
 def test_v_a_the_mean_model_age_is_3155():

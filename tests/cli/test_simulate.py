@@ -1,0 +1,79 @@
+import csv
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from peer.cli.main import cli
+from tests.peers import driftpeer
+from tests.scenario.tables import write_table
+
+SMALL = ["simulate", "--peers", "10", "--cycles", "60"]
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)))
+
+
+def test_the_same_seed_gives_the_same_output_in_another_process():
+    flags = [*SMALL, "--faults", "af-mild", "--json", "--seed"]
+    first, second = (driftpeer(*flags, "1").stdout for _ in range(2))
+    assert first == second != invoke(*flags, "2").stdout
+    result = json.loads(first)
+    assert 0 < result["error"] < 0.5 and result["score_from"] == 30
+    assert 0.5 < result["messages_per_peer_cycle"] < 2 and result["bytes_per_peer_cycle"] > 100
+
+
+def test_a_scenario_file_says_the_same_as_flags(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'method = "minadagolf"\nstream = "sea"\ndelay = [0.5, 2]\ndrift-every = 20\n'
+    )
+    flags = ["--method", "minadagolf", "--stream", "sea", "--delay", "0.5,2", "--drift-every", "20"]
+    from_file = invoke(*SMALL, "--scenario", tmp_path / "s.toml").stdout
+    assert "minadagolf" in from_file and from_file == invoke(*SMALL, *flags).stdout
+
+
+def test_a_table_is_shown_beside_its_yardsticks(tmp_path):
+    table = write_table(tmp_path / "t.csv")
+    with open(table["data"], "a") as file:
+        file.write("5000,red,1,\n")
+    result = invoke(
+        "simulate", "--method", "adagolf", "--peers", "4", "--data", table["data"], "--label", "Kind", "--cpu"
+    )
+    for text in ("test-then-train", "0 to 100", "alone", "central", "last label  0.005", "µs of CPU"):
+        assert text in result.stdout
+    assert "1 rows that have no label" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("simulate --method gulf", "choose from challenger"),
+        ("simulate --delay soon", "two numbers"),
+        ("simulate --drop 2", "drop must be from 0 to 1"),
+        ("simulate --method golf --peers 2 --cycles 5 --score-from 5", "before the run's end"),
+        ("simulate --method golf --epsilon 1", "needs the challenger"),
+        ("simulate --stream sea --data t.csv --label y", "not both"),
+        ("reproduce 9 --out figures", "unknown figure '9'"),
+        ("reproduce 4 --out figures", "needs segment_train.csv"),
+    ],
+)
+def test_a_mistake_is_named(arguments, problem):
+    result = invoke(*arguments.split())
+    assert result.exit_code == 2 and problem in result.stderr
+
+
+def test_reproduce_writes_a_figure_and_resumes(tmp_path):
+    command = ["reproduce", "table1", "--out", tmp_path, "--quick", "--workers", "1"]
+    assert invoke(*command).stdout.split() == [str(tmp_path / "table1.csv"), str(tmp_path / "table1.png")]
+    assert (tmp_path / "table1.png").read_bytes().startswith(b"\x89PNG")
+
+    lost, cut_short, *kept = sorted((tmp_path / "runs").iterdir())
+    lost.unlink()
+    cut_short.write_bytes(cut_short.read_bytes()[:10])
+    stamps = [path.stat().st_mtime_ns for path in kept]
+    assert invoke(*command).exit_code == 0
+    assert [path.stat().st_mtime_ns for path in kept] == stamps
+    rows = list(csv.DictReader((tmp_path / "table1.csv").read_text().splitlines()))
+    assert len(rows) == 18
+    assert [row["messages"] for row in rows if row["method"] == "vote"] == ["19.0", "199.0"]
