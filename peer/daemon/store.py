@@ -5,7 +5,7 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zlib import crc32
@@ -22,7 +22,7 @@ from peer.protocol.method import Rejected
 if TYPE_CHECKING:
     from peer.protocol.node import Node
 
-__all__ = ["Batch", "KeyConflict", "Pending", "StateError", "StorageError", "Store"]
+__all__ = ["Batch", "KeyConflict", "Pending", "StateError", "StorageError", "Store", "keep_columns"]
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -57,18 +57,19 @@ def weight(rows: int, size: int) -> int:
     return max(size, rows * (MAX_BYTES // MAX_ROWS))
 
 
+def keep_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> list[dict[str, Any]]:
+    known = set(map(fold, names))
+    others = {column for column in set().union(*rows) if fold(column) not in known}
+    return [{c: cell for c, cell in row.items() if c not in others} for row in rows] if others else rows
+
+
 def _observe(rows: list[dict[str, Any]], node: "Node", encoder: Encoder) -> int:
-    """Give `node` the rows that fit a schema that may have changed, and count those that don't."""
-    with suppress(RowError):
+    """Give `node` the rows that fit the schema, and count those that don't."""
+    try:
         node.observe(*encoder.labelled_rows(rows))
-        return 0
-    known = set(map(fold, (encoder.schema.label, *encoder.schema.names)))
-    removed = {column for column in set().union(*rows) if fold(column) not in known}
-    if removed:
-        return _observe(
-            [{c: cell for c, cell in row.items() if c not in removed} for row in rows], node, encoder
-        )
-    return sum(_observe([row], node, encoder) for row in rows) if len(rows) > 1 else 1
+    except RowError:
+        return sum(_observe([row], node, encoder) for row in rows) if len(rows) > 1 else 1
+    return 0
 
 
 async def _paced(items: Iterable[T], stride: int) -> AsyncIterator[T]:
@@ -152,7 +153,10 @@ class Store:
                     "the saved model is unusable; learning again from the stored rows", cause=error.reason
                 )
             del self._settings["node"]
-        unfit = sum(_observe(rows, node, encoder) for rows in self._rows_after(learned))
+        columns = (encoder.schema.label, *encoder.schema.names)
+        unfit = sum(
+            _observe(keep_columns(rows, columns), node, encoder) for rows in self._rows_after(learned)
+        )
         if unfit:
             log.warning("stored rows do not fit the schema; they are kept but not learned", rows=unfit)
 

@@ -1,9 +1,10 @@
 """Decode JSON bodies a slice at a time, so that a large one neither stalls the peer nor balloons."""
 
+import codecs
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
@@ -20,12 +21,20 @@ Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
 MAX_BODY_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 2**20
 MAX_LIST_BYTES = 2 * 2**20  # ids or labels
-SLICE_BYTES = 2**17  # about a millisecond of work
+SMALL_BYTES = 2**14
+SLICE_BYTES = 2**18  # a millisecond or two of work
 
+_OPENING = re.compile(rb'\s*{\s*"rows"\s*:\s*\[')
+_CLOSING = re.compile(rb"(?<=})\s*]\s*}\s*\Z")
+_COMMA = re.compile(rb"\s*,")
 _NOT_JSON = re.compile(rb"NaN|-?Infinity")
 _ROW = re.compile(rb'(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+}')  # up to a brace that is in no string
 _ROWS = re.compile(b"(?:%b)+" % _ROW.pattern)
 _BETWEEN = re.compile(r"[\s,]*")
+
+
+class Unusual(ValueError):
+    """A shortcut does not apply. The general path will answer, or name the fault."""
 
 
 class LearnBody(msgspec.Struct, forbid_unknown_fields=True):
@@ -63,8 +72,9 @@ def decode_list(data: msgspec.Raw, kind: Any, name: str) -> list[Any]:
 
 def decode_rows_body(data: bytes, kind: type[T]) -> T:
     """Python's own encoder writes NaN and Infinity, which are not JSON: say in which cell they are."""
+    data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        return decode(data, kind)
+        return decode(data, kind, 'the body, which should be {"rows": [...]},')
     except Refusal as refusal:
         fault = re.search(r"\(byte (\d+)\)", str(refusal))
         if fault and _NOT_JSON.match(data, int(fault[1])):
@@ -75,6 +85,31 @@ def decode_rows_body(data: bytes, kind: type[T]) -> T:
                 raise refusal from None
             return kind(rows)  # type: ignore[call-arg]
         raise
+
+
+def guess_slices(data: bytes, decoder: Callable[[bytes], list[Any]] = _rows) -> Iterator[list[Any]]:
+    """The rows of a body that holds nothing else, without first passing over all of it."""
+    opening, closing = _OPENING.match(data), _CLOSING.search(data, len(data) - 64)
+    if not (opening and closing):
+        raise Unusual
+    start, last = opening.end(), closing.start()
+    while True:
+        end = data.find(b"}", start + SLICE_BYTES, last) + 1 or last
+        comma = _COMMA.match(data, end)
+        if end - start > MAX_ROW_BYTES or not (comma or end == last):
+            raise Unusual
+        try:
+            rows = decoder(_array(data, start, end))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise Unusual from None
+        yield rows
+        if comma is None:
+            return
+        start = comma.end()
+
+
+def _array(text: bytes, start: int, end: int) -> bytes:
+    return b"".join((b"[", memoryview(text)[start:end], b"]"))
 
 
 def slices(array: msgspec.Raw) -> Iterator[list[Row]]:
@@ -110,7 +145,7 @@ def _slice(text: bytes, start: int) -> tuple[list[Row], int]:
 
 
 def _decode_rows(text: bytes, start: int, end: int) -> list[Row]:
-    part = b"".join((b"[", memoryview(text)[start:end], b"]"))
+    part = _array(text, start, end)
     try:
         return _rows(part)
     except msgspec.ValidationError as error:

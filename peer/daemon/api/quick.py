@@ -5,7 +5,6 @@ A property test holds the two to the same results.
 """
 
 import math
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -17,23 +16,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from peer.daemon.api.body import MAX_ROW_BYTES, Cell
+from peer.daemon.api.body import Cell, Unusual, guess_slices
 from peer.learning import encode
 from peer.learning.encode import Encoder
 from peer.learning.model import LIMIT, LINEAR_RANGE, Floats, Model, outputs_for
 
 MAX_COLUMNS = 256  # msgspec searches a struct's fields in turn, which is slow for keys out of order
 MAX_WEIGHTS = 1_000  # for one row in plain Python; past this numpy is faster
-SMALL_BYTES = 2**14
-SLICE_BYTES = 2**18  # about a millisecond of work
-
-_OPENING = re.compile(rb'\s*{\s*"rows"\s*:\s*\[')
-_CLOSING = re.compile(rb"]\s*}\s*\Z")
-_COMMA = re.compile(rb"\s*,(?=\s*{)")
-
-
-class Unusual(ValueError):
-    pass
 
 
 class Quick:
@@ -69,24 +58,13 @@ class Quick:
         return self._decode_body(data).rows
 
     def slices(self, data: bytes) -> Iterator[list[Any]]:
-        opening, closing = _OPENING.match(data), _CLOSING.search(data, len(data) - 64)
-        # A body that ends in a list of ids would only fail at its last slice.
-        if not (opening and closing) or not data[-128 : closing.start()].rstrip().endswith(b"}"):
+        return guess_slices(data, self._decode_slice)
+
+    def _decode_slice(self, part: bytes) -> list[Any]:
+        # Even an empty row takes a whole struct, so count them before decoding.
+        if np.count_nonzero(np.frombuffer(part, "B") == ord("{")) > self._max_rows:
             raise Unusual
-        start, last = opening.end(), closing.start()
-        while True:
-            end = data.find(b"}", start + SLICE_BYTES, last) + 1 or last
-            part = b"".join((b"[", memoryview(data)[start:end], b"]"))
-            # Even an empty row takes a whole struct, so count them before decoding.
-            braces = np.count_nonzero(np.frombuffer(part, "B") == ord("{"))
-            if len(part) > MAX_ROW_BYTES or braces > self._max_rows:
-                raise Unusual
-            yield self._decode_rows(part)
-            if not (comma := _COMMA.match(data, end)):
-                break
-            start = comma.end()
-        if data[end:last].strip():
-            raise Unusual
+        return self._decode_rows(part)
 
     def features(self, rows: Sequence[Any]) -> Floats:
         count = len(self._numbers)

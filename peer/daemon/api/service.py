@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import numpy as np
 
-from peer.daemon.store import Batch, Pending, StorageError
+from peer.daemon.store import Batch, Pending, StorageError, keep_columns
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
 
@@ -74,17 +74,13 @@ class Service:
     async def label(self, ids: Sequence[str | int], labels: Sequence[Any]) -> Labelled:
         """Learn from rows that were predicted under `ids`, and score those predictions."""
         names = self._check_ids(ids, len(labels), "labels")
-        store, encoder, schema = self._peer.store, self._peer.encoder, self.schema
+        store, encoder = self._peer.store, self._peer.encoder
         truths = self._classes[encoder.labels(list(labels))].tolist()
         async with self._labelling:  # or two calls could both find a row, and learn it twice
             held = await store.held(names)
             found = [(row, truth) for row, truth in zip(held, truths, strict=True) if row]
-            parts = (
-                [msgspec.json.decode(row.json) | {schema.label: truth} for row, truth in part]
-                for part in self._cut(found)
-            )
             try:
-                batches, observe = await self._prepare(parts)
+                batches, observe = await self._prepare(map(self._paired, self._cut(found)))
             except RowError as error:
                 row = held.index(found[error.row][0])
                 raise RowError(row, error.column, f"no longer fits the schema: {error.reason}") from None
@@ -155,6 +151,11 @@ class Service:
         async with self._turn:
             for _ in range(3):
                 await asyncio.sleep(0)
+
+    def _paired(self, found: Sequence[tuple[Pending, str]]) -> Rows:
+        schema = self.schema  # which may have changed since the rows came
+        rows = keep_columns([msgspec.json.decode(row.json) for row, _ in found], schema.names + schema.ignore)
+        return [row | {schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
 
     async def _prepare(self, slices: Iterable[Rows]) -> tuple[list[Batch], Callable[[], None]]:
         batches: list[Batch] = []

@@ -1,7 +1,7 @@
 """The /v1 routes."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -15,6 +15,8 @@ from peer.learning.modelfile import dump_model
 
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
+
+T = TypeVar("T")
 
 MAX_KEY_LENGTH = 200
 
@@ -70,7 +72,7 @@ class V1:
                 return answer_post(request, await self._predict_quickly(self._quick, data))
             except (ValueError, msgspec.DecodeError, NoModel):
                 pass
-        sent = body.decode_rows_body(data, body.PredictBody)
+        sent = await self._decode(data, body.PredictBody)
         ids = None
         if sent.ids:
             self._access.check(request, Need.LEARN)  # these rows will be learned from
@@ -81,7 +83,7 @@ class V1:
 
     async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer:
         service, classes = self._service, self._service.schema.classes
-        rows = shortcut.rows(data) if len(data) <= quick.SMALL_BYTES else []
+        rows = shortcut.rows(data) if len(data) <= body.SMALL_BYTES else []
         if len(rows) == 1 and shortcut.narrow:
             model = service.model()
             chances = shortcut.one(rows[0], model)
@@ -100,11 +102,24 @@ class V1:
         key = request.headers.get("Idempotency-Key") or None
         if key and len(key) > MAX_KEY_LENGTH:
             raise Refusal(400, f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
-        sent = body.decode_rows_body(await read_body(request, body.MAX_BODY_BYTES), body.LearnBody)
-        count, new = await self._service.learn_slices(body.slices(sent.rows), key)
+        data = await read_body(request, body.MAX_BODY_BYTES)
+        try:
+            count, new = await self._service.learn_slices(body.guess_slices(data), key)
+        except body.Unusual:
+            sent = await self._decode(data, body.LearnBody)
+            count, new = await self._service.learn_slices(body.slices(sent.rows), key)
         if new:
             return answer_post(request, {"accepted": count})
         return json_response({"accepted": count}, headers={"Idempotent-Replayed": "true"})
+
+    async def _decode(self, data: bytes, kind: type[T]) -> T:
+        """This pass over a large body is the longest step that can't be sliced, so it gets its own turn."""
+        if len(data) <= body.SLICE_BYTES:
+            return body.decode_rows_body(data, kind)
+        await self._service.make_way()
+        sent = body.decode_rows_body(data, kind)
+        await self._service.make_way()
+        return sent
 
     async def label(self, request: web.BaseRequest) -> web.Response:
         sent = body.decode(await read_body(request, body.MAX_BODY_BYTES), body.LabelBody)

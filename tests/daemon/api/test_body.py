@@ -58,6 +58,10 @@ def test_a_bad_body_is_refused_with_its_cause(data, message):
         read(data)
 
 
+def test_a_byte_order_mark_is_passed_over():
+    assert read('\ufeff{"rows": [{"a": 1}]}') == [{"a": 1}]
+
+
 def test_a_row_of_the_largest_size_is_taken_among_others():
     rows = [{"a": 1}] * 1000 + [{"a": "}" * (body.MAX_ROW_BYTES - 20)}] * 4 + [{"a": 2}]
     assert read(json.dumps({"rows": rows})) == rows

@@ -1,13 +1,12 @@
 import json
 from unittest.mock import patch
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peer.daemon.api import quick
+from peer.daemon.api import body, quick
 from peer.learning.encode import Encoder
 from peer.learning.model import Model, outputs_for
 from peer.learning.schema import Column, Schema
@@ -50,7 +49,7 @@ def test_the_shortcut_gives_the_general_result(task, size, indent):
     encoder, model, rows = task
     shortcut, data = quick.Quick(encoder, 100), json.dumps({"rows": rows}, indent=indent).encode()
     features = encoder.rows(rows)
-    with patch.object(quick, "SLICE_BYTES", size):
+    with patch.object(body, "SLICE_BYTES", size):
         np.testing.assert_array_equal(
             np.vstack(list(map(shortcut.features, shortcut.slices(data)))), features
         )
@@ -73,5 +72,5 @@ def test_the_shortcut_gives_the_general_result(task, size, indent):
 )
 def test_the_shortcut_gives_up_on_anything_else(text):
     shortcut = quick.Quick(Encoder(Schema.of_numbers("x", "ab")), 100)
-    with patch.object(quick, "SLICE_BYTES", 1), pytest.raises((ValueError, msgspec.DecodeError)):
+    with patch.object(body, "SLICE_BYTES", 1), pytest.raises(body.Unusual):
         list(shortcut.slices(text.encode()))

@@ -99,7 +99,9 @@ def test_late_labels_start_a_model_survive_a_crash_and_score_it(peers):
     assert answer.json == {"accepted": 300, "unknown": [], "live_accuracy": None}
     wait_until(lambda: knows_the_task(peer))
 
-    predicted = call(peer, "/v1/predict", {"rows": PROBES * 2, "ids": list("abcd")}).json
+    predicted = call(
+        peer, "/v1/predict", {"rows": [*PROBES, *PROBES[:1], {"x": 2, "CLASS": "?"}], "ids": list("abcd")}
+    ).json
     assert predicted["pending"] == 4
     peer.kill()
     peer = peers.start(state=peer.state)
