@@ -6,9 +6,9 @@ import os
 import secrets
 import sqlite3
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,33 +61,32 @@ def lock(folder: Path) -> int:
     return descriptor
 
 
-def _create(path: Path, content: bytes) -> None:
-    """Write a private file, so that a crash leaves all of it or none."""
+@contextmanager
+def _creating(path: Path) -> Iterator[Path]:
+    """Gives a private file to fill, which then becomes `path`: a crash leaves all of it or none."""
     draft = path.with_name(path.name + ".new")
     with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
+        yield draft
         os.fsync(file.fileno())
     draft.replace(path)  # SQLite syncs the folder when it makes its log
 
 
 def read_token(path: Path) -> str:
     if not path.exists():
-        _create(path, secrets.token_hex(32).encode() + b"\n")
+        with _creating(path) as draft:
+            draft.write_text(secrets.token_hex(32) + "\n")
     token = path.read_text(errors="replace").strip()
     if not (token and token.isascii() and token.isprintable()):
         raise StateError(f"{path} holds no usable token; delete it to get a new one")
     return token
 
 
-def _empty_database() -> bytes:
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript(
-            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};{TABLES}"
-        )
-        image = bytearray(db.serialize())
-    image[18:20] = b"\2\2"  # the header's mark of write-ahead logging, which `:memory:` can't set
-    return bytes(image)
+def _create(path: Path) -> None:
+    path.with_name(path.name + "-wal").unlink(missing_ok=True)  # of a file that was moved away
+    with _creating(path) as draft, closing(sqlite3.connect(draft)) as db:
+        db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")
+        db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}")
+        db.executescript(f"{TABLES} PRAGMA journal_mode = WAL")
 
 
 def _damage(path: Path) -> str | None:
@@ -120,10 +119,7 @@ class Database:
     """
 
     def __init__(self, path: Path) -> None:
-        if not path.exists():
-            path.with_name(path.name + "-wal").unlink(missing_ok=True)  # of a file that was moved away
-            _create(path, _empty_database())
-        elif damage := _damage(path):
+        if path.exists() and (damage := _damage(path)):
             raise StateError(
                 f"{path} is damaged ({damage}) and was left as it is. "
                 "Restore the state folder from a backup, or move it away to start as a new peer."
@@ -134,6 +130,8 @@ class Database:
         self._waiting: list[tuple[Callable[[], Awaitable[Any]], Callable[[Any], None] | None, Any]] = []
         self._writer: asyncio.Task[None] | None = None
         try:
+            if not path.exists():
+                _create(path)
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             self.connection.executescript(PRAGMAS)
         except sqlite3.Error as error:

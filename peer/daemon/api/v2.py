@@ -124,13 +124,15 @@ class V2:
                 raise ValueError(f"{name} has the unknown datatype {show(tensor.datatype)}")
             if tensor.shape[0] > self._service.max_rows:
                 raise Refusal(413, f"{name} has more than the limit of {self._service.max_rows:,} rows")
+            if tensor.shape[1:] > [columns := len(self._schema.names)]:
+                raise ValueError(f"{name} is too wide: expected shape [rows, {columns}], not {tensor.shape}")
             size = (tensor.parameters or _NONE).binary_data_size
             if size is None:
                 cells = _from_json(tensor)
             elif size > len(binary):
                 raise ValueError(f"{name} claims {size} bytes, and the body has {len(binary)} left")
             elif tensor.datatype == "BYTES":
-                cells = await self._strings(binary[:size], name)
+                cells = await self._strings(binary[:size], math.prod(tensor.shape), name)
             else:
                 dtype = DTYPES[tensor.datatype]
                 cells = np.frombuffer(binary[: size - size % dtype.itemsize], dtype)
@@ -142,11 +144,13 @@ class V2:
             raise ValueError(f"{len(binary)} bytes of the body belong to no input")
         return tensors
 
-    async def _strings(self, data: memoryview, name: str) -> NDArray[Any]:
+    async def _strings(self, data: memoryview, count: int, name: str) -> NDArray[Any]:
         """Each is a 32-bit length, then UTF-8."""
         cells: list[str] = []
         at = 0
         while at < len(data):
+            if len(cells) == count:
+                raise ValueError(f"{name} has more strings than its shape")
             start = at + 4
             at = start + int.from_bytes(data[at:start], "little")
             if at > len(data):

@@ -96,7 +96,12 @@ def test_a_full_disk_refuses_learning_keeps_predicting_and_recovers(small_disk, 
         accepted += 2_000
     assert answer.status == 507 and "disk is full" in answer.json["error"]
     assert peer.status()["rows_accepted"] == accepted
-    assert b"driftpeer_storage_failing 1" in call(peer, "/metrics").body
+
+    def failing():  # asked again each time, as a small snapshot may fit in between
+        assert call(peer, "/v1/learn", body).status == 507
+        return b"driftpeer_storage_failing 1" in call(peer, "/metrics").body
+
+    wait_until(failing)
     assert knows_the_task(peer)
     assert call(peer, "/v1/predict", {"rows": PROBES * 2_000, "ids": list(range(4_000))}).json["pending"] == 0
 
