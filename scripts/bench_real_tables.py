@@ -79,7 +79,7 @@ def segmentation(folder: Path, options: argparse.Namespace) -> str:
 
 
 def elec2(folder: Path, options: argparse.Namespace) -> str:
-    path, cycle, step = options.data_dir / "elec2.csv", options.cycle or 0.025, options.rows_per_cycle
+    path, cycle, step = options.data_dir / "elec2.csv", options.cycle or 0.05, options.rows_per_cycle
     header, *lines = path.read_text().split()
     with open_table(path) as table:
         columns = {name: cells.tolist() for name, cells in table.read("class").columns.items()}
@@ -120,7 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="*", help="segmentation, elec2 (default: both)")
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--method", default="challenger")
-    parser.add_argument("--cycle", type=float, help="seconds (default: 0.01 and 0.025)")
+    parser.add_argument("--cycle", type=float, help="seconds (default: 0.01 and 0.05)")
     parser.add_argument("--moments", type=int, default=4)
     parser.add_argument("--rows-per-cycle", type=int, default=20, help="of Elec2, over all peers")
     arguments = parser.parse_args()

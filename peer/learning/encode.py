@@ -222,7 +222,7 @@ class Encoder:
         """Where `cells` are given, only None among them is a missing number; NaN is refused."""
         flat = raw.ravel("K")
         if math.sqrt(np.vdot(flat, flat)) < self._safe:  # one pass; false for NaN too
-            features = np.subtract(raw, self._center, order="C")
+            features = raw - self._center
             features /= self._scale
             return features
         wrong = np.flatnonzero(np.isinf(raw) if cells is None else ~np.isfinite(raw))
@@ -231,7 +231,7 @@ class Encoder:
                 row, column = divmod(at, len(self._numbers))
                 raise RowError(row, self._numbers[column], f"{raw[row, column]} is not a finite number")
         with np.errstate(over="ignore"):
-            return np.clip(np.subtract(raw, self._center, order="C") / self._scale, -LIMIT, LIMIT)
+            return np.clip((raw - self._center) / self._scale, -LIMIT, LIMIT)
 
     def _spread(self, numbers: Floats, codes: list[Labels]) -> Floats:
         if not codes:

@@ -101,6 +101,8 @@ def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
         cells = cells.astype(float)
     if cells.dtype.kind not in "fiu":
         return _guess_text(name, _count(cells.tolist()))
+    if len(cells) >= 20 and _only_0_and_1(cells) and not _ID_NAME.fullmatch(name):
+        return Column(name, "number")  # at once, since tables of such columns are wide
     values = cells[np.isfinite(cells)].astype(float)
     if not len(values):
         return "empty"
@@ -144,7 +146,7 @@ def _category(name: str, counts: Counter[str]) -> Column:
 
 def _number(name: str, values: Floats) -> Column:
     values = np.clip(values[np.isfinite(values)], -1e150, 1e150)  # so that squares stay finite
-    if ((values == 0) | (values == 1)).all():
+    if _only_0_and_1(values):
         return Column(name, "number")
     deviations = np.abs(values - _quantile(values, 0.5))
     if deviations.any():
@@ -155,6 +157,10 @@ def _number(name: str, values: Floats) -> Column:
     # Rounded to a thousandth of the scale, which keeps cluster.toml readable.
     digits = 3 - int(np.floor(np.log10(scale)))
     return Column(name, "number", round(center, digits) + 0.0, round(scale, digits))
+
+
+def _only_0_and_1(values: NDArray[Any]) -> bool:
+    return np.count_nonzero(values == 1) == np.count_nonzero(values != 0)
 
 
 def _quantile(values: Floats, share: float) -> float:
