@@ -1,0 +1,103 @@
+"""`driftpeer scan`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from peer.cli.init import _list_option
+from peer.cli.progress import progress
+from peer.cli.tables import note, notes, table_options
+
+if TYPE_CHECKING:
+    from peer.scan import Result
+
+_NUMBER_COLUMNS = 4
+
+
+@click.command("scan")
+@click.argument("file")
+@click.option("--label", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option(
+    "--method",
+    type=click.Choice(["cusum", "ddm"]),
+    default="cusum",
+    show_default=True,
+    help="cusum answers the same for any mappers and chunk. ddm is the OMR-DDM paper's, and does not.",
+)
+@click.option(
+    "--mappers",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Chunks worked on at once.  [default: one for each core; 2 with ddm]",
+)
+@click.option(
+    "--chunk",
+    type=click.IntRange(min=1),
+    metavar="ROWS",
+    help="Rows that a mapper takes at a time.  [default: up to 65536; 128 with ddm]",
+)
+@click.option(
+    "--sync",
+    type=click.Choice(["barrier", "frontier"]),
+    default="barrier",
+    show_default=True,
+    help="With ddm: wait for every mapper each round, or skip one that lags.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write an HTML report, and a model for each concept, to this folder.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
+@_list_option("--ignore", help="Columns not to learn from.")
+@_list_option("--category", "categories", help="Columns to take as categories, such as numeric codes.")
+@_list_option("--number", "numbers", help="Columns to take as numbers, whatever they look like.")
+@table_options
+def command(file: str, label: str, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Find where the concept changes in a labelled history.
+
+    FILE is CSV, TSV, Parquet, JSON Lines or ARFF, with its rows in time order; - reads stdin.
+
+    \b
+    Example:
+      driftpeer scan history.csv --label class --out scan
+      driftpeer init --from scan/latest.json --out cluster
+    """
+    import json
+
+    from peer.scan import save, scan
+
+    if out:
+        out.mkdir(parents=True, exist_ok=True)  # now, so that a long scan is not lost to a bad folder
+    with progress("scanning") as update:
+        result = scan(
+            file,
+            label,
+            models=bool(out),
+            progress=lambda fraction, rows: update(fraction, f"{rows:,} rows"),
+            **options,
+        )
+    notes(result.notes)
+    if out:
+        save(result, out, "stdin" if file == "-" else Path(file).name)
+    click.echo(json.dumps(result.to_dict()) if as_json else _table(result))
+    if out:
+        note(
+            f"Wrote {out / 'report.html'}"
+            + (", with a model for each concept beside it." * bool(result.models))
+        )
+
+
+def _table(result: "Result") -> str:
+    from peer.scan.result import HEADINGS
+
+    # A column's name may hold characters that a terminal would obey.
+    rows = [
+        [cell if cell.isprintable() else repr(cell) for cell in row] for row in (HEADINGS, *result.table())
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [">" if index < _NUMBER_COLUMNS else "<" for index in range(len(widths))]
+    lines = ("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
+    return "\n".join([result.summary(), "", *lines])

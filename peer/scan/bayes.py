@@ -1,0 +1,175 @@
+"""Naive Bayes, the learner whose errors the detectors watch, and the mapper that runs it.
+
+Its whole state is an array of sums, shaped (classes, 3, width + 1): per class and feature, the cells
+present, their sum and the sum of their squares; the last feature counts rows, not cells. Features lie
+on a grid that makes these sums exact. So statistics add and subtract without rounding, in any order,
+and that is why chunks can be learned apart and still give the answer of one sequential pass.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from peer.learning.ddm import RIGHT, SKIPPED, WRONG, Correctness
+from peer.learning.model import LINEAR_RANGE, Floats
+
+Cells = NDArray[np.float32]  # (rows, width) features on the grid; NaN where missing
+Classes = NDArray[np.int16]  # negative for a row with no label
+Margins = NDArray[np.float32]
+
+GRID = 4096.0  # steps to a standard deviation; sums are exact until the squares add up to 2**29
+BLOCK = 256  # the most rows that are predicted before the weights are worked out again
+ROWS_SEEN = (0, 1, -1)  # a spare place in the statistics; counts rows with no label too
+POOLED_ROWS = 10.0  # a class's variance counts this many rows of the variance within all classes
+VARIANCE_FLOOR = 0.01  # as a share of the feature's variance over all classes
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
+    """Features scaled, squashed as a peer's model squashes them, and rounded to the grid."""
+    cells = np.empty(features.shape, np.float32)
+    for row in range(features.shape[0]):
+        for feature in range(features.shape[1]):
+            value = (features[row, feature] - center[feature]) / scale[feature]
+            if abs(value) > LINEAR_RANGE:
+                value = np.copysign(LINEAR_RANGE + np.log1p(abs(value) - LINEAR_RANGE), value)
+            cells[row, feature] = np.rint(value * GRID) / GRID
+    return cells
+
+
+def untrained(classes: int, width: int) -> Floats:
+    return np.zeros((classes, 3, width + 1))
+
+
+def with_classes(statistics: Floats, classes: int) -> Floats:
+    """`statistics` (one learner's, or a stack), with room for classes that have turned up since."""
+    missing = classes - statistics.shape[-3]
+    if not missing:
+        return statistics
+    return np.pad(statistics, [(0, 0)] * (statistics.ndim - 3) + [(0, missing), (0, 0), (0, 0)])
+
+
+def count(cells: Cells, labels: Classes, classes: int) -> Floats:
+    """The statistics of these rows alone."""
+    statistics = untrained(classes, cells.shape[1])
+    _learn(statistics, cells, labels)
+    return statistics
+
+
+class Scored(NamedTuple):
+    correct: Correctness
+    predicted: Classes
+    margins: Margins  # by which the predicted class beat the next, in log-odds
+
+
+def score(statistics: Floats, cells: Cells, labels: Classes) -> Scored:
+    """Test rows without learning them."""
+    weights, scored = np.empty_like(statistics), Scored(*_blank(len(labels)))
+    _weigh(statistics, weights)
+    _test(weights, cells, labels, *scored)
+    return scored
+
+
+@njit(cache=True, nogil=True)
+def mapper(statistics: Floats, cells: Cells, labels: Classes) -> tuple[Floats, Correctness, Classes, Margins]:
+    """Test, then train, on a chunk: new statistics, the correctness vector, the predictions, their margins.
+
+    Weights are renewed as the rows learned grow by an eighth, and at every multiple of BLOCK. A chunk
+    that starts at such a multiple is therefore predicted as if the stream had not been cut there.
+    """
+    statistics, weights = statistics.copy(), np.empty_like(statistics)
+    correct, predicted, margins = _blank(len(labels))
+    learned, start = int(statistics[ROWS_SEEN]), 0
+    while start < len(labels):
+        step = 1
+        while step < BLOCK and 16 * step <= learned + start:
+            step *= 2
+        rows = slice(start, start + step - (learned + start) % step)
+        _weigh(statistics, weights)
+        _test(weights, cells[rows], labels[rows], correct[rows], predicted[rows], margins[rows])
+        _learn(statistics, cells[rows], labels[rows])
+        start = rows.stop
+    return statistics, correct, predicted, margins
+
+
+@njit(cache=True, nogil=True)
+def _blank(rows: int) -> tuple[Correctness, Classes, Margins]:
+    return np.empty(rows, np.int8), np.empty(rows, np.int16), np.empty(rows, np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
+    width = cells.shape[1]
+    statistics[ROWS_SEEN] += len(labels)
+    for row in range(len(labels)):
+        label = labels[row]
+        if label < 0:
+            continue
+        statistics[label, 0, width] += 1
+        for feature in range(width):
+            value = np.float64(cells[row, feature])
+            present = value == value
+            value = value if present else 0.0
+            statistics[label, 0, feature] += present
+            statistics[label, 1, feature] += value
+            statistics[label, 2, feature] += value * value
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})  # lets the sum over features use vector instructions
+def _test(
+    weights: Floats, cells: Cells, labels: Classes, correct: Correctness, predicted: Classes, margins: Margins
+) -> None:
+    width = cells.shape[1]
+    for row in range(len(cells)):
+        winner, best, second = 0, -np.inf, -np.inf
+        for label in range(len(weights)):
+            total = weights[label, 0, width]
+            for feature in range(width):
+                value = np.float64(cells[row, feature])
+                slope = weights[label, 1, feature] + weights[label, 2, feature] * value
+                term = weights[label, 0, feature] + slope * value
+                total += term if value == value else 0.0
+            winner = label if total > best else winner
+            best, second = max(best, total), max(second, min(best, total))
+        correct[row] = SKIPPED if labels[row] < 0 else RIGHT if labels[row] == winner else WRONG
+        predicted[row] = winner
+        margins[row] = best - second if second > -np.inf else 0.0
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _weigh(statistics: Floats, weights: Floats) -> None:
+    """Write each feature's log-likelihood in each class as a quadratic: Bernoulli if 0/1, else normal."""
+    classes, width = statistics.shape[0], statistics.shape[2] - 1
+    weights[:] = 0.0
+    for label in range(classes):
+        weights[label, 0, width] = np.log(statistics[label, 0, width])  # a class never seen never wins
+    for feature in range(width):
+        rows = total = squares = within = 0.0
+        for label in range(classes):
+            if statistics[label, 0, feature]:
+                rows += statistics[label, 0, feature]
+                total += statistics[label, 1, feature]
+                squares += statistics[label, 2, feature]
+                within -= statistics[label, 1, feature] ** 2 / statistics[label, 0, feature]
+        mean = total / rows
+        variance = squares / rows - mean * mean
+        if not variance > 0.01 / GRID**2:  # constant or always missing so far
+            continue
+        for label in range(classes):
+            own_rows, own_total = statistics[label, 0, feature], statistics[label, 1, feature]
+            if total == squares:
+                # Smoothed towards the rate in all classes, by half a sighting of the rarer value.
+                prior = 0.5 / min(mean, 1 - mean)
+                rate = (own_total + prior * mean) / (own_rows + prior)
+                weights[label, 0, feature] = np.log(1 - rate)
+                weights[label, 1, feature] = np.log(rate / (1 - rate))
+            else:
+                center = (own_total + mean) / (own_rows + 1)
+                scatter = statistics[label, 2, feature] - own_total**2 / max(own_rows, 1.0)
+                spread = (scatter + POOLED_ROWS * (squares + within) / rows) / (own_rows + POOLED_ROWS)
+                spread += VARIANCE_FLOOR * variance
+                weights[label, 0, feature] = -0.5 * (np.log(spread) + center * center / spread)
+                weights[label, 1, feature] = center / spread
+                weights[label, 2, feature] = -0.5 / spread

@@ -1,0 +1,102 @@
+"""The `cusum` method: one learner's test-then-train pass, computed in parallel as a prefix scan.
+
+Each mapper starts from the summed statistics of all earlier chunks of the concept, so its predictions
+are those of a sequential pass. The reducer follows them with CUSUM charts, and checks each alarm.
+"""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from peer.learning import cusum
+from peer.learning.model import Floats
+from peer.scan.bayes import BLOCK, Scored, count, mapper, score, untrained, with_classes
+from peer.scan.ledger import Ledger
+from peer.scan.locate import locate
+from peer.scan.result import Drift
+from peer.scan.runner import Runner
+from peer.scan.tape import Tape
+
+CONFIRM = 7.0  # times the charts' threshold: the Bayes factor that makes an alarm a drift
+CONTEXT, MIN_CONTEXT = 6, 2000  # an alarm's window has so many rows before the rise for each within it
+REST = 8  # rows after a dismissed alarm in which no other is raised
+FIRST_CELLS = 2**14  # a concept's first chunk, beside which the cost of a call is small
+
+
+class _Chunk(NamedTuple):
+    start: int
+    stop: int
+    statistics: Floats  # of the concept's rows before `stop`
+    scored: Scored
+
+    def statistics_before(self, row: int, tape: Tape) -> Floats:
+        return self.statistics - count(*tape.rows(row, self.stop), len(self.statistics))
+
+
+def run(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk: int) -> None:
+    chunk = _whole_blocks(chunk)
+    start: int | None = 0
+    while start is not None:
+        start = _follow_concept(tape, ledger, _chunks(tape, runner, start, mappers, chunk), start)
+
+
+def _follow_concept(tape: Tape, ledger: Ledger, chunks: Iterator[_Chunk], start: int) -> int | None:
+    """The row at which the next concept starts, if there is one."""
+    groups, statistics = cusum.new_groups(), untrained(tape.class_count, tape.width)
+    # The rows up to the last alarm are learned again, but they stay scored as they were.
+    earliest = armed_from = ledger.rows
+    for chunk in chunks:
+        at, statistics = chunk.start, chunk.statistics
+        while True:
+            rest = (part[at - chunk.start :] for part in chunk.scored)
+            alarm, since = cusum.watch(groups, *rest, at, armed_from)
+            if alarm < 0:
+                break
+            at, armed_from = alarm + 1, alarm + REST
+            first = max(earliest, at - tape.reach, _window_start(start, since, alarm))
+            split = locate(*score(chunk.statistics_before(first, tape), *tape.rows(first, at)))
+            if split.evidence > np.log(CONFIRM * cusum.threshold(float(at - start))):
+                position = first + split.row
+                ledger.record(chunk.scored.correct[ledger.rows - chunk.start : at - chunk.start])
+                ended = chunk.statistics_before(position, tape)
+                ledger.close(Drift(position, alarm), ledger.tally_since(position), ended)
+                return position
+        ledger.record(chunk.scored.correct[ledger.rows - chunk.start :])
+    ledger.finish(statistics)
+    return None
+
+
+def _window_start(start: int, since: int, alarm: int) -> int:
+    """Early enough to show the usual errors, yet leaving rows of the concept to learn from."""
+    context = max(CONTEXT * (alarm - since), MIN_CONTEXT)
+    return max(since - context, (start + since) // 2, start + (alarm - start) // 8)
+
+
+def _chunks(tape: Tape, runner: Runner, start: int, mappers: int, chunk: int) -> Iterator[_Chunk]:
+    """The rows from `start` on, tested and learned by a learner that begins there."""
+    statistics, at = untrained(tape.class_count, tape.width), start
+    while True:
+        # Whatever lies past a drift is wasted, so a round is never longer than the concept so far.
+        age = at - start
+        size = min(chunk, _whole_blocks(max(FIRST_CELLS // tape.width, age // 2)))
+        shares = max(1, min(mappers, age // chunk))
+        cells, labels = tape.rows(at, at + shares * size)
+        if not len(labels):
+            return
+        statistics = with_classes(statistics, tape.class_count)
+        parts = [(cells[row : row + size], labels[row : row + size]) for row in range(0, len(labels), size)]
+        parallel = len(parts) > 1 and size * tape.width * len(statistics) >= runner.grain
+        if parallel:
+            counts = runner.each(count, [(*part, len(statistics)) for part in parts[:-1]])
+            starts = accumulate(counts, initial=statistics)
+            outputs = runner.each(mapper, [(own, *part) for own, part in zip(starts, parts, strict=True)])
+        for index, part in enumerate(parts):
+            statistics, *scored = outputs[index] if parallel else mapper(statistics, *part)
+            yield _Chunk(at, at + len(part[1]), statistics, Scored(*scored))
+            at += len(part[1])
+
+
+def _whole_blocks(rows: int) -> int:
+    return -(-rows // BLOCK) * BLOCK

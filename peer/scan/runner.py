@@ -1,0 +1,89 @@
+"""Where mappers run: on this machine's cores, or on a Dask cluster.
+
+Every task is a pure function and all state stays with the reducer, so a task may run anywhere, or twice.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+CONNECT_SECONDS = 15
+THREAD_GRAIN = 50_000  # less work is done sooner than it is handed to a thread
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Runner:
+    executor: Executor
+    workers: int
+    grain: float = 0  # the least work worth sending, in cells times classes
+
+    def each(self, function: Callable[..., T], arguments: list[tuple[Any, ...]]) -> list[T]:
+        """Run one task for each tuple of arguments, and wait for all: a barrier."""
+        futures = [self.executor.submit(function, *own) for own in arguments]
+        return [future.result() for future in futures]
+
+    def ahead(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+        """The results in order, with a few tasks for each worker running ahead of the caller."""
+        running: deque[Future[T]] = deque()
+        for task in tasks:
+            running.append(self.executor.submit(task))
+            if len(running) > 2 * self.workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+class _Inline(Executor):
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future: Future[T] = Future()
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except ValueError as error:  # kept, so that a file's faults are reported in order
+            future.set_exception(error)
+        return future
+
+
+@contextmanager
+def local(mappers: int | None) -> Iterator[Runner]:
+    """Threads, since the parser and the compiled mappers release the GIL."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(mappers or cores, cores)
+    with _Inline() if workers == 1 else ThreadPoolExecutor(workers) as executor:
+        yield Runner(executor, workers, THREAD_GRAIN)
+
+
+@contextmanager
+def dask(scheduler: str) -> Iterator[Runner]:
+    try:
+        import distributed
+    except ImportError:
+        raise ValueError("a scheduler needs Dask: pip install 'driftpeer[dask]'") from None
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError:
+        raise OSError(f"no Dask scheduler answers at {scheduler}") from None
+    with client:
+        workers = _ready_threads(client, scheduler)
+        try:
+            yield Runner(client.get_executor(pure=False), workers)
+        except (distributed.KilledWorker, distributed.CancelledError) as error:
+            raise OSError(f"the Dask cluster at {scheduler} gave up a task: {error}") from None
+
+
+def _ready_threads(client: Any, scheduler: str) -> int:
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except TimeoutError:
+        raise OSError(f"the Dask cluster at {scheduler} has no workers") from None
+    own = version("driftpeer")
+    for worker, theirs in client.run(version, "driftpeer", on_error="return").items():
+        if theirs != own and not isinstance(theirs, OSError):  # the scheduler replaces a worker that is gone
+            raise OSError(f"the Dask worker at {worker} needs driftpeer {own} installed")
+    return max(1, sum(client.nthreads().values()))

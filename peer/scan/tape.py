@@ -1,0 +1,66 @@
+"""The rows that a scan is working on: read ahead on demand, and forgotten once they are far behind."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from peer.data.batch import Coded
+from peer.learning.names import fold, listing, show, spell
+from peer.learning.schema import MAX_CLASSES, Schema
+from peer.scan.bayes import Cells, Classes
+from peer.scan.history import Encoded
+
+MAX_REACH, REACH_CELLS = 65_536, 2**23
+
+
+class Tape:
+    def __init__(self, pieces: Iterator[Encoded], schema: Schema) -> None:
+        self.width = schema.width
+        self.reach = max(2048, min(MAX_REACH, REACH_CELLS // self.width))  # rows that can be gone back over
+        self.classes: list[str] = []  # in the order in which they first appear
+        self._label, self._pieces = schema.label, pieces
+        self._known: dict[str, int] = {}
+        self._cells: Cells = np.empty((0, self.width), np.float32)
+        self._labels: Classes = np.empty(0, np.int16)
+        self._first = self._wanted = 0  # the first row that is held, and that must be
+        self._end = 0  # one past the last row read
+
+    @property
+    def class_count(self) -> int:
+        return max(2, len(self.classes))
+
+    def rows(self, start: int, stop: int) -> tuple[Cells, Classes]:
+        """Fewer than asked for at the end of the history. The arrays are never changed afterwards."""
+        assert start >= self._wanted
+        while self._end < stop and (piece := next(self._pieces, None)):
+            self._append(piece.cells, self._indices(piece.labels))
+        rows = slice(start - self._first, min(stop, self._end) - self._first)
+        return self._cells[rows], self._labels[rows]
+
+    def settle(self, row: int) -> None:
+        """Rows more than `reach` before this one will not be asked for again."""
+        self._wanted = max(self._wanted, row - self.reach)
+
+    def _append(self, cells: Cells, labels: Classes) -> None:
+        if self._end + len(labels) > self._first + len(self._labels):
+            kept_cells, kept_labels = self.rows(self._wanted, self._end)
+            room = 2 * (max(len(kept_labels), self.reach) + len(labels))
+            self._cells, self._labels = np.empty((room, self.width), np.float32), np.empty(room, np.int16)
+            self._first = self._end = self._wanted
+            self._append(kept_cells, kept_labels)
+        rows = slice(self._end - self._first, self._end - self._first + len(labels))
+        self._cells[rows], self._labels[rows] = cells, labels
+        self._end += len(labels)
+
+    def _indices(self, labels: Coded) -> Classes:
+        keys = [fold(value) for value in labels.values]
+        if not self._known.keys() >= set(keys):
+            present = np.flatnonzero(np.bincount(labels.codes + 1)[1:]).tolist()
+            new = [at for at in present if keys[at] not in self._known][: 4 * MAX_CLASSES]
+            for at in sorted(new, key=lambda at: int(np.argmax(labels.codes == at))):
+                if self._known.setdefault(keys[at], len(self.classes)) == len(self.classes):
+                    self.classes.append(spell(labels.values[at]))
+            if len(self.classes) > MAX_CLASSES or len(new) == 4 * MAX_CLASSES:
+                held = listing(self.classes, 4)
+                raise ValueError(f"column {show(self._label)} holds over {MAX_CLASSES} classes ({held})")
+        return np.array([*(self._known.get(key, -1) for key in keys), -1], np.int16).take(labels.codes)
