@@ -7,7 +7,7 @@ from peer.protocol.node import PATIENCE, UNREACHABLE
 from peer.protocol.view import MAX_AGE
 
 RECENT = 30  # cycles or seconds, whichever is longer: how long a mismatch is shown after its last sign
-TCP_TRIES = 16
+TCP_TRIES = 8  # messages lost in a row
 
 _MISMATCHES = {
     "key": ("Wrong key", "does not share this peer's key. If it is of this cluster, copy cluster.key again."),
@@ -30,7 +30,12 @@ def diagnose(transport: Transport, unresolved: list[str]) -> dict[str, str]:
         )
     # A peer that refuses us is reachable, and the mismatch is the whole story.
     refused = any(_is_recent(transport, at) for _, at in transport.refusals.values())
-    if node.silent <= PATIENCE:
+    udp_heard = clock() - transport.udp_heard_at < 2 * MAX_AGE * node.cluster.cycle
+    if udp_heard and min(transport.tcp_failures_then, transport.client.failures) >= TCP_TRIES:
+        found["tcp_blocked"] = (
+            "TCP is blocked: messages too large for a datagram reach no peer. Open TCP on the gossip ports."
+        )
+    elif node.silent <= PATIENCE:
         found.update(_one_way(transport))
     elif not refused:
         found.update(_silence(transport))
@@ -80,9 +85,4 @@ def _one_way(transport: Transport) -> Iterator[tuple[str, str]]:
             "unreachable",
             "Sending but never hearing, except in reply: no peer can start an exchange with this one, as "
             "behind NAT. It takes part by asking. If a port is forwarded to it, give that as --advertise.",
-        )
-    elif transport.client.failures >= TCP_TRIES and not no_datagrams:
-        yield (
-            "tcp_blocked",
-            "TCP is blocked: messages too large for a datagram reach no peer. Open TCP on the gossip ports.",
         )

@@ -18,7 +18,7 @@ def new_key() -> bytes:
 def read_keys(folder: Path) -> list[bytes]:
     path = Path(folder, KEY_FILE)
     try:
-        keys = [bytes.fromhex(line) for line in path.read_text(encoding="ascii").split()]
+        keys = [bytes.fromhex(line) for line in path.read_text(encoding="utf-8-sig").split()]
     except FileNotFoundError:
         raise ValueError(
             f"{path} does not exist; copy it from the folder that `driftpeer init` wrote"

@@ -65,6 +65,7 @@ class Peer:
             self.node = Node(self.cluster, int.from_bytes(self.store.identity), np.random.default_rng())
             self.store.restore(self.node, self.encoder)
             self._start_from_model_file()
+            await self._save()  # before any row: the method's secrets must outlive a crash
             self._drifts = self.node.method.report().drifts
             self._started_at = clock()
 

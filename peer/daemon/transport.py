@@ -12,7 +12,7 @@ from peer.protocol.address import Address, split
 from peer.protocol.envelope import Envelope
 from peer.protocol.method import Rejected
 from peer.protocol.node import Node
-from peer.protocol.packet import PUSH, WITHHELD, Packet
+from peer.protocol.packet import NO_TICKET, PUSH, WITHHELD, Packet
 from peer.protocol.replay import ReplayGuard
 
 UDP_TRIES = 3  # asks with no reply, before HTTP takes over
@@ -50,6 +50,7 @@ class Transport(asyncio.DatagramProtocol):
         self.unsent = 0  # messages dropped here, for a full queue or an address out of reach
         self.udp_misses = 0  # datagrams that called for a reply, since the last reply by UDP
         self.udp_heard_at = float("-inf")
+        self.tcp_failures_then = 0  # messages lost in a row over HTTP, when that datagram came
         # By reason, the latest address and time: of a peer that we refused, and of one that refused us.
         self.strangers: dict[str, tuple[str, float]] = {}
         self.refusals: dict[str, tuple[Address, float]] = {}
@@ -93,7 +94,8 @@ class Transport(asyncio.DatagramProtocol):
             return
         data = self._seal(packet)
         udp_works = self.udp_misses < UDP_TRIES
-        if udp_works and len(data) <= wire.DATAGRAM and not (packet.asks and self._ask_by_http):
+        large_answer = packet.asks and self._ask_by_http and packet.echo != NO_TICKET
+        if udp_works and len(data) <= wire.DATAGRAM and not large_answer:
             self.udp_misses += packet.asks
             return self._send_datagram(data, address)
         if self.client.post(address, data):
@@ -123,7 +125,7 @@ class Transport(asyncio.DatagramProtocol):
             return self._reject(rejection.reason, addr[0])
         source = source_address(addr[0], addr[1])
         if packet.sender != self.node.identity:
-            self.udp_heard_at = clock()
+            self.udp_heard_at, self.tcp_failures_then = clock(), self.client.failures
             if packet.kind != PUSH:
                 self.udp_misses = 0
                 self._ask_by_http |= packet.kind == WITHHELD

@@ -19,7 +19,7 @@ from peer.protocol.contacts import Contacts
 from peer.protocol.method import Method, Payload, Rejected
 from peer.protocol.methods import METHODS
 from peer.protocol.packet import ANSWER, GREETING, NO_TICKET, PUSH, Entry, Packet
-from peer.protocol.view import View
+from peer.protocol.view import MAX_AGE, View
 
 Sends = list[tuple[Address, Packet]]
 
@@ -29,6 +29,7 @@ PATIENCE = 6  # without a push, before a peer asks; by chance that is one cycle 
 UNREACHABLE = 24  # without a push, before a peer takes it that none can reach it
 RELIST_EVERY = 8  # how often such a peer goes into views anyway, in case that has changed
 
+MAX_AHEAD = 3  # messages beyond one a cycle that later cycles make up for
 SHARED_ENTRIES = 5  # in each packet; sending the whole view costs more, and mixes models more slowly
 ONE_RUN = 2**42  # milliseconds; tickets further than this from our origin are from another run
 
@@ -67,6 +68,7 @@ class Node:
         self._revoked = NO_TICKET
         self._clock = self._ticked_at = float("-inf")
         self._steps_back = 0.0
+        self._ahead = 0
         self._last_heard: Entry | None = None
         self._namesake: Address | None = None
 
@@ -94,16 +96,25 @@ class Node:
         asks = self.quiet > PATIENCE
         sends = []
         if entries:
-            for payload in payloads or (None,):
+            # With no payload the view goes alone, unless a recent burst has used this cycle's message.
+            ahead = self._ahead + len(payloads) - 1
+            self._ahead = 0 if ahead < 0 else ahead if ahead < MAX_AHEAD else MAX_AHEAD
+            for payload in payloads or ((None,) if ahead < 0 or asks else ()):
                 target = entries[int(random() * len(entries))]
                 if asks and self.cycles % 2 and self._last_heard in entries:
                     target = self._last_heard  # behind NAT, much of the view may be out of reach
-                sends.append((target[2], self._packet(PUSH, target[3], asks, payload)))
-                asks = False
+                packet = self._packet(PUSH, target[3], asks, payload)
+                if sends:
+                    # Listed once a cycle: else whoever holds most models would attract still more.
+                    packet.asks = packet.listed = False
+                sends.append((target[2], packet))
         # The fewer peers in sight, the more each must do to find the rest: a part of any size sends
         # a probe every two or three cycles, and a peer in a large cluster one in 44.
         if not entries or self.silent > PATIENCE or random() * (2 * len(entries) + 4) < 1:
-            sends += self._probes()
+            addresses = self.contacts.pick({entry[2] for entry in entries})
+            sends += [(address, self.hello()) for address in (addresses[:1] if entries else addresses)]
+        if self._namesake or self.view.moved:
+            sends += self._look_for_twins()
         return sends
 
     def receive(self, packet: Packet, source: Address, now: float) -> Sends:
@@ -115,8 +126,9 @@ class Node:
         if not self.honours(packet.echo, now - self._steps_back):
             if packet.echo != NO_TICKET:
                 self.rejected["stale"] += 1
-            # A stale packet may be a recording, so it is greeted only by a peer that needs company.
-            if packet.kind == PUSH and (packet.echo == NO_TICKET or asking):
+            # A stale packet may be a recording. It is greeted only by a peer that needs company, or
+            # whose tickets from before a restart are still in views.
+            if packet.kind == PUSH and (packet.echo == NO_TICKET or asking or self.cycles < MAX_AGE):
                 return [(source, self._packet(GREETING, packet.ticket, asking, None))]
             return []
         if packet.payload is not None:
@@ -217,7 +229,7 @@ class Node:
         for issued, identity, address, ticket in packet.entries:
             if identity != self.identity:
                 entries.append((issued + shift, identity, address, ticket))
-            elif abs(ticket - self._origin) > ONE_RUN:
+            elif abs(ticket - self._origin) > ONE_RUN and address not in self.contacts.own:
                 self._namesake = address  # this peer before a restart, or a copy of it
         if packet.listed:
             self._last_heard = (now, packet.sender, packet.address or source, packet.ticket)
@@ -226,12 +238,18 @@ class Node:
         if self.messages_received < 64 or not self.messages_received % 64:
             self.contacts.meet(packet.address or source)
 
-    def _probes(self) -> Sends:
-        if self._namesake is not None:
-            addresses, self._namesake = [self._namesake], None
-        else:
-            addresses = self.contacts.pick({entry[2] for entry in self.view.entries})
-        return [(address, self.hello()) for address in (addresses[:1] if self.view else addresses)]
+    def _look_for_twins(self) -> Sends:
+        """A peer at a new address has moved, or is a copy. Told the old one, it finds out with a hello."""
+        sends = []
+        if self.view.moved:
+            old, (_, _, address, ticket) = self.view.moved
+            if abs(ticket - old[3]) > ONE_RUN:
+                sends.append((address, self._packet(PUSH, ticket, False, None)))
+                sends[0][1].entries = [old]
+        if self._namesake:
+            sends.append((self._namesake, self.hello()))
+        self._namesake = self.view.moved = None
+        return sends
 
     def _receive_own(self, packet: Packet, source: Address) -> Sends:
         if abs(packet.ticket - self._origin) <= ONE_RUN:

@@ -15,6 +15,7 @@ _issued = itemgetter(0)
 class View:
     def __init__(self, size: int, cycle: float) -> None:
         self.entries: list[Entry] = []  # freshest first, one for each identity
+        self.moved: tuple[Entry, Entry] | None = None  # the latest identity to change address
         self._by_identity: dict[int, Entry] = {}
         self._size = size
         self._cycle = cycle
@@ -26,8 +27,12 @@ class View:
         known = self._by_identity
         for entry in entries:
             held = known.get(entry[1])
-            if held is None or held[0] <= entry[0]:
+            if held is None:
                 known[entry[1]] = entry
+            elif held[0] <= entry[0]:
+                known[entry[1]] = entry
+                if held[2] != entry[2]:
+                    self.moved = (held, entry)
         self.entries = ranked = sorted(known.values(), key=_issued, reverse=True)
         for entry in ranked[self._size :]:
             del known[entry[1]]
