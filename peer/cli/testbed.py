@@ -26,7 +26,7 @@ _JSON_SECONDS = 30.0
 )
 @click.option(
     "--duration",
-    type=click.FloatRange(0, 1e9, min_open=True),
+    type=float,
     metavar="SECONDS",
     help="Stop this long after all peers are up.  [default: at Ctrl-C or a table's end; 30 for a stream "
     "with --json]",

@@ -65,7 +65,9 @@ def keep_peer(folder: Folder, join: tuple[str, ...]) -> None:
     board = Switchboard(folder.switchboard)
     with claim(folder, range(1, SCENARIO.peers) if join else range(1)) as index:
         line = board.lines[index]
-        line.hang_up()
+        for other in board.lines:  # a container that was killed may have left this line, or this address
+            if other is line or other.gossip == addresses[0].encode():
+                other.hang_up()
         line.killed = False
         launcher = Launcher(folder, board, [index], options)
         signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -64,7 +64,7 @@ class Experiment:
                 "This machine cannot feed rows as fast as the scenario asks. Lower --rate, or raise --cycle."
             )
         if achieved is None or achieved >= ENOUGH_CYCLES or self.seconds < min(PATIENCE_SECONDS, 100 * cycle):
-            return None
+            return self._feeder.refusal
         return (
             f"This machine cannot hold a {cycle:g} s cycle: peers ran {achieved:.0%} of theirs. "
             "Raise --cycle, or lower --peers."

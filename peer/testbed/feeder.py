@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 import numpy as np
 
-from peer.client import NoModel, Unreachable
+from peer.client import NoModel, PeerError, Unreachable
 from peer.learning.model import Labels
 from peer.scenario import Rows, Workload
 from peer.testbed.swarm import CALLS_AT_ONCE, Swarm
@@ -26,6 +25,7 @@ class Feeder:
         self._last_turn = 0.0
         self._unsent = 0
         self.rows_fed = 0
+        self.refusal: str | None = None  # the latest
         # For a table in order, each row is predicted before it is learned: wrong and tried, by peer.
         self.scores = np.zeros((2, len(swarm.board.lines)))
 
@@ -58,8 +58,11 @@ class Feeder:
             self._last_turn = max(self._last_turn + 1 / REQUESTS_PER_SECOND, now - BURST_SECONDS)
             await asyncio.sleep(self._last_turn - now)
             rows, self._waiting[peer] = self._waiting[peer], []
-            with suppress(Unreachable):
+            try:
                 await self._feed(peer, *np.array(rows).T)
+            except PeerError as error:
+                if not isinstance(error, Unreachable):
+                    self.refusal = f"Peer {peer} refused its rows: {error}"
             self._unsent -= len(rows)
             if self._waiting[peer]:
                 self._turns.put_nowait(peer)

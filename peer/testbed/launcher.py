@@ -5,6 +5,7 @@ milliseconds and share most of their memory. It has no threads and no event loop
 """
 
 import asyncio
+import ctypes
 import gc
 import os
 import random
@@ -14,23 +15,29 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
+from itertools import cycle
 from pathlib import Path
 
-import numpy as np
+import msgspec
 import uvloop
 
+from peer.client import AsyncClient
 from peer.daemon import logs
 from peer.daemon.config import Options, load_cluster
 from peer.daemon.peer import Peer
 from peer.daemon.transport import Link
-from peer.protocol.methods import METHODS
 from peer.testbed.faulty_link import FaultyLink
 from peer.testbed.folder import Folder
 from peer.testbed.switchboard import Switchboard
 
 POLL_SECONDS = 0.05
 STARTING_AT_ONCE = 16  # more would only take turns on the cores
+NICENESS = 10  # of a peer once it is up, so that starts, kills and the dashboard work on a full machine
 SEEDS = 3
+REHEARSALS = 10
+PLUG_BYTES = 1 << 20
+ANY_PORT = "127.0.0.1:0"
 
 
 class Launcher:
@@ -44,8 +51,6 @@ class Launcher:
         self._doomed: set[int] = set()
         # Only this process holds the writing end, so however it dies, each peer reads an end of file.
         self._lifeline, self._held = os.pipe()
-        METHODS[self._cluster.method](self._cluster, np.random.default_rng())  # imports the method
-        gc.collect()
         gc.freeze()  # or each peer's collector would write to, and so copy, every shared page
 
     def reconcile(self) -> None:
@@ -105,7 +110,38 @@ class Launcher:
         async with Peer(self._cluster, self._keys, self._options(index), wrap) as peer:
             line.gossip, line.http = peer.gossip_address.encode(), peer.http_address.encode()
             line.pid = os.getpid()
+            os.nice(NICENESS)
             await stop.wait()
+
+
+async def rehearse(folder: Folder) -> None:
+    """Run two peers here for a moment, and discard them.
+
+    Code fills caches and is specialised when it first runs. Done before the fork, that is shared,
+    which saves each peer more than a megabyte.
+    """
+    cluster, keys = load_cluster(folder.cluster)
+    cluster, schema = msgspec.structs.replace(cluster, cycle=0.005), cluster.schema
+    numbers = [column.name for column in schema.columns if column.kind == "number"]
+
+    async with AsyncExitStack() as stack:
+        clients, seeds = [], tuple[str, ...]()
+        for name in "ab":
+            options = Options(folder.path / f"rehearsal-{name}", ANY_PORT, ANY_PORT, join=seeds)
+            peer = await stack.enter_async_context(Peer(cluster, keys, options))
+            clients.append(await stack.enter_async_context(AsyncClient(peer.http_address, peer.store.token)))
+            seeds = (peer.gossip_address,)
+        for client, label in zip(clients * REHEARSALS, cycle(schema.classes)):
+            await client.learn([{name: random.random() for name in numbers} | {schema.label: label}])
+            await asyncio.gather(client.status(), client.members(), client.model(), return_exceptions=True)
+
+
+def _plug_heap() -> None:
+    """Fill the gaps in malloc's heap: a peer would copy a whole page for each small block it put in one."""
+    malloc = ctypes.CDLL(None).malloc
+    for size in (1000, 200, 24):
+        for _ in range(PLUG_BYTES // size):
+            malloc(size)
 
 
 def main(folder: Folder) -> None:
@@ -115,9 +151,11 @@ def main(folder: Folder) -> None:
     def options(index: int) -> Options:
         others = [line.gossip.decode() for line in board.lines if line.pid]
         seeds = random.sample(others, min(SEEDS, len(others)))
-        return Options(folder.state(index), "127.0.0.1:0", "127.0.0.1:0", join=tuple(filter(None, seeds)))
+        return Options(folder.state(index), ANY_PORT, ANY_PORT, join=tuple(filter(None, seeds)))
 
     logs.configure("error")
+    uvloop.run(rehearse(folder))
+    _plug_heap()
     launcher = Launcher(folder, board, range(len(board.lines)), options)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:

@@ -43,6 +43,10 @@ class Settings:
     port: int | None = None
     out: Path | None = None
 
+    def __post_init__(self) -> None:
+        if self.duration is not None and not 0 < self.duration < math.inf:
+            raise ValueError(f"duration must be a number of seconds above 0, not {self.duration}")
+
 
 async def run_testbed(workload: Workload, settings: Settings, progress: Progress) -> dict[str, Any]:
     """Run until the duration is over, the table ends or a signal comes. Returns the summary."""

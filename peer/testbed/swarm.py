@@ -7,7 +7,7 @@ from typing import Self
 
 import aiohttp
 
-from peer.client import AsyncClient, Unreachable
+from peer.client import AsyncClient, PeerError, Unreachable
 from peer.daemon.config import load_cluster
 from peer.testbed.folder import Folder
 from peer.testbed.switchboard import Switchboard
@@ -49,14 +49,14 @@ class Swarm:
         return self._clients[index]
 
     async def each(self, indexes: Iterable[int], call: Callable[[int], Awaitable[None]]) -> None:
-        """Run `call` for these peers, a few at a time. A peer that is gone or silent is passed over."""
+        """Run `call` for these peers, a few at a time. A peer that is gone or fails is passed over."""
         waiting = iter(indexes)
 
         async def work() -> None:
             for index in waiting:
                 try:
                     await call(index)
-                except Unreachable:
+                except PeerError:
                     continue
 
         await asyncio.gather(*(work() for _ in range(CALLS_AT_ONCE)))

@@ -48,7 +48,7 @@ class Line(ctypes.Structure):
 
     @property
     def online(self) -> bool:
-        return bool(self.pid) and not self.killed and not self.absence
+        return bool(self.pid) and not self.killed and not self.absence and self.lease > time.time()
 
     @property
     def state(self) -> str:

@@ -104,7 +104,8 @@ async function refresh() {
   }
   notify(state.warning);
   show();
-  if (!example) await loadExample();
+  // After a drift the example's label is out of date. A row that the user has edited stays.
+  if (!example || (example.drifts < state.drifts && example.text === $("row").value)) await loadExample();
 }
 
 async function control(name, settings = {}) {
@@ -119,7 +120,7 @@ async function control(name, settings = {}) {
 async function loadExample() {
   const shorten = (_, cell) => (typeof cell === "number" && cell % 1 ? Number(cell.toPrecision(4)) : cell);
   example = await ask("example");
-  $("row").value = example.text = JSON.stringify(example.row, shorten, 1).replaceAll("\n", "");
+  $("row").value = example.text = JSON.stringify(example.row, shorten).replaceAll(',"', ', "');
   $("answer").textContent = "";
 }
 

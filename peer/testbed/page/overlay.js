@@ -4,6 +4,7 @@ import { begin, colour, stroke } from "./charts.js";
 
 const RING_HOLDS = 60; // more peers than this fill a disc instead
 const MOST_LINKS = 300; // more would paint the picture solid
+const TONES = ["together", "middling", "drift", "alone", "ink"];
 const GOLDEN_ANGLE = Math.PI * (3 - Math.sqrt(5));
 
 /** Each side of a partition gets a shape of its own. Returns a map from peer to position. */
@@ -29,13 +30,12 @@ function layOut(peers, width, height) {
 function drawPeer(pen, peer, [x, y], size, tones) {
   if (peer.state === "killed") {
     for (const slope of [size, -size]) {
-      stroke(pen, [[x - 0.7 * size, y - 0.7 * slope], [x + 0.7 * size, y + 0.7 * slope]], tones.dead, size / 3);
+      stroke(pen, [[x - 0.7 * size, y - 0.7 * slope], [x + 0.7 * size, y + 0.7 * slope]], tones.ink, size / 3);
     }
     return;
   }
-  const wrong = Math.min(100, Math.round(250 * peer.error));
   const scored = peer.state === "online" && peer.error != null;
-  pen.fillStyle = scored ? `color-mix(in oklab, ${tones.drift} ${wrong}%, ${tones.together})` : tones.alone;
+  pen.fillStyle = tones[!scored ? "alone" : peer.error < 0.1 ? "together" : peer.error < 0.25 ? "middling" : "drift"];
   pen.beginPath();
   pen.arc(x, y, size, 0, 2 * Math.PI);
   pen.fill();
@@ -44,7 +44,7 @@ function drawPeer(pen, peer, [x, y], size, tones) {
 /** Draw the overlay, and return a function that finds the peer nearest to a point. */
 export function drawOverlay(canvas, peers, chosen) {
   const { pen, width, height } = begin(canvas);
-  const tones = Object.fromEntries(["together", "drift", "alone", "dead", "ink"].map((n) => [n, colour(n)]));
+  const tones = Object.fromEntries(TONES.map((name) => [name, colour(name)]));
   const places = layOut(peers, width, height);
   const size = Math.max(2, Math.min(6.5, 70 / Math.sqrt(peers.length)));
   const links = peers
