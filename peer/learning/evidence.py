@@ -7,7 +7,7 @@ the number of rows of each class. Rows end with a 1, for the bias.
 """
 
 from abc import ABC, abstractmethod
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -69,10 +69,6 @@ class Layout(ABC):
         """Rewrite evidence about x as evidence about gain * x + offset."""
 
     @abstractmethod
-    def correlations(self, evidence: Floats) -> Floats | None:
-        """Between the features of the rows learned, if they are kept."""
-
-    @abstractmethod
     def pack(self, evidence: Floats) -> bytes: ...
 
     @abstractmethod
@@ -80,9 +76,12 @@ class Layout(ABC):
         """Raises `ValueError` for a wrong length. The caller checks that the values are finite."""
 
     def plausible(self, evidence: Floats) -> bool:
-        return bool(
-            self.counts(evidence).min() >= 0 and self.precisions(evidence)[:, self._diagonal].min() >= 0
-        )
+        return not np.count_nonzero(evidence.take(self._never_negative) < 0)
+
+    @cached_property
+    def _never_negative(self) -> np.ndarray:
+        places = np.arange(self.size)
+        return np.append(self.precisions(places)[:, self._diagonal], self.counts(places))
 
 
 class Full(Layout):
@@ -120,12 +119,6 @@ class Full(Layout):
         self.precisions(evidence)[:] = np.take(squares.reshape(self.outputs, -1), self._triangle, axis=1)
         self.precisions(evidence)[:, self._diagonal] = np.abs(squares.diagonal(axis1=1, axis2=2))
         self.shifts(evidence)[:] = self.shifts(evidence) @ change.T
-
-    def correlations(self, evidence: Floats) -> Floats | None:
-        moments = evidence.take(self._squares).sum(axis=0) + self._ridge
-        covariance = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1]) / moments[-1, -1]
-        spread = np.sqrt(np.maximum(covariance.diagonal(), self.prior))
-        return covariance / np.outer(spread, spread)
 
     def pack(self, evidence: Floats) -> bytes:
         return evidence.astype("<f4").tobytes()
@@ -169,9 +162,6 @@ class Diagonal(Layout):
         shifts[:, :-1] *= gain
         weights, _ = self.solve(evidence)
         shifts[:, -1] -= (precisions[:, -1] + self.prior) * (weights[:, :-1] @ offset)
-
-    def correlations(self, evidence: Floats) -> Floats | None:
-        return None
 
     def pack(self, evidence: Floats) -> bytes:
         # Weights and root precisions span few enough orders of magnitude for half precision.

@@ -29,6 +29,7 @@ class Lesson(NamedTuple):
     precision: Floats
     pull: Floats  # on the score; zero, like the precision, for a row that teaches nothing
     residual: Floats  # the label less its rounded probability
+    blank: bool  # whether all of it is zero
 
 
 def lesson(scores: Floats, variances: Floats, labels: Labels, rng: Generator) -> Lesson:
@@ -47,11 +48,11 @@ def lesson(scores: Floats, variances: Floats, labels: Labels, rng: Generator) ->
         belief = probabilities[truth][:, None]
     rounded = np.floor(STEPS * probabilities + dither[:, 1:]) / STEPS
     residual = truth - rounded
-    if not residual.any():
-        return Lesson(residual, residual, residual)
+    if not np.count_nonzero(residual):
+        return Lesson(residual, residual, residual, True)
 
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * (1 + DOUBT) * belief / (belief + DOUBT)
     slope = temper * np.floor(2 * trust + dither[:, :1]) / 2
     curvature = slope * temper * rounded * (1 - rounded)
     boost = 1 / np.maximum(1 - curvature * variances, 0.3)
-    return Lesson(curvature * boost, STRIDE * slope * boost * residual, residual)
+    return Lesson(curvature * boost, STRIDE * slope * boost * residual, residual, False)

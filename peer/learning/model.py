@@ -16,12 +16,15 @@ LIMIT = 10.0
 
 def squash(values: Floats) -> Floats:
     """Bound what an outlier can do, and put missing (NaN) cells at the centre."""
-    size = np.abs(values)
-    if size.max(initial=0.0) <= LINEAR_RANGE:  # false for NaN too
+    near = np.abs(values) <= LINEAR_RANGE  # false for NaN too
+    if np.count_nonzero(near) == values.size:
         return values
-    size = np.fmax(size, 0.0)
-    inner = np.minimum(size, LINEAR_RANGE)
-    return np.copysign(np.minimum(inner + np.log1p(size - inner), LIMIT), values)
+    far = np.flatnonzero(~near)
+    cells = values.take(far)
+    size = np.minimum(LINEAR_RANGE + np.log1p(np.abs(cells) - LINEAR_RANGE), LIMIT)
+    squashed = values.copy()
+    squashed.put(far, np.copysign(np.fmax(size, 0.0), cells))
+    return squashed
 
 
 def unsquash(values: Floats) -> Floats:

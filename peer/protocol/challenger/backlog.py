@@ -23,13 +23,13 @@ class Backlog:
         self._capacity = min(MAX_ROWS, max(MAX_CELLS // width, FIRST_HELPING))
         self._max_helping = max(max_helping, FIRST_HELPING)
         self._helping = float(FIRST_HELPING)
-        self._new: list[tuple[Floats, Labels, int]] = []
+        self._new: list[tuple[Floats, Labels]] = []
         self._queues: list[deque[Block]] = [deque() for _ in range(classes)]
         self._lengths = np.zeros(classes, np.intp)
         self._done_below: Labels | None = None  # after a restart: by class, the first row still to learn
 
     def add(self, features: Floats, labels: Labels) -> None:
-        self._new.append((features, labels, self.observed))
+        self._new.append((features, labels))
         self.observed += len(labels)
         self.waiting += len(labels)
         if self.waiting > self._capacity or self._done_below is not None:
@@ -39,14 +39,16 @@ class Backlog:
 
     def take(self) -> tuple[Floats, Labels]:
         """The next helping. Only while rows are `waiting`."""
-        if len(self._new) == 1 and self.waiting == len(self._new[0][1]) <= self._helping:
-            features, labels, _ = self._new.pop()
+        if self.waiting <= self._helping and not any(self._queues):
+            features, labels = self._join_new()
             self.waiting = 0
         else:
             self._sort()
             features, labels = self._pop(min(self.waiting, int(self._helping)))
-        growth = GROWTH if self.waiting else 1 / GROWTH
-        self._helping = min(max(self._helping * growth, FIRST_HELPING), self._max_helping)
+        if self.waiting:
+            self._helping = min(self._helping * GROWTH, self._max_helping)
+        else:
+            self._helping = max(self._helping / GROWTH, FIRST_HELPING)
         return features, labels
 
     def slow_down(self) -> None:
@@ -62,13 +64,18 @@ class Backlog:
         self.observed = min(bookmark)
         self._done_below = np.array(bookmark) if max(bookmark) > self.observed else None
 
+    def _join_new(self) -> tuple[Floats, Labels]:
+        blocks, self._new = self._new, []
+        if len(blocks) == 1:
+            return blocks[0]
+        features, labels = zip(*blocks, strict=True)
+        return np.concatenate(features), np.concatenate(labels)
+
     def _sort(self) -> None:
         if not self._new:
             return
-        features = np.concatenate([block[0] for block in self._new])
-        labels = np.concatenate([block[1] for block in self._new])
-        numbers = self._new[0][2] + np.arange(len(labels))
-        self._new.clear()
+        features, labels = self._join_new()
+        numbers = np.arange(self.observed - len(labels), self.observed)
         if self._done_below is not None:
             due = numbers >= self._done_below[labels]
             features, labels, numbers = features[due], labels[due], numbers[due]

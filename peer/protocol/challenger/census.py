@@ -5,14 +5,17 @@ numbers, gossip spreads the least of each, and the least of N has mean 1/N. Here
 (negative logarithms) that sink a little each cycle, so that peers which have left stop counting.
 """
 
+from math import exp
+
 import numpy as np
 from numpy.random import Generator
 
-DRAWS = 16  # the estimate is good to about 27%
+DRAWS = 24  # the estimate is good to about 21%
 UNIT = 1024  # height per factor of e
 FLOOR = 16 * UNIT
-SINKING = 20  # per cycle: a tenfold fall in size is noticed within 120 cycles
+SINKING = np.full(DRAWS, 20, "<u2")  # per cycle: a tenfold fall in size is noticed within 120 cycles
 RECOUNT_EVERY = 4  # cycles
+MAX_PEERS = 1e6
 
 
 class Census:
@@ -32,4 +35,5 @@ class Census:
         self.heights -= SINKING
         self.merge(self._own)
         if self.peers < 2 or not cycle % RECOUNT_EVERY:
-            self.peers = max(1.0, (DRAWS - 1) / float(np.exp(FLOOR / UNIT - self.heights / UNIT).sum()))
+            least = sum([exp((FLOOR - height) / UNIT) for height in self.heights.tolist()])
+            self.peers = min(max(1.0, (DRAWS - 1) / least), MAX_PEERS)

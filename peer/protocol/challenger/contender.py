@@ -24,6 +24,7 @@ class Contender:
         self._solution: tuple[Floats, Floats] | None = None
         self._past: Floats | None = None  # the weights, averaged over the model's memory
         self._past_due = 0.0
+        self._keep = 1.0  # forgetting that is still to do
         self.changed()
 
     @property
@@ -65,8 +66,10 @@ class Contender:
         if not self.cycles and not self.layout.counts(self.evidence).any():
             return
         self.cycles += 1
-        if forget > 1e-9:
-            self.evidence *= 1 - forget
+        self._keep *= 1 - forget
+        if self._keep < 0.99:
+            self.evidence *= self._keep
+            self._keep = 1.0
         memory = max(self.rows / (rate + 1e-9), 1.0)  # in cycles
         span = min(0.3 * self.cycles, 0.2 * memory, 0.2 * peers, 50.0)
         if span > 1:

@@ -26,7 +26,9 @@ from peer.protocol.method import Payload, Rejected, Report
 DEAF = 30  # without a message, before a peer counts itself alone
 IDLE = 15  # without a new row anywhere, before the network revises
 MAX_LOOK_BACK = 30  # of rows that a newborn challenger is taught at once
+MAX_GATHERING = 8  # that rows wait for others to be learned with
 
+BUSY = 25  # peers that learn in each cycle: enough to keep the board fresh
 REVISION_GROWTH = 0.1  # the share of new rows in the champion that calls for a revision
 WORK_PER_CYCLE = 1e7  # multiplications spent on new rows: a few milliseconds
 
@@ -60,7 +62,7 @@ class Challenger:
         self._revised_at = 0.0  # the experience at the last revision
         self._must_revise = self._learned_alone = self._serving_challenger = False
 
-        self._cycle = self._heard_at = self._news_at = 0
+        self._cycle = self._heard_at = self._news_at = self._learned_at = 0
         self._merged = 1  # states in this cycle's average, the peer's own included
         self._rate = 0.0
         self._drifts = 0
@@ -102,7 +104,8 @@ class Challenger:
         self._census.tick(self._cycle, cut_off)
         peers = self._census.peers
 
-        if self._backlog.waiting:
+        if self._backlog.waiting and self._time_to_learn(peers):
+            self._learned_at = self._cycle
             self._learn(peers)
             self._learned_alone |= peers == 1
         self._study.revise(self._champion, peers)
@@ -177,6 +180,13 @@ class Challenger:
 
     def _contenders(self) -> list[Contender]:
         return [self._champion] if self._challenger is None else [self._champion, self._challenger]
+
+    def _time_to_learn(self, peers: float) -> bool:
+        if self._cycle < 2 * log2(peers):  # the census is still rising, so rows would weigh too little
+            return not self._learned_at
+        # In a busy network, others' rows keep the board and the models fresh while a few of ours gather.
+        every = min(self._rate / BUSY, peers / BUSY, 2 + self._contenders()[-1].cycles / 4, MAX_GATHERING)
+        return self._cycle + 1 > self._learned_at + every
 
     def _learn(self, peers: float) -> None:
         features, labels = self._backlog.take()
@@ -293,13 +303,16 @@ class Challenger:
 
     def _message(self, whole: bool) -> Message:
         study, challenger = self._study, self._challenger
-        crowded = self._layout.wide and bool(study.frame.packed)
-        with_frame = whole or not crowded or self._cycle % 2
+        with_survey = study.survey.due and not self._privacy
+        with_frame = True
+        if self._layout.wide and study.frame.packed:
+            with_survey = with_survey and not whole and self._cycle % 8 < 4
+            with_frame = not with_survey
         return Message(
             *(self._epoch, self._champion.number, study.frame.key, self._trial_cycles, self._look_back),
             *(self._pace, self._champion.born, challenger.born if challenger else 0.0, self._revised_at),
             *(self._census.heights, self._board.slots),
             *(self._champion.evidence, challenger.evidence if challenger else None),
             study.frame if with_frame else None,
-            None if (crowded and with_frame) or self._privacy else study.survey.sums,
+            study.survey.sums if with_survey else None,
         )

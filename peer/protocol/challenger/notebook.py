@@ -15,7 +15,7 @@ class Notebook:
     def __init__(self, layout: Layout) -> None:
         rows = min(max(BYTES // (16 * (layout.terms + layout.outputs + 3)), MIN_ROWS), MAX_ROWS)
         self.capacity = rows
-        self._written = 0
+        self.written = 0
         self.features = np.empty((rows, layout.terms - 1))  # exact, in the schema's scaling
         self.blurred = np.empty((rows, layout.terms))  # in the frame's scaling, with the bias term
         self.labels = np.empty(rows, np.intp)
@@ -27,7 +27,7 @@ class Notebook:
         self, features: np.ndarray, blurred: np.ndarray, labels: Labels, stamp: tuple[int, float, int]
     ) -> None:
         count = min(len(labels), self.capacity)
-        start = self._written % self.capacity
+        start = self.written % self.capacity
         fits = start + count <= self.capacity
         at = slice(start, start + count) if fits else (start + np.arange(count)) % self.capacity
         self.features[at] = features[-count:]
@@ -35,12 +35,15 @@ class Notebook:
         self.labels[at] = labels[-count:]
         self.stamps[at] = stamp
         self.looks[at] = 0
-        self._written += count
+        self.written += count
+
+    def latest(self, count: int) -> Labels:
+        """The places of the last rows, oldest first."""
+        return np.arange(max(self.written - count, 0), self.written) % self.capacity
 
     def select(self, cycle: float = 0, experience: float = -np.inf, contender: int = 0) -> Labels:
         """The places of the rows whose stamps are at least these, oldest first."""
-        held = min(self._written, self.capacity)
-        places = np.arange(self._written - held, self._written) % self.capacity
+        places = self.latest(self.capacity)
         return places[(self.stamps[places] >= (cycle, experience, contender)).all(axis=1)]
 
     def credit(self, places: Labels, contender: int) -> None:

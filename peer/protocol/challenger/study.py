@@ -5,7 +5,7 @@ from math import log2
 import numpy as np
 from numpy.random import Generator
 
-from peer.learning.blur import Blur
+from peer.learning.blur import MOST_ROWS, Blur, spread_under_blur
 from peer.learning.evidence import Layout
 from peer.learning.frame import Frame
 from peer.learning.model import Floats, Labels, to_labels
@@ -16,11 +16,11 @@ from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.survey import MEMORY, Survey, better_frame
 
-PASSES = 6  # over the notebook, in one revision
+PASSES = 12  # over the notebook, in one revision
 PASS_WEIGHT = 0.5  # of a row, in each
 # Each lesson says a little about the exact row. After this many, revision repeats the last one.
-MAX_LOOKS = 10
-REFIT_BLUR_EVERY = 32  # cycles
+MAX_LOOKS = 24
+THIN = 3  # rows for each parameter
 
 
 class Study:
@@ -52,9 +52,10 @@ class Study:
         exact = self._exact(features)
         blurred = exact.copy()
         if self._blur is not None:
-            if cycle >= self._blur_due:
-                self._blur.fit(self._spread, self._layout.correlations(champion.steady))
-                self._blur_due = cycle + min(1 + champion.cycles // 4, REFIT_BLUR_EVERY)
+            held = self.notebook.written
+            if held + len(labels) >= self._blur_due:
+                self._blur.fit(self._spread, np.concatenate((self._latest_rows(), exact[:, :-1])))
+                self._blur_due = held + len(labels) + min(held // 4, MOST_ROWS)
             blurred[:, :-1] += self._blur.noise(len(labels))
             self.survey.add(blurred, peers)
         results = []
@@ -62,7 +63,7 @@ class Study:
             scores, taught = contender.judge(exact, blurred, labels, self._rng)
             results.append((scores, taught.residual))
             contender.count(labels, peers)
-            if taught.pull is not taught.residual:
+            if not taught.blank:
                 if contender is champion:
                     pace.pooled_momentum += peers * champion.momentum(blurred, taught)
                 contender.learn(blurred, taught.precision, contender.shift(blurred, taught), peers)
@@ -106,7 +107,9 @@ class Study:
         times, lessons = PASS_WEIGHT * peers, notebook.lessons[places]
         champion.learn(notebook.blurred[places], lessons[:, 0], lessons[:, 1], times)
         champion.count(notebook.labels[places], times)
-        champion.evidence *= 1 - 1 / (1 + (champion.rows + peers) / (times * len(places)))
+        # Thin evidence is left to grow: peers that learned apart have each counted their rows only once.
+        if champion.rows > THIN * self._layout.parameters:
+            champion.evidence *= champion.rows / (champion.rows + times * len(places))
 
     def stop_revising(self) -> None:
         self._revision = []
@@ -116,7 +119,9 @@ class Study:
         if self._blur is None or (moments := self.survey.tick(peers, pace.rate)) is None:
             return None
         mean, variance = moments
-        self._spread = self._blur.spread_within(variance)
+        if self._spread is None:
+            self._blur_due = 0
+        self._spread = spread_under_blur(variance)
         return better_frame(self.frame, mean, self._spread, self._numeric, self._latest_rows)
 
     def move_to(self, frame: Frame, pace: Pace, peers: float) -> None:
@@ -125,10 +130,10 @@ class Study:
         moved = np.not_equal(self.frame.arrays(width), frame.arrays(width)).any(axis=0)
         self.frame, self.survey, self._spread = frame, Survey(width), None
         notebook = self.notebook
-        places = notebook.select()
+        places = notebook.latest(notebook.capacity)
         if self._blur is None or not len(places):
             return
-        self._blur.fit(None, None)
+        self._blur.fit(None, self._latest_rows())
         self._blur_due = 0
         blurred = frame.apply(notebook.features[places]) + self._blur.noise(len(places))
         notebook.blurred[np.ix_(places, np.flatnonzero(moved))] = blurred[:, moved]
@@ -136,7 +141,7 @@ class Study:
         self.survey.add(notebook.blurred[recent], peers)
 
     def _latest_rows(self) -> Floats:
-        return self.notebook.features[self.notebook.select()[-64:]]
+        return self.frame.apply(self.notebook.features[self.notebook.latest(MOST_ROWS)])
 
     def _exact(self, features: Floats) -> Floats:
         rows = np.ones((len(features), self._layout.terms))

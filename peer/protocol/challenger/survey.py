@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from peer.learning.frame import TOO_FAR, TOO_FINE, Frame
 from peer.learning.model import Floats
 
-MEMORY = 256  # rows, or what the network sees in `MEMORY_CYCLES` if that is more
-MEMORY_CYCLES = 32
-READ_EVERY = 8  # cycles
+MEMORY = 256  # rows, or what the network sees in `MEMORY_STEPS` if that is more
+MEMORY_STEPS = 32
+READ_EVERY = 8  # steps
+SETTLED_STEP = 4  # cycles in a step, once the frame is known to fit; until then, one
 
 
 class Survey:
@@ -22,7 +23,9 @@ class Survey:
         self._width = width
         self.sums = np.zeros(2 * width + 1)
         self._steady = self.sums.copy()
-        self._cycles = 0
+        self.due = True  # whether this cycle's message carries the sums
+        self._steps = self._cycles = 0
+        self._step = 1
 
     def add(self, blurred: Floats, times: float) -> None:
         features = blurred[:, :-1]
@@ -34,15 +37,21 @@ class Survey:
     def tick(self, peers: float, rate: float) -> tuple[Floats, Floats] | None:
         """Run one cycle. Now and then, once enough rows have mixed, return their means and variances."""
         self._cycles += 1
-        span = max(1.0, min(peers, self._cycles / 2, 16.0))
+        self.due = not self._cycles % self._step
+        if not self.due:
+            return None
+        self._steps += 1
+        rate *= self._step
+        span = max(1.0, min(peers, self._steps / 2, 16.0))
         self._steady += (self.sums - self._steady) / span
         every = READ_EVERY if peers > 1 else 2
-        if self._cycles % every:
+        if self._steps % every:
             return None
-        self.sums *= (1 - min(rate / MEMORY, 1 / MEMORY_CYCLES)) ** every
+        self.sums *= (1 - min(rate / MEMORY, 1 / MEMORY_STEPS)) ** every
         rows = self._steady[self._width]
         if self._cycles < 2 * log2(peers) or rows < 24 + 4 * sqrt(peers * rate):
             return None
+        self._step = SETTLED_STEP if peers > 8 else 1
         mean = self._steady[: self._width] / rows
         return mean, np.maximum(self._steady[self._width + 1 :] / rows - mean * mean, 0.0)
 
@@ -66,7 +75,7 @@ def better_frame(
     fine = numeric & ~far & (spread < TOO_FINE)
     if fine.any():
         # Through the blur, a fine column looks like a constant or mostly zero one, which is best left alone.
-        own = frame.apply(own_rows())
+        own = own_rows()
         if len(own) < 8:
             own = np.zeros((1, len(mean)))
         low, middle, high = np.sort(own, axis=0)[len(own) * np.arange(1, 4) // 4]
