@@ -51,7 +51,7 @@ function roundStep(size) {
 /** Draw the grid, and return the pen with functions from data to pixels. */
 function axes(canvas, from, to, most, xLabel, yLabel) {
   const { pen, width, height } = begin(canvas);
-  const yStep = roundStep(most / 6);
+  const yStep = roundStep(most / Math.max(3, height / 35));
   const top = Math.ceil(most / yStep) * yStep;
   const x = (value) => 38 + ((value - from) / (to - from)) * (width - 54);
   const y = (value) => height - 20 - (value / top) * (height - 36);
@@ -106,7 +106,7 @@ export function drawAges(canvas, peers) {
   const step = roundStep(Math.max(20, ...ages) / 30);
   const bins = new Array(Math.floor(Math.max(20, ...ages) / step) + 1).fill(0);
   for (const age of ages) bins[Math.floor(age / step)] += 1;
-  const { pen, x, y } = axes(canvas, 0, bins.length * step, Math.max(6, ...bins), compact, compact);
+  const { pen, x, y } = axes(canvas, 0, bins.length * step, Math.max(8, ...bins), compact, compact);
   pen.fillStyle = colour("together");
   bins.forEach((count, bin) => pen.fillRect(x(bin * step) + 1, y(count), x(step) - x(0) - 2, y(0) - y(count)));
 }
