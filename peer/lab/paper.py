@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from peer.lab import plots
-from peer.lab.baselines import BASELINES, Baseline
+from peer.lab.baselines import BASELINES, CACHE, Baseline
 from peer.lab.datasets import INCREMENTAL, SEGMENTATION_FILES, SUDDEN, segmentation
 from peer.lab.figure import Figure, Job, Row, Settings
 from peer.lab.trial import experiment_for, run_trial
@@ -27,8 +27,8 @@ def error_curve(settings: dict[str, Any], cycles: int, shown: int, points: int) 
 
 def costs(method: str, peers: int) -> list[Row]:
     experiment = experiment_for(Scenario(seed=SEED, method=method, peers=peers))
-    experiment.run(100)  # until caches are full
-    result = run_trial(experiment, 300, points=1)
+    experiment.run(CACHE)  # until caches are full
+    result = run_trial(experiment, CACHE + 10, CACHE, points=1)
     return [
         {
             "messages": round(result.messages_per_peer_cycle, 2),

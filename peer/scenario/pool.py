@@ -84,6 +84,9 @@ def table_pool(scenario: Scenario) -> Pool:
     with batch.located():
         features, labels = encoder.columns(batch.columns), encoder.labels(batch.columns[label])
 
+    if scenario.in_order and np.count_nonzero(np.diff(labels)) < len(schema.classes):
+        notes.append("the rows are sorted by class, and are dealt so: --drift-every 0 shuffles them")
+
     def rotated(rows: Labels, phase: float) -> Labels:
         return (labels[rows] + int(phase)) % len(schema.classes)
 

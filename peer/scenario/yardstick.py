@@ -85,7 +85,7 @@ class _Refitting(Yardstick):
 
 
 class _Online(Yardstick):
-    """For a table in order: stochastic gradient descent, which predicts each row and then learns it."""
+    """For a table in order: gradient descent, which like a peer predicts a cycle's rows, then learns them."""
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
@@ -95,18 +95,18 @@ class _Online(Yardstick):
         self._pending = np.zeros((2, 2, len(STEP_SIZES)))
 
     def observe(self, rows: Rows) -> None:
-        in_order = rows[rows.index.argsort()]
-        places = self._place[in_order.peers].tolist()
-        for place, index, label, truth in zip(
-            places, in_order.index, in_order.labels, in_order.truth, strict=True
-        ):
-            # The central learner is last. A slice of one or both lets the update happen in place.
-            weights = self._weights[-1:] if place < 0 else self._weights[place :: self._followed - place]
-            row = self._design[index]
-            scores = weights @ row
-            self._pending[0, -len(weights) :] += labels_of(scores) != truth
+        rows = rows[rows.index.argsort()]
+        design = self._design[rows.index]
+        # The central learner is last. A slice of it, or of it and one peer, can be updated in place.
+        learners = [
+            self._weights[-1:] if place < 0 else self._weights[place :: self._followed - place]
+            for place in self._place[rows.peers].tolist()
+        ]
+        for weights, row, truth in zip(learners, design, rows.truth, strict=True):
+            self._pending[0, -len(weights) :] += labels_of(weights @ row) != truth
             self._pending[1, -len(weights) :] += 1
-            pushes = (self._targets[label] - output_probabilities(scores)) * STEP_SIZES[:, None]
+        for weights, row, label in zip(learners, design, rows.labels, strict=True):
+            pushes = (self._targets[label] - output_probabilities(weights @ row)) * STEP_SIZES[:, None]
             weights += pushes[..., None] * row
 
     def _tally(self, cycle: float) -> Floats:

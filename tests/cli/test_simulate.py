@@ -42,7 +42,7 @@ def test_a_table_is_shown_beside_its_yardsticks(tmp_path):
     )
     for text in ("test-then-train", "0 to 100", "alone", "central", "last label  0.005", "µs of CPU"):
         assert text in result.stdout
-    assert "1 rows that have no label" in result.stderr
+    assert "1 rows that have no label" in result.stderr and "sorted by class" in result.stderr
 
 
 @pytest.mark.parametrize(
