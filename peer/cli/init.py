@@ -4,27 +4,17 @@ import re
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from peer.cli.progress import progress
-from peer.cli.tables import Skipped, notes, skip_option, table_options
+from peer.cli.tables import Skipped, column_options, list_option, notes, skip_option, table_options
 
 if TYPE_CHECKING:
     from peer.learning.schema import Column, Schema
 
 SHOWN_COLUMNS = 40
-
-
-def _names(context: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> list[str]:
-    import csv
-
-    return [name.strip() for row in csv.reader(lists, skipinitialspace=True) for name in row]
-
-
-def _list_option(*flags: str, help: str) -> Any:
-    return click.option(*flags, multiple=True, callback=_names, metavar="A,B", help=help)
 
 
 @click.command("init")
@@ -35,11 +25,9 @@ def _list_option(*flags: str, help: str) -> Any:
     help="A table to infer the schema from (- for stdin), or a model file.",
 )
 @click.option("--label", metavar="COLUMN", help="The column to predict. [default with --features: class]")
-@_list_option("--features", help="The columns to learn from, when there is no file.")
-@_list_option("--classes", help="The labels. With --from, those that the file does not have yet.")
-@_list_option("--ignore", help="Columns not to learn from.")
-@_list_option("--category", "categories", help="Columns to take as categories, such as numeric codes.")
-@_list_option("--number", "numbers", help="Columns to take as numbers, whatever they look like.")
+@list_option("--features", help="The columns to learn from, when there is no file.")
+@list_option("--classes", help="The labels. With --from, those that the file does not have yet.")
+@column_options
 @click.option(
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write."
 )

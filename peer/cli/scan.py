@@ -1,13 +1,14 @@
 """`driftpeer scan`."""
 
+import gc
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from peer.cli.init import _list_option
 from peer.cli.progress import progress
-from peer.cli.tables import note, notes, table_options
+from peer.cli.tables import column_options, note, notes, table_options
 
 if TYPE_CHECKING:
     from peer.scan import Result
@@ -51,9 +52,7 @@ _NUMBER_COLUMNS = 4
     help="Write an HTML report, and a model for each concept, to this folder.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
-@_list_option("--ignore", help="Columns not to learn from.")
-@_list_option("--category", "categories", help="Columns to take as categories, such as numeric codes.")
-@_list_option("--number", "numbers", help="Columns to take as numbers, whatever they look like.")
+@column_options
 @table_options
 def command(file: str, label: str, out: Path | None, as_json: bool, **options: Any) -> None:
     """Find where the concept changes in a labelled history.
@@ -67,6 +66,7 @@ def command(file: str, label: str, out: Path | None, as_json: bool, **options: A
     """
     import json
 
+    _load_numba()
     from peer.scan import save, scan
 
     if out:
@@ -88,6 +88,22 @@ def command(file: str, label: str, out: Path | None, as_json: bool, **options: A
             f"Wrote {out / 'report.html'}"
             + (", with a model for each concept beside it." * bool(result.models))
         )
+
+
+def _load_numba() -> None:
+    """Without the third of a second that SciPy's BLAS and the garbage collector would add."""
+    blas = "scipy.linalg.cython_blas"  # numba loads it if it can, and no kernel of ours calls it
+    gc.disable()
+    sys.modules.setdefault(blas, None)  # type: ignore[arg-type]
+    try:
+        from peer.learning.cusum import threshold
+
+        threshold(0.0)  # numba finishes its imports at the first call
+    finally:
+        if sys.modules[blas] is None:
+            del sys.modules[blas]
+        gc.freeze()
+        gc.enable()
 
 
 def _table(result: "Result") -> str:

@@ -1,5 +1,6 @@
 """What the commands that read a table share."""
 
+import csv
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +26,25 @@ def table_options(command: Command) -> Command:
     )
     encoding = click.option("--encoding", metavar="NAME", help="The file's encoding, if it is not UTF-8.")
     return encoding(decimal(command))
+
+
+def list_option(*flags: str, help: str) -> Callable[[Command], Command]:
+    """A flag that takes names between commas, and may be repeated."""
+
+    def names(context: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> list[str]:
+        return [
+            name.strip() for row in csv.reader(" ".join(one.splitlines()) for one in lists) for name in row
+        ]
+
+    return click.option(*flags, multiple=True, callback=names, metavar="A,B", help=help)
+
+
+def column_options(command: Command) -> Command:
+    """Adds `ignore`, `categories` and `numbers`, which overrule what is inferred."""
+    ignore = list_option("--ignore", help="Columns not to learn from.")
+    categories = list_option("--category", "categories", help="Columns to take as categories, such as codes.")
+    numbers = list_option("--number", "numbers", help="Columns to take as numbers, whatever they look like.")
+    return ignore(categories(numbers(command)))
 
 
 def skip_option(command: Command) -> Command:
