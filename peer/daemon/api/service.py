@@ -182,7 +182,7 @@ class Service:
                     encoded = encode(rows)
                 except RowError as error:
                     raise RowError(seen + error.row, error.column, error.reason) from None
-                yield rows, encoded, seen > 0
+                yield rows, encoded, seen > 0 or len(rows) * 16 > self.slice_rows
                 seen += len(rows)
 
     def _cut(self, items: Sequence[T]) -> Iterator[Sequence[T]]:

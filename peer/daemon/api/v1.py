@@ -67,6 +67,8 @@ class V1:
 
     async def predict(self, request: web.BaseRequest) -> web.StreamResponse:
         data, service = await read_body(request, body.MAX_BODY_BYTES), self._service
+        if len(data) > body.SLICE_BYTES:
+            await service.make_way()
         if self._quick is not None:
             try:
                 return answer_post(request, await self._predict_quickly(self._quick, data))
@@ -103,6 +105,8 @@ class V1:
         if key and len(key) > MAX_KEY_LENGTH:
             raise Refusal(400, f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
         data = await read_body(request, body.MAX_BODY_BYTES)
+        if len(data) > body.SLICE_BYTES:
+            await self._service.make_way()
         try:
             count, new = await self._service.learn_slices(body.guess_slices(data), key)
         except body.Unusual:
@@ -114,11 +118,9 @@ class V1:
 
     async def _decode(self, data: bytes, kind: type[T]) -> T:
         """This pass over a large body is the longest step that can't be sliced, so it gets its own turn."""
-        if len(data) <= body.SLICE_BYTES:
-            return body.decode_rows_body(data, kind)
-        await self._service.make_way()
         sent = body.decode_rows_body(data, kind)
-        await self._service.make_way()
+        if len(data) > body.SLICE_BYTES:
+            await self._service.make_way()
         return sent
 
     async def label(self, request: web.BaseRequest) -> web.Response:
