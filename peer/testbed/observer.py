@@ -45,7 +45,7 @@ class Observer:
         # Differences between visits to one process, summed over all: a restart resets a peer's counters.
         self._counters: dict[int, tuple[int, dict[str, float]]] = {}
         self.totals = dict.fromkeys(
-            ("uptime", "cycles", "messages_sent", "messages_received", "bytes_sent"), 0.0
+            ("cycles", "cycles_missed", "messages_sent", "messages_received", "bytes_sent"), 0.0
         )
         self._earlier: deque[dict[str, float]] = deque([self.totals.copy()], RECENT_ROUNDS)
 
@@ -56,8 +56,10 @@ class Observer:
 
     def cycles_achieved(self, lately: bool = False) -> float | None:
         """The share of scheduled cycles that ran."""
-        ran, seconds = (self.totals[key] - lately * self._earlier[0][key] for key in ("cycles", "uptime"))
-        return min(1.0, ran * self._swarm.cluster.cycle / seconds) if seconds else None
+        ran, missed = (
+            self.totals[key] - lately * self._earlier[0][key] for key in ("cycles", "cycles_missed")
+        )
+        return ran / (ran + missed) if ran else None
 
     async def sweep(self) -> None:
         """Read every peer's status."""
