@@ -81,7 +81,7 @@ def errors(data_dir: Path | None, mappers: int, chunks: list[int]) -> list[Row]:
     histories, truth = _histories(data_dir, SEEDS), USENET if data_dir else SEA
     rows = []
     for method, chunk in [*(("ddm", chunk) for chunk in chunks), ("cusum", chunks[-1])]:
-        results = [scan(*own, method=method, mappers=mappers, chunk=chunk, models=False) for own in histories]
+        results = [scan(*own, method=method, mappers=mappers, chunk=chunk) for own in histories]
         means = np.mean([score(result.drifts, truth) for result in results], axis=0).round(2).tolist()
         rows.append({"method": method, "chunk": chunk} | dict(zip(Score._fields, means, strict=True)))
     return rows
@@ -96,11 +96,11 @@ def times(data_dir: Path | None, mappers: int, chunks: list[int]) -> list[Row]:
 
     def milliseconds(workers: runner.Runner, chunk: int) -> float:
         source, start = history.from_memory(*own, {}), time.perf_counter()
-        scan_history(source, workers, "ddm", mappers=mappers, chunk=chunk, models=False)
+        scan_history(source, workers, "ddm", mappers=mappers, chunk=chunk)
         return round(1000 * (time.perf_counter() - start), 1)
 
     with ThreadPoolExecutor(mappers) as pool, runner.local(mappers) as usual:
-        threads = runner.Runner(pool, mappers)
+        threads = runner.Runner(pool, pool, mappers)
         milliseconds(threads, chunks[-1]), milliseconds(usual, chunks[0])  # loads the compiled code
         return [
             {
@@ -125,7 +125,7 @@ def _jobs(function: Any, settings: Settings) -> list[Job]:
 
 
 def _draw(panels: dict[str, str], figure: "matplotlib.figure.Figure", rows: list[Row]) -> None:
-    """A grid for each data set and each of the `panels`' columns. `cusum` ignores the chunk, so it is one line."""
+    """A grid for each data set and each column in `panels`. `cusum` has one line: chunks have no say."""
     from matplotlib.colors import LogNorm
 
     names = list(dict.fromkeys(row["data"] for row in rows))

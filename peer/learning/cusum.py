@@ -15,7 +15,8 @@ from peer.learning.schema import MAX_CLASSES
 ODDS = (0.5, 1.5, 2.5, 6.0)  # each group has a chart for each of these changes in the odds of an error
 UNSURE = 0.25  # the share of a class's predictions, by lowest margin, that make its unsure group
 RECENCY = 1.5  # above 1, a group's usual error rate favours later rows, and so forgets the learning curve
-RETRY = 1.25  # after an alarm, a chart is quiet until its ratio has grown to this power
+# One rise alarms again when it has lasted so many times as long, or its ratio has grown to this power.
+RETRY_ROWS, RETRY_POWER = 1.5, 1.25
 
 GROUP = np.dtype(
     [
@@ -24,8 +25,8 @@ GROUP = np.dtype(
         ("cut", "f8"),  # the margin below which a prediction is unsure
         ("ratio", "f8", len(ODDS)),  # each chart's likelihood ratio, at least 1
         ("since", "i8", len(ODDS)),  # the row from which the ratio has been above 1
-        ("alarmed", "i8", len(ODDS)),  # `since` at the last alarm
-        ("retry", "f8", len(ODDS)),  # the ratio at which that same rise alarms again
+        ("alarm_row", "i8", len(ODDS)),  # of its last alarm
+        ("alarm_ratio", "f8", len(ODDS)),
     ]
 )
 Groups = NDArray[np.void]
@@ -73,7 +74,9 @@ def watch(
             peak = max(peak, _update(groups[own + 1], wrong, row))
         if peak > bar and row >= armed_from:
             bar = threshold(groups[0]["rows"])  # it only rises, so the last one screens out most rows
-            since = min(_alarm(groups[0], bar), _alarm(groups[own], bar), _alarm(groups[own + 1], bar))
+            since = min(
+                _alarm(groups[0], bar, row), _alarm(groups[own], bar, row), _alarm(groups[own + 1], bar, row)
+            )
             if since <= row:
                 return row, since
     return -1, -1
@@ -94,13 +97,14 @@ def _update(group: np.void, wrong: float, row: int) -> float:
 
 
 @njit(cache=True)
-def _alarm(group: np.void, bar: float) -> int:
+def _alarm(group: np.void, bar: float, row: int) -> int:
     """The earliest row at which a chart that now alarms began to rise; past all rows if none does."""
     earliest = 2**62
     for chart in range(len(ODDS)):
         ratio, since = group["ratio"][chart], group["since"][chart]
-        if ratio > bar and (since != group["alarmed"][chart] or ratio > group["retry"][chart]):
-            group["alarmed"][chart], group["retry"][chart] = since, ratio**RETRY
+        longer = row - since > RETRY_ROWS * (group["alarm_row"][chart] - since)
+        if ratio > bar and (longer or ratio > group["alarm_ratio"][chart] ** RETRY_POWER):
+            group["alarm_row"][chart], group["alarm_ratio"][chart] = row, ratio
             earliest = min(earliest, since)
     return earliest
 

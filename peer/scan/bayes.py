@@ -23,12 +23,13 @@ GRID = 4096.0  # steps to a standard deviation; sums are exact until the squares
 BLOCK = 256  # the most rows that are predicted before the weights are worked out again
 ROWS_SEEN = (0, 1, -1)  # a spare place in the statistics; counts rows with no label too
 POOLED_ROWS = 10.0  # a class's variance counts this many rows of the variance within all classes
+CHANCE = 9.0  # squared standard errors
 VARIANCE_FLOOR = 0.01  # as a share of the feature's variance over all classes
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
-    """Features scaled, squashed as a peer's model squashes them, and rounded to the grid."""
+    """Features scaled, squashed as a peer's model does but with no upper limit, and rounded to the grid."""
     cells = np.empty(features.shape, np.float32)
     for row in range(features.shape[0]):
         for feature in range(features.shape[1]):
@@ -168,8 +169,13 @@ def _weigh(statistics: Floats, weights: Floats) -> None:
             else:
                 center = (own_total + mean) / (own_rows + 1)
                 scatter = statistics[label, 2, feature] - own_total**2 / max(own_rows, 1.0)
-                spread = (scatter + POOLED_ROWS * (squares + within) / rows) / (own_rows + POOLED_ROWS)
-                spread += VARIANCE_FLOOR * variance
+                # A class keeps only as much of its own variance as is beyond chance. Far from the rows
+                # learned, as in a column with a trend, a chance difference would outweigh all else.
+                pooled, floor = (squares + within) / rows, VARIANCE_FLOOR * variance
+                own = (scatter + POOLED_ROWS * pooled) / (own_rows + POOLED_ROWS) + floor
+                log_ratio = np.log(own / (pooled + floor))
+                surprise = log_ratio**2 * own_rows / (2 * (1 - own_rows / rows) + 1e-9)
+                spread = (pooled + floor) * np.exp(log_ratio * (1 - CHANCE / max(surprise, CHANCE)))
                 weights[label, 0, feature] = -0.5 * (np.log(spread) + center * center / spread)
                 weights[label, 1, feature] = center / spread
                 weights[label, 2, feature] = -0.5 / spread

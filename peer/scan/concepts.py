@@ -1,24 +1,37 @@
 """What sets segments apart: the concept that each follows, its model, and the columns that changed."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from peer.learning.ddm import WRONG
 from peer.learning.fit import fit
-from peer.learning.model import Floats, Model, unsquash
+from peer.learning.model import LINEAR_RANGE, Floats, Model, unsquash
+from peer.learning.modelfile import adapt
 from peer.learning.schema import Schema
-from peer.scan.bayes import Cells, Classes, count, score, with_classes
+from peer.scan.bayes import Cells, Classes, count, score
 from peer.scan.sample import Sample
+from peer.scan.ties import changed_features, without_strays
 
 REMEMBERED = 32  # concepts that can be recognised when they come back; the one unseen for longest goes
 PROBE_ROWS = 2000  # to train on, and as many to test on
-DIFFERENT = 3.0  # standard errors by which a segment's own learner must beat another concept's
-NEGLIGIBLE = 0.01  # in error: so small a win counts for nothing, however sure
+DIFFERENT = 3.0  # standard errors: a larger gap between two segments makes them two concepts
+NEGLIGIBLE = 0.01  # in error: so small a gap counts for nothing, however sure
 UNPROVEN = 0.2  # in error: two segments that may be this far apart are not called the same
-SIGNIFICANT = 4.0  # standard errors by which a column must change to be named
+NEARER = 0.5  # a new concept resembles an earlier one that is within this share of the gap to the last
 NAMED_COLUMNS = 3
+
+
+class _Gap(NamedTuple):
+    size: float  # in error
+    doubt: float  # its standard error
+
+    @property
+    def same(self) -> bool:
+        return self.size < min(max(DIFFERENT * self.doubt, NEGLIGIBLE), UNPROVEN - 2 * self.doubt)
 
 
 class _Probe(NamedTuple):
@@ -38,20 +51,15 @@ class _Probe(NamedTuple):
 
     def handicap(self, other: "_Probe") -> tuple[float, float]:
         """How much more the other's learner errs on these rows than their own, and the standard error."""
-        gaps, rows = _wrong(other.statistics, self.cells, self.labels) - self.wrong, max(1, len(self.labels))
+        theirs = without_strays(other.statistics, self.statistics)
+        gaps, rows = _wrong(theirs, self.cells, self.labels) - self.wrong, max(1, len(self.labels))
         mean = float(gaps.sum()) / rows
         return mean, float(np.sqrt(((gaps @ gaps + 1) / rows - mean**2) / rows))
 
-    def distance(self, other: "_Probe") -> float | None:
-        """None unless both follow one concept: what the longer taught must serve for the shorter."""
-        shorter, longer = sorted((self, other), key=lambda probe: len(probe.labels))
-        there, doubt = shorter.handicap(longer)
-        if there > max(DIFFERENT * doubt, NEGLIGIBLE):
-            return None
-        # A poorly taught learner is easy to match. Adding the handicap the other way cancels that out.
-        back, more_doubt = longer.handicap(shorter)
-        most = max(there + back, 0.0) + 2 * float(np.hypot(doubt, more_doubt))
-        return most if most < UNPROVEN else None
+    def compare(self, other: "_Probe") -> _Gap:
+        """Both handicaps, added. Within one concept they cancel, even if one learner has seen far more."""
+        (there, doubt), (back, more_doubt) = self.handicap(other), other.handicap(self)
+        return _Gap(there + back, math.hypot(doubt, more_doubt))
 
 
 @dataclass
@@ -70,58 +78,69 @@ class Concepts:
         self._models: dict[str, Model] = {}
         self._last: Floats | None = None
 
-    def identify(self, sample: Sample) -> tuple[str, bool]:
-        """The name of the next segment's concept, and whether it has been seen before."""
+    def identify(self, sample: Sample) -> tuple[str, bool, str | None]:
+        """The next segment's concept, whether it has been seen before and, if not, which one it resembles."""
         probe = _Probe.of(sample)
-        distances = (probe.distance(concept.probe) for concept in self._remembered)
-        matches = [(distance, index) for index, distance in enumerate(distances) if distance is not None]
-        if matches:
-            concept = self._remembered.pop(min(matches)[1])
+        gaps = [probe.compare(concept.probe) for concept in self._remembered]
+        ranked = sorted(range(len(gaps)), key=lambda at: (not gaps[at].same, gaps[at].size + gaps[at].doubt))
+        returns, like = bool(ranked) and gaps[ranked[0]].same, None
+        if returns:
+            concept = self._remembered.pop(ranked[0])
             concept.sample.merge(sample)
             concept.probe = max(concept.probe, probe, key=lambda own: len(own.labels))
         else:
+            # Real concepts seldom return exactly, so name one that is much nearer than the last.
+            if ranked and max(gaps[ranked[0]].size / NEARER, DIFFERENT * gaps[-1].doubt) < gaps[-1].size:
+                like = self._remembered[ranked[0]].name
             concept = _Concept(_letters(self._named), sample, probe)
             self._named += 1
         self._remembered.append(concept)
         if len(self._remembered) > REMEMBERED:
             self._retire(self._remembered.pop(0))
-        return concept.name, bool(matches)
+        return concept.name, returns, like
 
     def changed_columns(self, statistics: Floats) -> tuple[str, ...]:
         """The columns whose tie to the label differs most between the last segment and the next."""
         last, self._last = self._last, statistics
         if last is None:
             return ()
-        (old, old_rows), (new, new_rows) = _ties(with_classes(last, len(statistics))), _ties(statistics)
-        sizes = np.abs(new - old).max(axis=0)
-        clear = sizes > SIGNIFICANT * np.sqrt(1 / old_rows + 1 / new_rows)
-        ranked = [feature for feature in np.argsort(-sizes, kind="stable").tolist() if clear[feature]]
-        return tuple(dict.fromkeys(self._columns[ranked].tolist()))[:NAMED_COLUMNS]
+        return tuple(dict.fromkeys(self._columns[changed_features(last, statistics)].tolist()))[
+            :NAMED_COLUMNS
+        ]
 
-    def models(self) -> dict[str, Model]:
-        """Each covers the classes up to the highest that its concept has. Ends the scan."""
+    def models(self, schema: Schema | None, classes: list[str]) -> dict[str, Model]:
+        """At the end: each concept's model for `schema`. `classes` are those that the labels have indexed."""
+        if schema is None:
+            return {}
         while self._remembered:
             self._retire(self._remembered.pop())
-        return dict(sorted(self._models.items(), key=lambda item: (len(item[0]), item[0])))
+        return {
+            name: adapt(model, replace(schema, classes=tuple(classes[: max(2, len(model.weights))])), schema)
+            for name, model in sorted(self._models.items(), key=lambda item: (len(item[0]), item[0]))
+        }
 
     def _retire(self, concept: _Concept) -> None:
         if self._with_models:
-            cells, labels = concept.sample.part()
-            classes = int(labels.max(initial=1)) + 1
-            self._models[concept.name] = fit(unsquash(cells.astype(float)), labels.astype(np.intp), classes)
+            self._models[concept.name] = _fit(*concept.sample.part())
+
+
+def _fit(cells: Cells, labels: Classes) -> Model:
+    """For the classes up to the highest among `labels`."""
+    features = unsquash(cells.astype(float))
+    center, scale = np.zeros(cells.shape[1]), np.ones(cells.shape[1])
+    # The schema's scaling is that of the first rows, which a column may have left far behind.
+    moved = (np.abs(cells) > LINEAR_RANGE).sum(axis=0) > len(cells) / 4
+    for feature in np.flatnonzero(moved):
+        low, center[feature], high = np.nanpercentile(features[:, feature], (16, 50, 84))
+        scale[feature] = (high - low) / 2 or 1.0
+    model = fit((features - center) / scale, labels.astype(np.intp), int(labels.max(initial=1)) + 1)
+    if moved.any():
+        model.center, model.scale = center, scale
+    return model
 
 
 def _wrong(statistics: Floats, cells: Cells, labels: Classes) -> Floats:
     return (score(statistics, cells, labels).correct == WRONG).astype(float)
-
-
-def _ties(statistics: Floats) -> tuple[Floats, Floats]:
-    """The correlation of each feature with each class, and the cells that each feature has."""
-    present, sums, squares = statistics[:, :, :-1].transpose(1, 0, 2)
-    rows = np.maximum(present.sum(axis=0), 1)
-    share, mean = present / rows, sums.sum(axis=0) / rows
-    variances = share * (1 - share) * (squares.sum(axis=0) / rows - mean**2)
-    return (sums / rows - share * mean) / np.sqrt(np.maximum(variances, 1e-12)), rows
 
 
 def _letters(number: int) -> str:

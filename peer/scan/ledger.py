@@ -82,9 +82,11 @@ class Ledger:
     def _add_segment(self, stop: int, tail: Tally, statistics: Floats) -> None:
         closed = self.total.less(tail)
         start = self.segments[-1].stop if self.segments else 0
-        concept, returns = self._concepts.identify(self._sample.before(stop))
+        concept, returns, like = self._concepts.identify(self._sample.before(stop))
         changed = self._concepts.changed_columns(statistics)
-        self.segments.append(Segment(start, stop, closed.less(self._closed).error, concept, returns, changed))
+        self.segments.append(
+            Segment(start, stop, closed.less(self._closed).error, concept, returns, like, changed)
+        )
         self._closed = closed
 
     def _add_to_curve(self, start: int, correct: Correctness) -> None:

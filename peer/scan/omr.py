@@ -109,7 +109,7 @@ def run_frontier(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk
                 and len((rows := part(round_, index))[1])
             ):
                 sent = reducer.learners[index].copy()
-                running[index] = (runner.executor.submit(mapper, sent, *rows), round_, sent)
+                running[index] = (runner.mappers.submit(mapper, sent, *rows), round_, sent)
                 upcoming[index] = round_ + 1
         sizes = [len(part(frontier, index)[1]) for index in range(mappers)]
         complete = all((frontier, index) in arrived or not size for index, size in enumerate(sizes))

@@ -18,6 +18,7 @@ from peer.scan.locate import locate
 from peer.scan.result import Drift
 from peer.scan.runner import Runner
 from peer.scan.tape import Tape
+from peer.scan.ties import without_strays
 
 CONFIRM = 7.0  # times the charts' threshold: the Bayes factor that makes an alarm a drift
 CONTEXT, MIN_CONTEXT = 6, 2000  # an alarm's window has so many rows before the rise for each within it
@@ -56,7 +57,10 @@ def _follow_concept(tape: Tape, ledger: Ledger, chunks: Iterator[_Chunk], start:
                 break
             at, armed_from = alarm + 1, alarm + REST
             first = max(earliest, at - tape.reach, _window_start(start, since, alarm))
-            split = locate(*score(chunk.statistics_before(first, tape), *tape.rows(first, at)))
+            window = tape.rows(first, at)
+            within = count(*window, len(statistics))
+            earlier = chunk.statistics_before(at, tape) - within
+            split = locate(*score(without_strays(earlier, within), *window))
             if split.evidence > np.log(CONFIRM * cusum.threshold(float(at - start))):
                 position = first + split.row
                 ledger.record(chunk.scored.correct[ledger.rows - chunk.start : at - chunk.start])

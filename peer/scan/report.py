@@ -44,6 +44,7 @@ def page(result: Result, title: str) -> str:
         chart=_chart(result, colours),
         headings="".join(f"<th>{heading}</th>" for heading in (*HEADINGS, "Model")),
         rows="\n".join(rows),
+        unless_models="" if result.models else " hidden",
     )
 
 

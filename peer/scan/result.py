@@ -1,6 +1,8 @@
 """What a scan finds. Rows count from 0, and the header is not one."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from peer.learning.model import Model
@@ -22,6 +24,7 @@ class Segment:
     error: float  # test-then-train
     concept: str  # A, B, C...
     returns: bool  # whether an earlier segment had this concept
+    resembles: str | None  # for a new concept, an earlier one that it is near to
     changed: tuple[str, ...]  # the columns whose tie to the label changed most since the segment before
 
 
@@ -36,7 +39,12 @@ class Result:
     notes: list[str]
     curve: list[tuple[int, int, int]] = field(repr=False)  # runs of rows: the first, scored, and wrong
     schema: Schema | None = field(repr=False)  # None if there is only one class
-    models: dict[str, Model] = field(repr=False, compare=False)  # by concept, for rows encoded by `schema`
+    _fit: Callable[[], dict[str, Model]] = field(repr=False, compare=False)
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        """By concept, for rows encoded by `schema`. They are fitted when first asked for."""
+        return self._fit()
 
     def to_dict(self) -> dict[str, Any]:
         """What `driftpeer scan --json` prints."""
@@ -64,7 +72,8 @@ class Result:
                 f"{segment.stop - segment.start:,}",
                 detected_at,
                 f"{segment.error:.1%}",
-                segment.concept + " again" * segment.returns,
+                segment.concept
+                + (f", like {segment.resembles}" if segment.resembles else " again" * segment.returns),
                 ", ".join(segment.changed),
             )
             for segment, detected_at in zip(self.segments, detections, strict=True)

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+MAX_MAPPERS = 1024
 CONNECT_SECONDS = 15
 THREAD_GRAIN = 50_000  # less work is done sooner than it is handed to a thread
 
@@ -20,20 +22,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Runner:
-    executor: Executor
+    # Apart, so that the reducer never waits for a mapper that is queued behind rows it does not need yet.
+    mappers: Executor
+    readers: Executor
     workers: int
     grain: float = 0  # the least work worth sending, in cells times classes
 
     def each(self, function: Callable[..., T], arguments: list[tuple[Any, ...]]) -> list[T]:
         """Run one task for each tuple of arguments, and wait for all: a barrier."""
-        futures = [self.executor.submit(function, *own) for own in arguments]
+        futures = [self.mappers.submit(function, *own) for own in arguments]
         return [future.result() for future in futures]
 
     def ahead(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         """The results in order, with a few tasks for each worker running ahead of the caller."""
         running: deque[Future[T]] = deque()
         for task in tasks:
-            running.append(self.executor.submit(task))
+            running.append(self.readers.submit(task))
             if len(running) > 2 * self.workers:
                 yield running.popleft().result()
         while running:
@@ -50,13 +54,25 @@ class _Inline(Executor):
         return future
 
 
+class _OnDask(ThreadPoolExecutor):
+    """A thread waits for each task. Dask's own executor takes no priority."""
+
+    def __init__(self, client: Any, priority: int) -> None:
+        super().__init__(MAX_MAPPERS)
+        self._send = partial(client.submit, pure=False, priority=priority)
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        return super().submit(self._send(function, *arguments, **keywords).result)
+
+
 @contextmanager
 def local(mappers: int | None) -> Iterator[Runner]:
     """Threads, since the parser and the compiled mappers release the GIL."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(mappers or cores, cores)
-    with _Inline() if workers == 1 else ThreadPoolExecutor(workers) as executor:
-        yield Runner(executor, workers, THREAD_GRAIN)
+    pool = _Inline if workers == 1 else partial(ThreadPoolExecutor, workers)
+    with pool() as first, pool() as second:
+        yield Runner(first, second, workers, THREAD_GRAIN)
 
 
 @contextmanager
@@ -69,10 +85,11 @@ def dask(scheduler: str) -> Iterator[Runner]:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError:
         raise OSError(f"no Dask scheduler answers at {scheduler}") from None
-    with client:
+    # The client closes first, which frees any thread that still waits for a task.
+    with _OnDask(client, priority=1) as mappers, _OnDask(client, priority=0) as readers, client:
         workers = _ready_threads(client, scheduler)
         try:
-            yield Runner(client.get_executor(pure=False), workers)
+            yield Runner(mappers, readers, workers)
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise OSError(f"the Dask cluster at {scheduler} gave up a task: {error}") from None
 

@@ -3,21 +3,21 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from peer.data.table import open_table
 from peer.learning.infer import infer_classes
-from peer.learning.modelfile import adapt
 from peer.learning.names import show
 from peer.scan import history, omr, prefix, runner
 from peer.scan.concepts import Concepts
 from peer.scan.ledger import Ledger
 from peer.scan.result import Result
+from peer.scan.runner import MAX_MAPPERS
 from peer.scan.tape import Tape
 
-MAX_MAPPERS = 1024
 MAX_ROUND_CELLS = 2**28  # 1 GB of rows in memory
 CHUNK_CELLS, MAX_CHUNK = 2**20, 65_536  # of `cusum`, unless told
 PAPER_MAPPERS, PAPER_CHUNK = 2, 128  # `ddm` answers by these, so they do not follow the machine
@@ -52,8 +52,9 @@ def scan(
 
     `data` is a file's path, "-" for stdin, a pandas or polars frame, a mapping of names to columns, or
     a (rows, columns) array. `label` names the column to predict or, for data in memory, may be the labels
-    themselves. `models=False` saves fitting a model to each concept. `progress` is given the share of
-    the history that has been read, where known, and the rows done. The rest is as for `driftpeer scan`.
+    themselves. `models=False` gives up the concepts' models, which saves time if there are many.
+    `progress` is given the share of the history that has been read, where known, and the rows done.
+    The rest is as for `driftpeer scan`.
     """
     if (method, sync) not in _RUNS:
         raise ValueError("the method is cusum or ddm, and sync is barrier or, with ddm only, frontier")
@@ -86,6 +87,10 @@ def scan_history(
     width = source.schema.width
     if method == "ddm":
         mappers, chunk = mappers or PAPER_MAPPERS, chunk or PAPER_CHUNK
+        if mappers * chunk * width > MAX_ROUND_CELLS:
+            raise ValueError(
+                f"mappers times chunk may be at most {MAX_ROUND_CELLS // width:,} rows of this table"
+            )
     else:
         chunk = min(chunk or min(MAX_CHUNK, CHUNK_CELLS // width), MAX_ROUND_CELLS // width)
         mappers = max(1, min(mappers or workers.workers, MAX_ROUND_CELLS // (chunk * width)))
@@ -100,15 +105,11 @@ def scan_history(
     if unscored := ledger.rows - ledger.total.scored:
         why = "no label, or a mapper that lagged" if sync == "frontier" else "no label"
         notes.append(f"{unscored:,} of {ledger.rows:,} rows were not scored ({why}).")
-    schema, fitted = None, {}
+    schema = None
     if len(tape.classes) == 1:
         notes.append(f"Column {label} holds only {show(tape.classes[0])}, so there is nothing to learn.")
     else:
         schema = replace(source.schema, classes=infer_classes(tape.classes))
-        for name, model in concepts.models().items():
-            own = replace(schema, classes=tuple(tape.classes[: max(2, len(model.weights))]))
-            fitted[name] = adapt(model, own, schema)
+    fit = partial(concepts.models, schema, tape.classes)
     total, found = ledger.total, (ledger.drifts, ledger.segments)
-    return Result(
-        method, ledger.rows, total.scored, total.error, *found, notes, ledger.curve(), schema, fitted
-    )
+    return Result(method, ledger.rows, total.scored, total.error, *found, notes, ledger.curve(), schema, fit)

@@ -1,0 +1,84 @@
+"""How well `scan` finds drifts, beside the OMR-DDM paper's method, on seeds that it was not tuned on.
+
+    python scripts/bench_scan_accuracy.py [--seeds 50] [--data-dir DIR]
+
+With --data-dir, Usenet is scanned too. It takes about a minute.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from peer.data.streams import add_noise, sea, sea_labels, sea_points
+from peer.lab.omr import SEA, USENET, Truth, score, usenet
+from peer.scan import scan
+
+ROWS = 60_000
+STILL_ROWS = 1_000_000
+STILL = Truth((), 0)
+DEFAULT = {"method": "cusum"}
+PAPER = {"method": "ddm", "mappers": 2, "chunk": 128}
+DDM_SETTINGS = [{"method": "ddm", "mappers": m, "chunk": c} for m in (1, 2, 4, 20) for c in (1, 128, 1024)]
+
+
+def gradual_sea(rng, width=2000):
+    """Over the `width` rows around each change, the new concept takes a rising share of rows."""
+    points = sea_points(ROWS, rng)
+    concepts = np.searchsorted(SEA.changes, np.arange(ROWS) + rng.uniform(-width / 2, width / 2, ROWS))
+    return points, add_noise(sea_labels(points, concepts), 2, 0.1, rng)
+
+
+def seven_classes(rng, rows=ROWS, concepts=4):
+    """Ten normal features, and seven linear scores whose weights turn by 0.4 radians at each change."""
+    points, weights, labels = rng.normal(size=(rows, 10)), rng.normal(size=(10, 7)), []
+    for part in np.split(points, concepts):
+        labels.append((part @ weights).argmax(axis=1))
+        weights = np.cos(0.4) * weights + np.sin(0.4) * rng.normal(size=weights.shape)
+    return points, add_noise(np.concatenate(labels), 7, 0.1, rng)
+
+
+def rare_class(rng):
+    """Skewed, correlated features with missing cells, and a class of about one row in fifty."""
+    points = np.exp(rng.normal(size=(STILL_ROWS, 3)) @ rng.normal(0, 0.7, (3, 3)))
+    signal = np.log(points[:, 0]) + rng.normal(0, 0.3, STILL_ROWS)
+    points[rng.random(points.shape) < 0.1] = np.nan
+    return points, (signal > np.quantile(signal, 0.98)).astype(int)
+
+
+def report(name, histories, truth, settings):
+    scores = [[score(scan(*history, **own).drifts, truth) for own in settings] for history in histories]
+    for own, (at_alarm, located, false_alarms, misses) in zip(settings, np.mean(scores, axis=0), strict=True):
+        method = " ".join([own["method"], " x ".join(str(own[key]) for key in own if key != "method")])
+        total = round(false_alarms * len(scores))
+        errors = f"{at_alarm:,.0f} | {located:,.0f}" if truth.changes else " | "
+        print(f"| {name} | {method} | {errors} | {false_alarms:.2f} ({total}) | {misses:.2f} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--first-seed", type=int, default=10_000, help="the settings were chosen on 0 to 199")
+    parser.add_argument("--data-dir", type=Path)
+    options = parser.parse_args()
+
+    def seeded(make):
+        return (make(np.random.default_rng(options.first_seed + seed)) for seed in range(options.seeds))
+
+    print("| Stream | Method (mappers x chunk) | At the alarm | Located | False alarms (all runs) | Misses |")
+    print("|---|---|---|---|---|---|")
+    report("SEA", seeded(partial(sea, ROWS)), SEA, [DEFAULT, *DDM_SETTINGS])
+    report("SEA, 25% noise", seeded(partial(sea, ROWS, noise=0.25)), SEA, [DEFAULT, PAPER])
+    onsets = Truth([change - 1000 for change in SEA.changes], SEA.penalty)
+    report("SEA, gradual", seeded(gradual_sea), onsets, [DEFAULT, PAPER])
+    report("Seven classes", seeded(seven_classes), SEA, [DEFAULT, PAPER])
+    report("Still SEA", seeded(partial(sea, STILL_ROWS, concepts=1)), STILL, [DEFAULT, PAPER])
+    report("Still, a rare class", seeded(rare_class), STILL, [DEFAULT, PAPER])
+    if options.data_dir:
+        many = [DEFAULT | {"mappers": mappers, "chunk": 256} for mappers in (1, 4, 20)]
+        report("Usenet", [usenet(options.data_dir)], USENET, [*many, *DDM_SETTINGS])
+
+
+if __name__ == "__main__":
+    main()

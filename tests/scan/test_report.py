@@ -1,0 +1,35 @@
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from peer.scan import save, scan
+from tests.scan.histories import loans
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+def test_a_browser_shows_the_report_with_no_other_file_and_names_stay_text(tmp_path):
+    name = "<img src=x>$rows"
+    result = scan(loans().rename(columns={"region": name}), "verdict")
+    save(result, tmp_path, "<b>loans</b>")
+    requests = []
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+        page = browser.new_page()
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri(), timeout=120_000)
+        assert page.inner_text("h1") == "Drift in <b>loans</b>"
+        assert page.locator("td:nth-child(5)").all_inner_texts() == ["A", "B", "A again"]
+        assert name in page.locator("tbody tr").last.inner_text()
+        assert page.locator("svg rect").count() == 3
+        assert page.locator("polyline").bounding_box()["height"] > 100
+        assert all((tmp_path / link).is_file() for link in page.locator("td a").all_inner_texts())
+    assert len(requests) == 1
+    assert json.loads((tmp_path / "scan.json").read_text())["rows"] == 9000
+
+
+def test_a_single_row_gets_a_report_and_no_model(tmp_path):
+    save(scan(loans()[:1], "verdict"), tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "scan.json"]
