@@ -3,8 +3,8 @@
 import numpy as np
 
 from peer.learning.evidence import layout_for
-from peer.learning.frame import Frame
 from peer.learning.model import Floats, outputs_for
+from peer.learning.rescaling import Frame
 from peer.protocol.challenger.message import Message
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Payload

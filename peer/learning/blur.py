@@ -13,7 +13,7 @@ from peer.learning.model import Floats
 
 BLUR = 0.65  # of a number column's s.d.
 LONE_BLUR = 0.9  # the same, while the peer has too few rows to mix
-LEAST_SPREAD = 0.5  # the s.d. assumed of a column that seems to have less, in the frame's units
+LEAST_SPREAD = 0.35  # the s.d. assumed of a column that seems to have less, in the frame's units
 INDICATOR_BLUR = 0.45  # on the 0 or 1 of a category or boolean
 MIXED = 0.85  # the share of a number's noise, by variance, that is a mixture of rows
 FEWEST_ROWS, MOST_ROWS = 8, 48  # in the mixture
@@ -36,6 +36,7 @@ class Blur:
             size = BLUR * spread
             shape = deviations * (MIXED**0.5 * self._numeric / (lengths + 1e-6))
         size = np.where(self._numeric, size, INDICATOR_BLUR)
+        self.variance = size * size
         self._mixture = shape * size
         self._independent = size * np.sqrt(1 - (shape * shape).sum(axis=0))
 
@@ -47,9 +48,3 @@ class Blur:
         mixed = len(self._mixture)
         normal = self._rng.standard_normal((rows, mixed + len(self._numeric)))
         return normal[:, :mixed] @ self._mixture + normal[:, mixed:] * self._independent
-
-
-def spread_under_blur(variance: Floats) -> Floats:
-    """The s.d. of rows themselves, from the variance of their blurred copies."""
-    floor = (BLUR * LEAST_SPREAD) ** 2
-    return np.sqrt(np.maximum(np.minimum(variance / (1 + BLUR**2), variance - floor), 0.0))

@@ -28,6 +28,7 @@ class LocalPrivacy:
         self._signal, self._chance, self._mass = max(
             self._split(for_features * step / 50, for_features * (50 - step) / 50) for step in range(1, 50)
         )
+        self.variance = (self._radius / self._signal) ** 2  # of the noise on each feature, roughly
         self._normals = 2 * (width // 2 + 1)  # for the features and one more term, made in pairs
         self._draws = 4 * (self._normals // 4 + 2)  # Philox makes four at a time
 

@@ -67,6 +67,14 @@ class Model:
             features = (features - self.center) / self.scale
         return squash(features) @ self.weights[:, :-1].T + self.weights[:, -1]
 
+    def folded(self) -> Floats:
+        """Weights that need no `center` and `scale`: the same scores, wherever nothing is squashed."""
+        weights = self.weights.copy()
+        if self.center is not None and self.scale is not None:
+            weights[:, :-1] /= self.scale
+            weights[:, -1] -= weights[:, :-1] @ self.center
+        return weights
+
     def probabilities(self, features: Floats) -> Floats:
         return to_probabilities(self.scores(features))
 

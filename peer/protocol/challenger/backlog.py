@@ -4,10 +4,12 @@ from collections import deque
 
 import numpy as np
 
+from peer.learning.evidence import Layout
 from peer.learning.model import Floats, Labels
 
 FIRST_HELPING = 32  # rows in a cycle
 GROWTH = 1.3  # per cycle, while rows wait
+WORK_PER_CYCLE = 1e7  # in multiplications or their worth: a few milliseconds
 MAX_ROWS = 100_000  # past either bound the oldest rows give way
 MAX_CELLS = 2_000_000
 
@@ -17,11 +19,12 @@ Block = tuple[Floats, Labels, Labels]  # features, labels, and each row's number
 class Backlog:
     """Each class keeps its order, and all move at one pace, so a file sorted by class comes out mixed."""
 
-    def __init__(self, width: int, classes: int, max_helping: int) -> None:
+    def __init__(self, layout: Layout) -> None:
+        classes, cost = layout.classes, 2 * layout.size + 100 * layout.terms + 1000  # of a row
         self.observed = 0  # rows ever taken in
         self.waiting = 0
-        self._capacity = min(MAX_ROWS, max(MAX_CELLS // width, FIRST_HELPING))
-        self._max_helping = max(max_helping, FIRST_HELPING)
+        self._capacity = min(MAX_ROWS, max(MAX_CELLS // layout.terms, FIRST_HELPING))
+        self._max_helping = max(WORK_PER_CYCLE / cost, FIRST_HELPING)
         self._helping = float(FIRST_HELPING)
         self._new: list[tuple[Floats, Labels]] = []
         self._queues: list[deque[Block]] = [deque() for _ in range(classes)]

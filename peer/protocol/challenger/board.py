@@ -29,11 +29,14 @@ class Board:
         self.slots = np.zeros(SLOTS, "<u4")
         self._read = self.slots.copy()
 
-    def post(self, epoch: int, champion: list[bool], challenger: list[bool], residuals: list[float]) -> None:
-        """Post whether each contender erred on each of at most `SLOTS` rows."""
+    def post(self, epoch: int, wrong: list[np.ndarray], residuals: np.ndarray, peers: float) -> None:
+        """Post whether each contender erred on the last few rows: no more than a fair share of the slots."""
+        last = slice(-max(1, int(SLOTS / peers)), None)
+        champion, challenger = wrong[0][last].tolist(), wrong[-1][last].tolist()
+        binary = residuals[last, 0].tolist() if residuals.shape[1] == 1 else [0.0] * len(champion)
         slots, bits = self.slots, self._random.getrandbits
         slot = bits(5)
-        for first, second, residual in zip(champion, challenger, residuals, strict=True):
+        for first, second, residual in zip(champion, challenger, binary, strict=True):
             slot = (slot + 1) % SLOTS
             version = (slots.item(slot) >> VERSION_SHIFT) + 1
             outcome = int(STEPS * (residual + 1)) << 4 | epoch % 4 << 2 | second << 1 | first

@@ -7,8 +7,8 @@ from math import isfinite, log
 import numpy as np
 
 from peer.learning.evidence import Layout
-from peer.learning.frame import Frame
 from peer.learning.model import Floats
+from peer.learning.rescaling import Frame
 from peer.protocol.challenger.board import SLOTS
 from peer.protocol.challenger.census import DRAWS
 from peer.protocol.challenger.pace import MAX_MEMORY, Pace

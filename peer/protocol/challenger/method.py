@@ -8,17 +8,19 @@ import numpy as np
 from numpy.random import Generator
 
 from peer.learning.evidence import layout_for
-from peer.learning.frame import Frame
 from peer.learning.local_privacy import LocalPrivacy
-from peer.learning.model import Floats, Labels, Model
+from peer.learning.model import Floats, Labels, Model, to_labels
+from peer.learning.rescaling import Frame
 from peer.protocol.challenger.backlog import Backlog
 from peer.protocol.challenger.board import Board
 from peer.protocol.challenger.census import Census
 from peer.protocol.challenger.contender import Contender
 from peer.protocol.challenger.message import Message
+from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.referee import MIN_TRIAL, SERVING_LEAD, Referee, Verdict
-from peer.protocol.challenger.study import Study, post_outcomes
+from peer.protocol.challenger.study import Study
+from peer.protocol.challenger.veil import BlurVeil, PrivateVeil, Veil
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Payload, Rejected, Report
 
@@ -30,7 +32,6 @@ MAX_GATHERING = 8  # that rows wait for others to be learned with
 
 BUSY = 25  # peers that learn in each cycle: enough to keep the board fresh
 REVISION_GROWTH = 0.1  # the share of new rows in the champion that calls for a revision
-WORK_PER_CYCLE = 1e7  # multiplications spent on new rows: a few milliseconds
 
 
 class Challenger:
@@ -40,16 +41,19 @@ class Challenger:
     def __init__(self, cluster: Cluster, rng: Generator) -> None:
         schema, classes = cluster.schema, len(cluster.schema.classes)
         self._layout = layout = layout_for(schema.width, classes)
-        self._privacy = None
-        if cluster.epsilon is not None:
-            self._privacy = LocalPrivacy(cluster.epsilon, schema.width, classes)
-        self._secret = rng.bytes(16)
         # Noise has a generator of its own, whose output no message shows.
-        noise = Generator(np.random.Philox(key=int.from_bytes(rng.bytes(16))))
-        self._study = Study(schema, layout, noise, private=self._privacy is not None)
-        self._backlog = Backlog(
-            schema.width, classes, int(WORK_PER_CYCLE / (2 * layout.size + 40 * layout.terms))
+        noise, notebook = Generator(np.random.Philox(key=int.from_bytes(rng.bytes(16)))), Notebook(layout)
+        self._secret = rng.bytes(16)
+        self._privacy = (
+            None if cluster.epsilon is None else LocalPrivacy(cluster.epsilon, schema.width, classes)
         )
+        self._veil: Veil = BlurVeil(schema.numeric, notebook, noise)
+        self._pace = Pace()
+        if self._privacy is not None:
+            self._veil = PrivateVeil(self._privacy, schema.width)
+            self._pace.lengthen(1 + self._privacy.variance)
+        self._study = Study(notebook, self._veil, noise)
+        self._backlog = Backlog(layout)
         self._board = Board(Random(rng.bytes(8)))
         self._census = Census(rng)
         self._referee = Referee(layout.parameters)
@@ -58,7 +62,6 @@ class Challenger:
         self._champion = Contender(layout, 0, 0.0)
         self._challenger: Contender | None = None
         self._trial_cycles = self._look_back = 0
-        self._pace = Pace()
         self._revised_at = 0.0  # the experience at the last revision
         self._must_revise = self._learned_alone = self._serving_challenger = False
 
@@ -72,15 +75,14 @@ class Challenger:
     def model(self) -> Model | None:
         if self._model is None and self._champion.rows > 0:
             contender = self._challenger if self._challenger and self._serving_challenger else self._champion
-            weights = contender.weights
+            weights = self._veil.for_serving(contender.weights)
             age = max(1, round(self._pace.total - contender.born))
             if contender is self._champion:
-                weights = weights.copy()
                 weights[:, -1] += self._referee.tilt.value
                 ttl = age + round(self._pace.memory(self._layout.parameters))
             else:
                 ttl = age + self._referee.ttl
-            frame = self._study.frame
+            frame = self._veil.frame
             self._model = Model(weights, age, ttl, frame.center, frame.scale)
         return self._model
 
@@ -111,13 +113,13 @@ class Challenger:
         self._study.revise(self._champion, peers)
         self._age(peers)
         self._judge(peers)
-        if frame := self._study.look_around(self._pace, peers):
+        if frame := self._veil.look_around(self._layout.counts(self._champion.steady), self._pace, peers):
             self._move_to(frame)
         self._consider_revision()
         return [] if alone else [self._message(whole=False).pack(self._layout)]
 
     def receive(self, payload: Payload) -> None:
-        message = Message.unpack(payload, self._layout, self._study.frame)
+        message = Message.unpack(payload, self._layout, self._veil.frame)
         self._heard_at = self._cycle
         self._census.merge(message.heights)
         if self._learned_alone:  # what it learned from its own rows alone may not suit the others'
@@ -129,13 +131,13 @@ class Challenger:
         if lead < 0:
             self._adopt(message, message.frame)
             return
-        if message.frame_key > self._study.frame.key:
+        if message.frame_key > self._veil.frame.key:
             self._move_to(message.frame)
         self._merged += 1
         share = 1 / self._merged
         self._pace.average(message.pace, share)
         self._board.merge(message.slots)
-        if message.frame_key == self._study.frame.key:
+        if message.frame_key == self._veil.frame.key:
             self._merge(message, share)
         if message.revised_at > self._revised_at:
             self._revise(message.revised_at)
@@ -148,9 +150,7 @@ class Challenger:
 
     def start_from(self, model: Model) -> None:
         rows = min(max(model.age, 5 * self._layout.parameters), self._pace.memory(self._layout.parameters))
-        if model.center is not None and model.scale is not None:
-            self._move_to(Frame.of(model.center, model.scale, self._study.frame.key[0] + 1))
-        evidence = self._layout.assume(model.weights, rows)
+        evidence = self._layout.assume(self._veil.from_serving(model), rows)
         self._champion = Contender(self._layout, self._champion.number, self._pace.experience, evidence)
         self._pace.experience += rows
         self._revised_at = self._pace.experience
@@ -171,7 +171,7 @@ class Challenger:
             )
         except msgspec.ValidationError:
             raise Rejected("malformed") from None
-        message = Message.unpack(payload, self._layout, self._study.frame)
+        message = Message.unpack(payload, self._layout, self._veil.frame)
         if message.frame is None or len(bookmark) != self._layout.classes or len(secret) != 16:
             raise Rejected("malformed")
         self._adopt(message, message.frame)
@@ -190,15 +190,21 @@ class Challenger:
 
     def _learn(self, peers: float) -> None:
         features, labels = self._backlog.take()
-        results = self._study.learn(features, labels, self._contenders(), self._pace, peers, self._cycle)
-        post_outcomes(self._board, self._epoch, results, labels, self._referee.tilt.value, peers)
+        scores, residuals = self._study.learn(
+            features, labels, self._contenders(), self._pace, peers, self._cycle
+        )
+        scores[0] += self._referee.tilt.value
+        wrong = [to_labels(each) != labels for each in scores]
+        self._board.post(self._epoch, wrong, residuals, peers)
+        if len(labels) >= 8 and wrong[0].mean() > 0.5:
+            self._must_revise = True  # rows of a new kind: the old ones were never told apart from them
 
     def _age(self, peers: float) -> None:
         pace = self._pace
         self._rate += 0.05 * (pace.rate - self._rate)
         rate = self._rate if peers > 8 else max(self._rate, pace.rate)
         # A young model's weights move for want of rows, not because it lags.
-        forget = pace.tick(self._layout.parameters, adapt=self._champion.cycles > 30)
+        forget = pace.tick(self._layout.parameters, self._champion.rows, adapt=self._champion.cycles > 30)
         for contender in self._contenders():
             contender.tick(forget, peers, rate)
 
@@ -262,12 +268,12 @@ class Challenger:
             elif contender.number == message.epoch and message.challenger is not None:
                 contender.average(message.challenger, share)
         if message.survey is not None:
-            self._study.survey.average(message.survey, share)
+            self._veil.survey.average(message.survey, share)
 
     def _adopt(self, message: Message, frame: Frame) -> None:
         """Give up this peer's models for the message's, which have learned far more."""
         self._pace = message.pace
-        if frame.key != self._study.frame.key:
+        if frame.key != self._veil.frame.key:
             self._move_to(frame)
         champion = Contender(self._layout, message.champion_number, message.champion_born, message.champion)
         self._line_up(message.epoch, champion)
@@ -277,16 +283,17 @@ class Challenger:
             )
             self._trial_cycles, self._look_back = message.trial_cycles, message.look_back
         if message.survey is not None:
-            self._study.survey.average(message.survey, 1.0)
+            self._veil.survey.average(message.survey, 1.0)
         self._board.slots[:] = message.slots
         self._revised_at = message.revised_at
         self._must_revise |= len(self._study.notebook.select(contender=champion.number)) > 0
 
     def _move_to(self, frame: Frame) -> None:
-        gain, offset = self._study.frame.change_to(frame, self._layout.terms - 1)
+        before = self._veil.frame
+        self._veil.move_to(frame, self._pace, self._census.peers)
+        gain, offset = before.change_to(self._veil.frame, self._layout.terms - 1)
         for contender in self._contenders():
             contender.transform(gain, offset)
-        self._study.move_to(frame, self._pace, self._census.peers)
         self._must_revise, self._model = True, None
 
     def _consider_revision(self) -> None:
@@ -302,17 +309,17 @@ class Challenger:
         self._study.plan_revision(self._champion, self._pace, self._census.peers)
 
     def _message(self, whole: bool) -> Message:
-        study, challenger = self._study, self._challenger
-        with_survey = study.survey.due and not self._privacy
+        veil, challenger = self._veil, self._challenger
+        with_survey = veil.survey.due
         with_frame = True
-        if self._layout.wide and study.frame.packed:
+        if self._layout.wide and veil.frame.packed:
             with_survey = with_survey and not whole and self._cycle % 8 < 4
             with_frame = not with_survey
         return Message(
-            *(self._epoch, self._champion.number, study.frame.key, self._trial_cycles, self._look_back),
+            *(self._epoch, self._champion.number, veil.frame.key, self._trial_cycles, self._look_back),
             *(self._pace, self._champion.born, challenger.born if challenger else 0.0, self._revised_at),
             *(self._census.heights, self._board.slots),
             *(self._champion.evidence, challenger.evidence if challenger else None),
-            study.frame if with_frame else None,
-            study.survey.sums if with_survey else None,
+            veil.frame if with_frame else None,
+            veil.survey.sums if with_survey else None,
         )

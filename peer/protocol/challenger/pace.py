@@ -9,6 +9,7 @@ RELEASE = 0.1
 # The memory, in rows for each of the model's parameters.
 FIRST_MEMORY, MIN_MEMORY, MAX_MEMORY = 50, 3, 10_000
 SENSITIVITY = 0.35  # of the memory's logarithm, to momentum
+MAX_FORGETTING = 0.08  # in a cycle: evidence must outlive the few cycles that it takes to spread
 LENGTHENING = 0.05  # of the same, for each memory's worth of rows with no momentum
 
 
@@ -33,6 +34,9 @@ class Pace:
     def memory(self, parameters: int) -> float:
         return parameters * exp(self.log_memory)
 
+    def lengthen(self, factor: float) -> None:
+        self.log_memory = min(self.log_memory + log(factor), log(MAX_MEMORY))
+
     def average(self, other: "Pace", share: float) -> None:
         self.experience += share * (other.experience - self.experience)
         self.pooled_rows += share * (other.pooled_rows - self.pooled_rows)
@@ -45,15 +49,17 @@ class Pace:
         level = 20 * max(self.rate, other.rate) + peers / 2
         return (gap > level) - (gap < -level)
 
-    def tick(self, parameters: int, adapt: bool) -> float:
-        """Run one cycle, and return the share of its evidence that a model forgets."""
+    def tick(self, parameters: int, held: float, adapt: bool) -> float:
+        """Run one cycle, and return the share that models forget. The champion has `held` rows."""
         rows, momentum = self.rate, RELEASE * self.pooled_momentum
         self.pooled_rows -= rows
         self.pooled_momentum -= momentum
         self.experience += rows
-        # Evidence must outlive the few cycles that it takes to spread.
-        forget = min(rows / self.memory(parameters), 0.2)
+        memory = self.memory(parameters)
+        forget = min(rows / memory, MAX_FORGETTING)
         if adapt:
             step = max(-0.05, min(0.05, LENGTHENING * forget - SENSITIVITY * momentum / parameters))
+            step = max(step, 0.0) if forget == MAX_FORGETTING else step
             self.log_memory = max(log(MIN_MEMORY), min(log(MAX_MEMORY), self.log_memory + step))
-        return forget
+        # The pool goes on draining after the last row, and must not drain the model with it.
+        return forget if held > memory / 2 else 0.0

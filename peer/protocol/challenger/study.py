@@ -1,42 +1,29 @@
-"""What a peer does with its own rows. Exact rows never leave this module, except as rounded lessons."""
+"""Teach a peer's own rows to the contenders."""
 
 from math import log2
 
 import numpy as np
 from numpy.random import Generator
 
-from peer.learning.blur import MOST_ROWS, Blur, spread_under_blur
-from peer.learning.evidence import Layout
-from peer.learning.frame import Frame
-from peer.learning.model import Floats, Labels, to_labels
-from peer.learning.schema import Schema
-from peer.protocol.challenger.board import SLOTS, Board
+from peer.learning.model import Floats, Labels
 from peer.protocol.challenger.contender import Contender
 from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
-from peer.protocol.challenger.survey import MEMORY, Survey, better_frame
+from peer.protocol.challenger.veil import Veil
 
 PASSES = 12  # over the notebook, in one revision
 PASS_WEIGHT = 0.5  # of a row, in each
 # Each lesson says a little about the exact row. After this many, revision repeats the last one.
 MAX_LOOKS = 24
-THIN = 3  # rows for each parameter
 
 
 class Study:
-    """With `private`, rows arrive randomised already: they need no blur, and keep the schema's scaling."""
-
-    def __init__(self, schema: Schema, layout: Layout, rng: Generator, private: bool) -> None:
-        self.frame = Frame()
-        self.survey = Survey(schema.width)
-        self.notebook = Notebook(layout)
-        self._layout = layout
-        self._numeric = schema.numeric
+    def __init__(self, notebook: Notebook, veil: Veil, rng: Generator) -> None:
+        self.notebook = notebook
+        self._veil = veil
         self._rng = rng
-        self._blur = None if private else Blur(schema.numeric, rng)
-        self._spread: Floats | None = None
-        self._blur_due = 0
         self._revision: list[Labels] = []  # the places to go over in each cycle to come, last first
+        self._due_rows = 0.0  # that the champion should hold, if other peers have as many as this one
 
     def learn(
         self,
@@ -46,30 +33,20 @@ class Study:
         pace: Pace,
         peers: float,
         cycle: int,
-    ) -> list[tuple[Floats, Floats]]:
-        """Teach new rows to each contender, champion first. Returns their scores and residuals."""
-        champion = contenders[0]
-        exact = self._exact(features)
-        blurred = exact.copy()
-        if self._blur is not None:
-            held = self.notebook.written
-            if held + len(labels) >= self._blur_due:
-                self._blur.fit(self._spread, np.concatenate((self._latest_rows(), exact[:, :-1])))
-                self._blur_due = held + len(labels) + min(held // 4, MOST_ROWS)
-            blurred[:, :-1] += self._blur.noise(len(labels))
-            self.survey.add(blurred, peers)
-        results = []
-        for contender in contenders:
-            scores, taught = contender.judge(exact, blurred, labels, self._rng)
-            results.append((scores, taught.residual))
+    ) -> tuple[list[Floats], Floats]:
+        """Teach new rows to each contender, champion first. Returns their scores, and its residuals."""
+        exact = self._veil.scale(features)
+        blurred = self._veil.hide(exact, peers)
+        judged = [contender.judge(exact, blurred, labels, self._rng) for contender in contenders]
+        for contender, (_, taught) in zip(contenders, judged, strict=True):
             contender.count(labels, peers)
             if not taught.blank:
-                if contender is champion:
-                    pace.pooled_momentum += peers * champion.momentum(blurred, taught)
                 contender.learn(blurred, taught.precision, contender.shift(blurred, taught), peers)
+        if not (taught := judged[0][1]).blank:
+            pace.pooled_momentum += peers * contenders[0].momentum(blurred, taught)
         pace.pooled_rows += peers * len(labels)
         self.notebook.write(features, blurred, labels, (cycle, pace.total, contenders[-1].number))
-        return results
+        return [scores for scores, _ in judged], taught.residual
 
     def catch_up(self, newborn: Contender, since: float, peers: float) -> None:
         """Teach a newborn the rows since a cycle. Its scores are all zero, so they give nothing away."""
@@ -82,9 +59,14 @@ class Study:
             self.notebook.credit(places, newborn.number)
 
     def plan_revision(self, champion: Contender, pace: Pace, peers: float) -> None:
-        """Spread a few passes over the rows that the champion still remembers across the next cycles."""
-        oldest = pace.total - 2 * pace.memory(self._layout.parameters)
-        places = self.notebook.select(experience=oldest, contender=champion.number)
+        """Spread a few passes over the rows that the champion still remembers across the next cycles.
+
+        A lesson is only as good as the model that judged the row, and a load's first rows met a poor one.
+        """
+        parameters = champion.layout.parameters
+        remembered = 1.5 * pace.memory(parameters)
+        places = self.notebook.select(experience=pace.total - remembered, contender=champion.number)
+        self._due_rows = min(max(peers * len(places), 3 * parameters), remembered)
         span = int(2 + 2 * log2(peers))  # cycles: long enough for one pass to spread before the next
         self._revision = []
         for _ in range(PASSES if len(places) else 0):
@@ -98,8 +80,7 @@ class Study:
         notebook = self.notebook
         fresh = places[notebook.looks[places] < MAX_LOOKS]
         if len(fresh):
-            blurred = notebook.blurred[fresh]
-            exact = self._exact(notebook.features[fresh])
+            exact, blurred = self._veil.scale(notebook.features[fresh]), notebook.blurred[fresh]
             _, taught = champion.judge(exact, blurred, notebook.labels[fresh], self._rng)
             notebook.lessons[fresh, 0] = taught.precision
             notebook.lessons[fresh, 1] = champion.shift(blurred, taught)
@@ -108,56 +89,8 @@ class Study:
         champion.learn(notebook.blurred[places], lessons[:, 0], lessons[:, 1], times)
         champion.count(notebook.labels[places], times)
         # Thin evidence is left to grow: peers that learned apart have each counted their rows only once.
-        if champion.rows > THIN * self._layout.parameters:
+        if champion.rows > self._due_rows:
             champion.evidence *= champion.rows / (champion.rows + times * len(places))
 
     def stop_revising(self) -> None:
         self._revision = []
-
-    def look_around(self, pace: Pace, peers: float) -> Frame | None:
-        """Run the survey's cycle. Returns a better frame, if the columns call for one."""
-        if self._blur is None or (moments := self.survey.tick(peers, pace.rate)) is None:
-            return None
-        mean, variance = moments
-        if self._spread is None:
-            self._blur_due = 0
-        self._spread = spread_under_blur(variance)
-        return better_frame(self.frame, mean, self._spread, self._numeric, self._latest_rows)
-
-    def move_to(self, frame: Frame, pace: Pace, peers: float) -> None:
-        """Change frame. Columns that move are blurred afresh, since the old blur had the wrong size."""
-        width = len(self._numeric)
-        moved = np.not_equal(self.frame.arrays(width), frame.arrays(width)).any(axis=0)
-        self.frame, self.survey, self._spread = frame, Survey(width), None
-        notebook = self.notebook
-        places = notebook.latest(notebook.capacity)
-        if self._blur is None or not len(places):
-            return
-        self._blur.fit(None, self._latest_rows())
-        self._blur_due = 0
-        blurred = frame.apply(notebook.features[places]) + self._blur.noise(len(places))
-        notebook.blurred[np.ix_(places, np.flatnonzero(moved))] = blurred[:, moved]
-        recent = notebook.select(experience=pace.total - MEMORY)
-        self.survey.add(notebook.blurred[recent], peers)
-
-    def _latest_rows(self) -> Floats:
-        return self.frame.apply(self.notebook.features[self.notebook.latest(MOST_ROWS)])
-
-    def _exact(self, features: Floats) -> Floats:
-        rows = np.ones((len(features), self._layout.terms))
-        rows[:, :-1] = features if self._blur is None else self.frame.apply(features)
-        return rows
-
-
-def post_outcomes(
-    board: Board, epoch: int, results: list[tuple[Floats, Floats]], labels: Labels, tilt: float, peers: float
-) -> None:
-    """Post the last few rows' outcomes. A fixed share of the board each keeps any one peer from filling it."""
-    count = min(len(labels), max(1, int(SLOTS / peers)))
-    labels = labels[-count:]
-    scores, residuals = results[0]
-    champion = (to_labels(scores[-count:] + tilt) != labels).tolist()
-    challenger = (to_labels(results[1][0][-count:]) != labels).tolist() if len(results) > 1 else champion
-    board.post(
-        epoch, champion, challenger, residuals[-count:, 0].tolist() if scores.shape[1] == 1 else [0.0] * count
-    )

@@ -1,0 +1,194 @@
+#!/usr/bin/env python3
+"""The default method beyond the scoreboard, in virtual time: one Markdown table for each check named.
+
+Example: scripts/bench_challenger.py recovery tables --data-dir data --seed 101
+"""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: idle BLAS threads spin
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from peer.lab.datasets import segmentation
+from peer.lab.simulator import Simulation
+from peer.lab.trial import run_trial
+from peer.scenario import Scenario
+
+Table = Iterator[tuple[Any, ...]]
+Make = Callable[..., Simulation]
+Data = dict[str, dict[str, Any]]
+
+
+def mean_error(simulation: Simulation, cycles: int) -> float:
+    errors = []
+    for _ in range(cycles):
+        simulation.step()
+        errors.append(simulation.error(sample=5))
+    return float(np.mean(errors))
+
+
+def settled_error(simulation: Simulation, cycles: int) -> float:
+    """Over the second half of a run."""
+    simulation.run(cycles // 2)
+    return mean_error(simulation, cycles // 2)
+
+
+def cycles_to_recover(simulation: Simulation, gap: int) -> int:
+    """From a change until the error is under 0.10 for good."""
+    simulation.workload.cause_drift(simulation.cycle)
+    bad = [cycle for cycle in range(gap) if simulation.run(1) or simulation.error(sample=20) >= 0.1]
+    return max(bad, default=-1) + 2
+
+
+def drifts_reported(simulation: Simulation) -> str:
+    counts = [node.method.report().drifts for node in simulation.nodes]
+    return str(counts[0]) if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
+
+
+def recovery(make: Make, data: Data) -> Table:
+    yield "Method", "Cycles to get under 0.10, after each of ten changes", "Changes reported"
+    for method, gap in (("challenger", 120), ("adagolf", 1000)):
+        simulation = make(method=method, drift_every=0)
+        simulation.run(gap)
+        times = [cycles_to_recover(simulation, gap) for _ in range(10)]
+        yield method, ", ".join(map(str, times)), drifts_reported(simulation)
+
+
+def ageing(make: Make, data: Data) -> Table:
+    yield "Cycles (5 peers, a change every 1,000)", "Error", "Changes reported so far"
+    simulation = make(peers=5)
+    for start in (1000, 46_000, 100_000):
+        simulation.run(start - simulation.cycle)
+        yield f"{start:,} to {start + 8000:,}", mean_error(simulation, 8000), drifts_reported(simulation)
+
+
+def tables(make: Make, data: Data) -> Table:
+    yield "Table, 20 peers", "Error", "Yardstick"
+    result = run_trial(make(peers=20, rate=0.05, **data["elec2"]), compare=True)
+    others = f"alone {result.error_alone:.3f}; repeating the last label {result.error_repeat_previous:.3f}"
+    yield "Elec2, one row per cycle in all", result.error, others
+    for name in ("spambase", "segmentation"):
+        still = partial(make, peers=20, **data[name] | {"drift_every": 0})
+        workload = still().workload
+        train = np.setdiff1d(np.arange(len(workload.features)), workload.test_index)
+        labels = workload.labels_of(train, 0)
+        pooled = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
+        pooled.fit(workload.features[train], labels)
+        floor = 1 - pooled.score(workload.features[workload.test_index], workload.test_labels(0))
+        for how, settings in (("streaming", {}), ("in one load", {"rate": 0, "bulk": len(train) // 20})):
+            yield f"{name.title()}, {how}", settled_error(still(**settings), 600), f"scikit-learn {floor:.3f}"
+
+
+def shapes(make: Make, data: Data) -> Table:
+    yield "Cluster", "Error", "The busiest peer alone"
+    still = {"drift_every": 0}
+    cases: list[tuple[str, dict[str, Any], int]] = [
+        *((f"{peers} peers", {"peers": peers}, 2000) for peers in (1, 2, 3, 20)),
+        ("1,000 peers, a change every 100 cycles", {"peers": 1000, "drift_every": 100}, 200),
+        ("20 peers, a row in 100 cycles each", {"peers": 20, "rate": 0.01}, 4000),
+        ("20 peers, 10 rows per cycle each", {"peers": 20, "rate": 10}, 2000),
+        ("20 peers, one load of 50 rows each", {"peers": 20, "rate": 0, "bulk": 50, **still}, 400),
+        ("20 peers, one with 90% of the rows", {"peers": 20, "share": 0.9}, 2000),
+        ("20 peers, one class each", {"peers": 20, "deal": "by-class"}, 2000),
+        (
+            "Segmentation, 7 peers, one class each",
+            {"peers": 7, "deal": "by-class", **data["segmentation"]},
+            2000,
+        ),
+    ]
+    for name, settings, cycles in cases:
+        rate = settings.get("rate", 1) * settings.get("share", 1 / settings["peers"]) * settings["peers"]
+        alone = make(**settings | {"peers": 1, "rate": rate, "share": None})
+        one_class = f"{1 - 1 / len(alone.workload.schema.classes):.2f} (it knows one class)"
+        together = settled_error(make(**settings), cycles)
+        yield name, together, one_class if "deal" in settings else settled_error(alone, cycles)
+
+
+def silence(make: Make, data: Data) -> Table:
+    yield "Rows stop at cycle 300 (10 peers)", "Error then", "After 300 more", "After 5,000 more"
+    for name, settings in (("Hyperplane", {}), ("Spambase", data["spambase"])):
+        simulation = make(peers=10, stop_at=300, **settings | {"drift_every": 0})
+        yield name, *(simulation.run(cycles) or simulation.error() for cycles in (300, 300, 4700))
+
+
+def liar(make: Make, data: Data) -> Table:
+    yield "20 peers", "All honest", "One with every label wrong"
+    for name, settings in (
+        ("Hyperplane, sudden changes", {}),
+        ("Spambase", data["spambase"] | {"drift_every": 0}),
+        ("Segmentation, rotating", data["segmentation"]),
+    ):
+        yield name, *(settled_error(make(peers=20, liars=liars, **settings), 2000) for liars in (0, 1))
+
+
+def alarms(make: Make, data: Data) -> Table:
+    yield "Still stream, 20 peers", "Rows", "Changes reported", "Error", "A peer's estimate"
+    for name, settings, cycles in (
+        ("Hyperplane", {}, 10_000),
+        ("Hyperplane, 10% of labels wrong", {"noise": 0.1}, 10_000),
+        ("Spambase", data["spambase"], 3000),
+    ):
+        simulation = make(peers=20, **settings | {"drift_every": 0})
+        simulation.run(cycles)
+        estimate = simulation.nodes[0].method.report().error
+        yield name, f"{20 * cycles:,}", drifts_reported(simulation), simulation.error(), estimate
+
+
+def width(make: Make, data: Data) -> Table:
+    yield "Features (20 peers, a change every 500 cycles)", "challenger", "adagolf"
+    for features in (10, 57, 100, 200, 1000):
+        runs = (
+            make(peers=20, features=features, method=m, drift_every=500) for m in ("challenger", "adagolf")
+        )
+        results = [run_trial(run, 1000) for run in runs]
+        costs = (
+            f"{r.error:.3f} ({r.bytes_per_peer_cycle:,.0f} B, {r.cpu_us_per_peer_cycle:.0f} µs)"
+            for r in results
+        )
+        yield features, *costs
+
+
+def epsilon(make: Make, data: Data) -> Table:
+    yield "ε (20 peers, no drift, 20,000 rows)", "Hyperplane", "Spambase"
+    for budget in (None, 16, 8, 4, 2, 1):
+        still = partial(make, peers=20, rate=2.5, drift_every=0, epsilon=budget)
+        yield budget or "not set", *(settled_error(still(**table), 400) for table in ({}, data["spambase"]))
+
+
+CHECKS = {
+    check.__name__: check
+    for check in (recovery, ageing, tables, shapes, silence, liar, alarms, width, epsilon)
+}
+
+
+@click.command(help=__doc__)
+@click.argument("checks", nargs=-1, required=True, type=click.Choice(list(CHECKS)))
+@click.option("--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--seed", default=101, show_default=True)
+def main(checks: tuple[str, ...], data_dir: Path, seed: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        data = {
+            name: {"data": str(data_dir / f"{name}.csv"), "label": "class"} for name in ("elec2", "spambase")
+        }
+        data["segmentation"] = segmentation(data_dir, Path(scratch))
+        for check in checks:
+            rows = CHECKS[check](lambda **settings: Simulation(Scenario(seed=seed, **settings)), data)
+            for number, row in enumerate(rows):
+                cells = [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row]
+                click.echo(f"| {' | '.join(cells)} |" + ("" if number else "\n|" + " --- |" * len(row)))
+            click.echo()
+
+
+if __name__ == "__main__":
+    main()
