@@ -56,8 +56,8 @@ class Sender(Transport):
 
 def measure(peer):
     process = psutil.Process(peer.pid)
-    state = sum(path.stat().st_size for path in peer.state.iterdir())
-    return peer.status()["messages_received"], process.memory_info().rss, process.num_fds(), state
+    state = [(peer.state / name).stat().st_size for name in ("state.db", "state.db-wal")]
+    return peer.status()["messages_received"], process.memory_info().rss, process.num_fds(), *state
 
 
 async def soak(peer, cluster_dir, messages):
@@ -68,7 +68,7 @@ async def soak(peer, cluster_dir, messages):
     await sender.start("127.0.0.1:0")
     port, hello = split(sender.address)[1], node.hello()
     reply, samples = await sender.ask(peer.gossip, hello), []
-    print("| Messages | RSS, MB | Descriptors | State, KB |\n|--:|--:|--:|--:|")
+    print("| Messages | RSS, MB | Descriptors | state.db, KB | Its log, KB |\n|--:|--:|--:|--:|--:|")
     for _ in range(10):
         for _ in range(messages // 10 // BURST):
             reply = await sender.ask(peer.gossip, replace(hello, echo=reply.ticket, asks=True))
@@ -83,8 +83,9 @@ async def soak(peer, cluster_dir, messages):
                     sender.client.post(peer.gossip, sender.envelope.seal(wire.encode(packet, port)))
         reply = await sender.ask(peer.gossip, replace(hello, echo=reply.ticket, asks=True))
         samples.append(measure(peer))
-        received, rss, descriptors, state = samples[-1]
-        print(f"| {received:,} | {rss / 1e6:.1f} | {descriptors} | {state / 1e3:,.0f} |", flush=True)
+        received, rss, descriptors, state, log = samples[-1]
+        sizes = f"{state / 1e3:,.0f} | {log / 1e3:,.0f}"
+        print(f"| {received:,} | {rss / 1e6:.1f} | {descriptors} | {sizes} |", flush=True)
     await sender.close(0)
     return samples
 
@@ -101,8 +102,9 @@ def main():
         peer.post("/v1/learn", {"rows": rows("low") + rows("high")})
         samples = uvloop.run(soak(peer, peers.cluster_dir, max(options.messages, 1000)))
         print("rejected:", peer.status()["rejected"])
-    _, rss, descriptors, state = np.subtract(samples[-1], samples[len(samples) // 5])
-    if rss > 1e6 or descriptors > 4 or state > 1e6:
+    _, rss, descriptors, state, _ = np.subtract(samples[-1], samples[len(samples) // 5])
+    # SQLite's log grows with each snapshot until its checkpoint at 1 MB, and is then reused.
+    if rss > 1e6 or descriptors > 4 or state > 1e5 or samples[-1][-1] > 2e6:
         sys.exit("not flat")
 
 

@@ -50,7 +50,7 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
 
 def _skip_what_a_peer_never_uses() -> None:
     """Together these would take a tenth of a peer's memory and a quarter of its start-up."""
-    # structlog imports rich if it can, for tracebacks that we turn off.
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+    for optional in ("rich", "greenlet", "brotli"):  # structlog and aiohttp import these if they can
+        sys.modules.setdefault(optional, None)  # type: ignore[arg-type]
     # aiohttp reads every root certificate for its client, and a peer is no TLS client.
     os.environ["SSL_CERT_FILE"] = os.devnull

@@ -47,7 +47,7 @@ def load_cluster(folder: Path) -> tuple[Cluster, list[bytes]]:
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if (found := settings.pop("format", None)) != FORMAT:
-            raise ValueError(f"this driftpeer reads format = {FORMAT}, not {found}")
+            raise ValueError(f"this driftpeer reads format = {FORMAT}, not {found!r}")
         cluster = msgspec.convert(settings, Cluster)
     except (FileNotFoundError, NotADirectoryError):
         raise ValueError(

@@ -1,6 +1,7 @@
 """A whole peer: node, store, gossip and HTTP API on one event loop."""
 
 import asyncio
+import gc
 import json
 import os
 import random
@@ -244,6 +245,7 @@ def run(
         loop.add_signal_handler(signal.SIGINT, stop.set)
         async with Peer(cluster, keys, options, wrap_transport) as peer:
             loop.add_signal_handler(signal.SIGHUP, peer.reload_keys)
+            gc.freeze()  # or a full collection would walk every import, and stall predictions
             await stop.wait()
 
     uvloop.run(main())

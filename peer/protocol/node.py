@@ -69,6 +69,7 @@ class Node:
         self._clock = self._ticked_at = float("-inf")
         self._steps_back = 0.0
         self._ahead = 0
+        self._lagging = False
         self._last_heard: Entry | None = None
         self._namesake: Address | None = None
 
@@ -85,8 +86,10 @@ class Node:
         self.cycles += 1
         self.quiet += 1
         self.silent += 1
-        if now - self._ticked_at > PATIENCE * self._cycle:  # back after an absence
+        gap = now - self._ticked_at
+        if gap > PATIENCE * self._cycle:  # back after an absence
             self.quiet = max(self.quiet, PATIENCE + 1)
+        self._lagging = gap > MAX_AGE * self._cycle and self.cycles > 1
         self._ticked_at = now
         if gone := self.view.expire(now):
             self.contacts.lose(gone)
@@ -94,7 +97,7 @@ class Node:
         entries, random = self.view.entries, self._random.random
         payloads = self.method.tick(not entries)
         asks = self.quiet > PATIENCE
-        sends = []
+        sends: Sends = []
         if entries:
             # With no payload the view goes alone, unless a recent burst has used this cycle's message.
             ahead = self._ahead + len(payloads) - 1
@@ -110,8 +113,9 @@ class Node:
                 sends.append((target[2], packet))
         # The fewer peers in sight, the more each must do to find the rest: a part of any size sends
         # a probe every two or three cycles, and a peer in a large cluster one in 44.
-        if not entries or self.silent > PATIENCE or random() * (2 * len(entries) + 4) < 1:
-            addresses = self.contacts.pick({entry[2] for entry in entries})
+        unheard = self.silent > PATIENCE  # then the view's tickets may have run out unnoticed
+        if not entries or unheard or random() * (2 * len(entries) + 4) < 1:
+            addresses = self.contacts.pick(() if unheard else {entry[2] for entry in entries})
             sends += [(address, self.hello()) for address in (addresses[:1] if entries else addresses)]
         if self._namesake or self.view.moved:
             sends += self._look_for_twins()
@@ -129,7 +133,7 @@ class Node:
             # A stale packet may be a recording. It is greeted only by a peer that needs company, or
             # whose tickets from before a restart are still in views.
             if packet.kind == PUSH and (packet.echo == NO_TICKET or asking or self.cycles < MAX_AGE):
-                return [(source, self._packet(GREETING, packet.ticket, asking, None))]
+                return [(source, self._greeting(packet, asking))]
             return []
         if packet.payload is not None:
             try:
@@ -218,8 +222,18 @@ class Node:
         if len(entries) > SHARED_ENTRIES:
             entries = entries[int(self._random.random() * self._stride) :: self._stride]
         listed = self.quiet < UNREACHABLE or not self.cycles % RELIST_EVERY or kind != PUSH
+        if self._lagging and entries:
+            listed = False  # models sent to a peer this slow would pile up there; it asks instead
         ticket = self._origin + int(now * 1000)
         return Packet(kind, self.identity, ticket, echo, asks, listed, self.address, now, entries[:], payload)
+
+    def _greeting(self, hello: Packet, asks: bool) -> Packet:
+        greeting = self._packet(GREETING, hello.ticket, asks, None)
+        if not hello.asks and len(self.view) == self.cluster.view_size:
+            # A routine probe gets one introduction. A large cluster's seed greets many a cycle, and
+            # would otherwise draw a large share of all models to itself and its view.
+            greeting.listed, greeting.entries = False, [self._random.choice(self.view.entries)]
+        return greeting
 
     def _merge(self, packet: Packet, source: Address, now: float) -> None:
         # Ages, not timestamps: a peer with a fast clock would otherwise take over every view.

@@ -39,7 +39,7 @@ def test_a_partition_heals_and_the_halves_share_a_model_despite_loss(rig):
 
 def test_a_seeds_name_resolves_late_and_then_points_elsewhere(rig):
     a, b, c = rig.build(cluster(), hosts=3)
-    early = a.start(join=[f"seed:{PORT}"])
+    early = a.start(join=[f"seed:{PORT}", f"10.2.0.1:{PORT}"])  # sending to the second fails: no route
     assert "seed:7470" in diagnosed(early, "unresolved")
     first = b.start()
     rig.name(seed=b.ip)
@@ -80,9 +80,10 @@ def test_a_peer_with_udp_blocked_teaches_and_learns_and_returns_to_udp(rig):
 def test_blocked_tcp_is_named_when_models_need_it(rig):
     a, b = rig.build(cluster(WIDE), hosts=2)
     rig.drop("meta l4proto tcp")
-    seed, _ = a.start(), b.start(join=[a])
-    seed.post("/v1/learn", {"rows": rows("low")})
-    assert "TCP is blocked" in diagnosed(seed, "tcp_blocked")
+    a.start()
+    peer = b.start(join=[a])
+    peer.post("/v1/learn", {"rows": rows("low")})
+    assert "TCP is blocked" in diagnosed(peer, "tcp_blocked")
 
 
 def test_a_wide_model_spreads_over_ipv6_and_ipv4_with_mtu_1280_and_no_fragments(rig):

@@ -1,6 +1,7 @@
 """Real peers on loopback: joining, restarting, and being attacked."""
 
 import asyncio
+import itertools
 import json
 import os
 import random
@@ -98,6 +99,19 @@ def test_logs_are_json_and_hold_no_row_key_or_token(peers):
     assert (events[0], events[-1]) == ("started", "stopped")
     key = (peers.cluster_dir / "cluster.key").read_text().strip()
     assert not any(secret in peer.log() for secret in ("123456", key, peer.token))
+
+
+def test_each_drift_is_logged_once(peers):
+    peer = peers.start()
+    steady = rows("low", 10) + rows("high", 10)
+    swapped = [row | {"class": "high" if row["class"] == "low" else "low"} for row in steady]
+    concepts = itertools.cycle([steady] * 20 + [swapped] * 20)
+    wait_until(lambda: peer.post("/v1/learn", {"rows": next(concepts)}) and peer.status()["report"]["drifts"])
+    run_cycles(peer, 2)
+    drifts = peer.status()["report"]["drifts"]
+    assert peer.stop() == 0
+    logged = [line["drifts"] for line in map(json.loads, peer.log().splitlines()) if "drifts" in line]
+    assert logged == list(range(1, len(logged) + 1)) and len(logged) >= drifts
 
 
 def test_a_peer_stays_within_64_mb(peers):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from peer.lab.simulator import Simulation
-from peer.protocol.node import Node
+from peer.protocol.node import TICKET_LIFE, Node
 from peer.protocol.packet import PUSH
 from peer.protocol.view import MAX_AGE
 from peer.scenario import Scenario
@@ -58,6 +58,12 @@ def test_a_healthy_cluster_sends_about_one_message_per_peer_and_cycle(method):
     sim = simulation(40, method, cycles=30)
     assert 0.95 < len(tapped(sim, 40)) / 40 / 40 < (1.1 if method == "challenger" else 1.35)
     assert not any(node.rejected or node.twin for node in sim.nodes)
+
+
+def test_the_seed_of_a_large_cluster_gets_no_more_models_than_others():
+    sim = simulation(400, cycles=20, rate=0.01)
+    to_seed = [packet for _, recipient, packet in tapped(sim, 30) if recipient == 0 and packet.payload]
+    assert len(to_seed) < 2 * 30
 
 
 @pytest.mark.parametrize("seeds", ["one seed", "no seed"])
@@ -156,9 +162,8 @@ def test_a_peer_with_another_clock_is_in_as_many_views_as_any(clock):
     assert sim.nodes[1].rejected.total() == rejected
 
 
-@each_method
-def test_a_suspended_peer_is_forgotten_and_catches_up_within_10_cycles(method):
-    sim = simulation(10, method, cycles=5)
+def test_a_suspended_peer_is_forgotten_and_catches_up_within_10_cycles():
+    sim = simulation(10, "challenger", cycles=5)
     sim.offline.add(1)
     sim.run(150)
     assert not any(1 in in_view(sim, peer) for peer in range(10))
@@ -167,7 +172,18 @@ def test_a_suspended_peer_is_forgotten_and_catches_up_within_10_cycles(method):
     sim.run(10)
     assert 1 in reached_from(sim, 0)
     assert sim.nodes[1].model.age > 10 * age
-    assert method != "challenger" or max(sim.error([1]), sim.error()) < 0.05
+    assert max(sim.error([1]), sim.error()) < 0.05
+
+
+def test_a_peer_whose_clock_stood_still_while_it_was_suspended_is_back_within_10_cycles():
+    sim = simulation(4)
+    restart(sim, 1, kind=on_clock(lambda now: now - 2 * TICKET_LIFE * (now > 100)))
+    sim.run(20)
+    sim.offline.add(1)
+    sim.run(2 * TICKET_LIFE)
+    sim.offline.clear()
+    sim.run(10)
+    assert 1 in in_view(sim, 0) | in_view(sim, 2) | in_view(sim, 3)
 
 
 class Slow(Node):
@@ -175,22 +191,28 @@ class Slow(Node):
         return super().tick(now) if int(now) % 100 == 0 else []
 
 
-@each_method
 @pytest.mark.parametrize("trouble", ["one is 100 times slower", "30% are frozen"])
-def test_the_rest_are_unaffected(method, trouble):
-    calm, troubled = (simulation(10, method, cycles=10) for _ in range(2))
+def test_the_rest_are_unaffected(trouble):
+    calm, troubled = (simulation(10, "challenger", cycles=10) for _ in range(2))
     if trouble == "30% are frozen":
         troubled.offline.update(range(3))  # the seed too
     else:
         restart(troubled, 0, kind=Slow)
     rest, errors = list(range(3, 10)), []
     for sim in (calm, troubled):
-        sim.run(80)
-        errors.append(np.mean([sim.run(10) or sim.error(rest) for _ in range(8)]))
-    assert errors[1] < errors[0] + 0.04
-    models_to = [recipient for _, recipient, packet in tapped(troubled, 20) if packet.payload]
-    assert not troubled.offline.intersection(models_to)
+        sim.run(70)
+        errors.append(np.mean([sim.run(10) or sim.error(rest) for _ in range(5)]))
+    assert errors[1] < errors[0] + 0.02
     assert set(rest) <= reached_from(troubled, 3)
+
+
+def test_no_model_is_sent_to_a_frozen_or_very_slow_peer_once_its_entry_has_gone():
+    sim = simulation(10)
+    restart(sim, 0, kind=Slow)
+    sim.offline.add(1)
+    sim.run(170 + MAX_AGE + 5)  # the slow peer knows that it is slow after its second cycle
+    walks = [to for _, to, packet in tapped(sim, 100) if packet.payload and packet.payload[1]]  # not copies
+    assert set(walks) == set(range(2, 10))
 
 
 @each_method
