@@ -7,6 +7,7 @@ milliseconds and share most of their memory. It has no threads and no event loop
 import asyncio
 import ctypes
 import gc
+import math
 import os
 import random
 import select
@@ -33,7 +34,7 @@ from peer.testbed.switchboard import Switchboard
 
 POLL_SECONDS = 0.05
 STARTING_AT_ONCE = 16  # more would only take turns on the cores
-NICENESS = 10  # of a peer once it is up, so that starts, kills and the dashboard work on a full machine
+SWARM_WEIGHT = 10  # to the scheduler, all running peers count as this many ordinary processes
 SEEDS = 3
 REHEARSALS = 10
 PLUG_BYTES = 1 << 20
@@ -110,7 +111,8 @@ class Launcher:
         async with Peer(self._cluster, self._keys, self._options(index), wrap) as peer:
             line.gossip, line.http = peer.gossip_address.encode(), peer.http_address.encode()
             line.pid = os.getpid()
-            os.nice(NICENESS)
+            # So starts, kills and the dashboard work on a full machine. Each step of niceness is 1.25 times.
+            os.nice(max(0, round(math.log(len(self._lines) / SWARM_WEIGHT, 1.25))))
             await stop.wait()
 
 
