@@ -13,6 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from peer.learning.ddm import RIGHT, SKIPPED, WRONG, Correctness
+from peer.learning.encode import LIMIT
 from peer.learning.model import LINEAR_RANGE, Floats
 
 Cells = NDArray[np.float32]  # (rows, width) features on the grid; NaN where missing
@@ -29,13 +30,13 @@ VARIANCE_FLOOR = 0.01  # as a share of the feature's variance over all classes
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
-    """Features scaled, squashed as a peer's model does but with no upper limit, and rounded to the grid."""
+    """Features scaled, squashed as a peer's model does but over the encoder's whole range, on the grid."""
     cells = np.empty(features.shape, np.float32)
     for row in range(features.shape[0]):
         for feature in range(features.shape[1]):
             value = (features[row, feature] - center[feature]) / scale[feature]
-            if abs(value) > LINEAR_RANGE:
-                value = np.copysign(LINEAR_RANGE + np.log1p(abs(value) - LINEAR_RANGE), value)
+            if LINEAR_RANGE < abs(value) < np.inf:
+                value = np.copysign(LINEAR_RANGE + np.log1p(min(abs(value), LIMIT) - LINEAR_RANGE), value)
             cells[row, feature] = np.rint(value * GRID) / GRID
     return cells
 
@@ -112,7 +113,7 @@ def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
         for feature in range(width):
             value = np.float64(cells[row, feature])
             present = value == value
-            value = value if present else 0.0
+            value = value if present else np.float64(0)
             statistics[label, 0, feature] += present
             statistics[label, 1, feature] += value
             statistics[label, 2, feature] += value * value

@@ -104,9 +104,8 @@ class Concepts:
         last, self._last = self._last, statistics
         if last is None:
             return ()
-        return tuple(dict.fromkeys(self._columns[changed_features(last, statistics)].tolist()))[
-            :NAMED_COLUMNS
-        ]
+        names = self._columns[changed_features(last, statistics)].tolist()
+        return tuple(dict.fromkeys(names))[:NAMED_COLUMNS]
 
     def models(self, schema: Schema | None, classes: list[str]) -> dict[str, Model]:
         """At the end: each concept's model for `schema`. `classes` are those that the labels have indexed."""

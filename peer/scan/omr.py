@@ -132,6 +132,7 @@ def run_frontier(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk
     ledger.finish(reducer.learners.sum(axis=0))
 
 
+# numba's cache of these holds `mapper` and `watch` too, and is renewed only when this file changes.
 @njit(cache=True, nogil=True)
 def _reduce(detector: Detector, learners: Floats, snapshots: Floats, correct: Correctness, first: int) -> int:
     """Run DDM on a merged round, and signal a new warning. Gives the row of a drift, or -1."""

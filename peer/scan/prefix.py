@@ -51,7 +51,7 @@ def _follow_concept(tape: Tape, ledger: Ledger, chunks: Iterator[_Chunk], start:
     for chunk in chunks:
         at, statistics = chunk.start, chunk.statistics
         while True:
-            rest = (part[at - chunk.start :] for part in chunk.scored)
+            rest = Scored._make(part[at - chunk.start :] for part in chunk.scored)
             alarm, since = cusum.watch(groups, *rest, at, armed_from)
             if alarm < 0:
                 break
@@ -97,8 +97,9 @@ def _chunks(tape: Tape, runner: Runner, start: int, mappers: int, chunk: int) ->
             starts = accumulate(counts, initial=statistics)
             outputs = runner.each(mapper, [(own, *part) for own, part in zip(starts, parts, strict=True)])
         for index, part in enumerate(parts):
-            statistics, *scored = outputs[index] if parallel else mapper(statistics, *part)
-            yield _Chunk(at, at + len(part[1]), statistics, Scored(*scored))
+            output = outputs[index] if parallel else mapper(statistics, *part)
+            statistics = output[0]
+            yield _Chunk(at, at + len(part[1]), statistics, Scored(*output[1:]))
             at += len(part[1])
 
 
