@@ -28,9 +28,10 @@ from sklearn.mixture import GaussianMixture
 
 from peer.lab.datasets import segmentation
 from peer.lab.eavesdrop import lone_row, row_sums
-from peer.learning.blur import Blur
+from peer.learning.blur import SWAP, Blur
 from peer.learning.lesson import STEPS
 from peer.learning.model import squash, to_probabilities, unsquash
+from peer.learning.schema import Schema
 from peer.protocol.challenger.contender import Contender
 from peer.protocol.cluster import Cluster
 from peer.protocol.methods import METHODS
@@ -41,19 +42,19 @@ NETWORK_ROWS = 600
 
 
 class Attacker:
-    """Bayes' rule, with a Gaussian mixture for each class as the prior over rows."""
+    """Bayes' rule. For each class, the prior is a Gaussian mixture on numbers and the observed categories."""
 
-    def __init__(self, rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
-        self._rng = rng
-        self._mixtures = {
-            label: GaussianMixture(
-                min(8, (labels == label).sum() // 50 + 1), reg_covar=1e-3, random_state=0
-            ).fit(rows[labels == label])
-            for label in np.unique(labels)
-        }
+    def __init__(
+        self, schema: Schema, rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self._schema, self._rows, self._labels, self._rng = schema, rows, labels, rng
+        self._mixtures = {}
+        for label in np.unique(labels):
+            own = rows[labels == label][:, schema.numeric]
+            parts = min(8, len(own) // 50 + 1)
+            self._mixtures[label] = GaussianMixture(parts, reg_covar=1e-3, random_state=0).fit(own)
 
-    def guess(self, blurred: np.ndarray, noise: np.ndarray, label: int, looks: list[Any]) -> np.ndarray:
-        """The posterior mean, given the blurred row, the noise's covariance, and rounded probabilities."""
+    def _numbers(self, blurred: np.ndarray, noise: np.ndarray, label: int) -> np.ndarray:
         prior = self._mixtures[label]
         parts = list(zip(prior.means_, prior.covariances_, strict=True))
         fit = [multivariate_normal.logpdf(blurred, mean, spread + noise) for mean, spread in parts]
@@ -63,7 +64,19 @@ class Attacker:
             gain = spread @ np.linalg.inv(spread + noise)
             root = np.linalg.cholesky(spread - gain @ spread + 1e-9 * np.eye(len(mean)))
             draws.append(mean + gain @ (blurred - mean) + self._rng.normal(size=(count, len(mean))) @ root.T)
-        rows = np.concatenate(draws)
+        return np.concatenate(draws)
+
+    def _category(self, seen: np.ndarray, part: slice, label: int) -> np.ndarray:
+        same = (self._rows[:, part] == seen.round()).all(axis=1)
+        chances = (self._labels == label) * ((1 - SWAP) * same + SWAP * same.mean() + 1e-9)
+        return self._rng.choice(self._rows[:, part], SAMPLES, p=chances / chances.sum())
+
+    def guess(self, blurred: np.ndarray, noise: np.ndarray, label: int, looks: list[Any]) -> np.ndarray:
+        """The posterior mean, given the blurred row, the noise's covariance, and rounded probabilities."""
+        numeric, rows = self._schema.numeric, np.empty((SAMPLES, len(blurred)))
+        rows[:, numeric] = self._numbers(blurred[numeric], noise[np.ix_(numeric, numeric)], label)
+        for _, part in categories(self._schema):
+            rows[:, part] = self._category(blurred[part], part, label)
         evidence = np.zeros(SAMPLES)
         for weights, rounded in looks:
             chances = to_probabilities(rows @ weights[:, :-1].T + weights[:, -1])[:, -len(rounded) :]
@@ -136,7 +149,7 @@ def attack(name: str, workload: Workload, victims: int, rng: np.random.Generator
     order = rng.permutation(len(workload.features))[:5000]
     rows, labels = workload.features[order], workload.labels_of(order, 0)
     own = min(NETWORK_ROWS, len(rows) // 2) // 10 * 10
-    attacker = Attacker(squash(rows[own:]), labels[own:], rng)
+    attacker = Attacker(schema, squash(rows[own:]), labels[own:], rng)
     chosen = rng.choice(own, victims, replace=False)
     spread = rows.std(axis=0)
     numbers = schema.numeric & (spread > 1e-9)
@@ -155,7 +168,7 @@ def attack(name: str, workload: Workload, victims: int, rng: np.random.Generator
         [unsquash(from_messages(paper, rows[i], labels[i], rng)[0]) for i in chosen],
     )
 
-    fresh = Blur(schema.numeric, rng).covariance
+    fresh = Blur(schema, rng).covariance
     heard = [from_messages(ours, rows[i], labels[i], rng) for i in chosen]
     for how, seen in zip(("first message", "mean of 60 messages"), zip(*heard, strict=True), strict=True):
         guesses = [attacker.guess(row, fresh, labels[i], []) for row, i in zip(seen, chosen, strict=True)]
@@ -176,19 +189,24 @@ def attack(name: str, workload: Workload, victims: int, rng: np.random.Generator
         report("challenger", how, [attacker.guess(*views[i][:2], labels[i], views[i][2]) for i in chosen])
 
 
-def guess_categories(schema: Any, guesses: np.ndarray, truth: np.ndarray, background: np.ndarray) -> str:
-    start, results = 0, []
+def categories(schema: Schema) -> Iterator[tuple[str, slice]]:
+    """The features of each category or boolean column."""
+    end = 0
     for column in schema.columns:
-        part, start = slice(start, start + column.width), start + column.width
+        end += column.width
         if column.kind != "number":
-            values = [
-                (rows[:, part].argmax(axis=1) if column.width > 1 else rows[:, part][:, 0] > 0.5).astype(int)
-                for rows in (guesses, truth, background)
-            ]
-            usual = np.bincount(values[2]).max() / len(background)
-            results.append(
-                f"{column.name} {np.mean(values[0] == values[1]):.0%} right (commonest: {usual:.0%})"
-            )
+            yield column.name, slice(end - column.width, end)
+
+
+def guess_categories(schema: Schema, guesses: np.ndarray, truth: np.ndarray, background: np.ndarray) -> str:
+    results = []
+    for name, part in categories(schema):
+        guessed, true, usual = (
+            np.column_stack((1 - rows[:, part].sum(axis=1), rows[:, part])).argmax(axis=1)
+            for rows in (guesses, truth, background)
+        )
+        commonest = np.bincount(usual).max() / len(usual)
+        results.append(f"{name} {np.mean(guessed == true):.0%} right (commonest: {commonest:.0%})")
     return "; ".join(results)
 
 

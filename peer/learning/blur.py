@@ -1,41 +1,40 @@
-"""The noise that a row gets, once, before anything is learned from it.
-
-Independent noise can be averaged away over columns that say the same thing, and it drowns the small
-differences between them. So most of the noise is a random mixture of the peer's recent rows, which is
-correlated as the columns are.
-"""
+"""The disguise that a row gets, once, before anything is learned from it."""
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from peer.learning.model import Floats
+from peer.learning.schema import Schema
 
-BLUR = 0.65  # of a number column's s.d.
+BLUR = 0.65  # the noise on a number, as a share of its column's s.d.
 LONE_BLUR = 0.9  # the same, while the peer has too few rows to mix
 LEAST_SPREAD = 0.35  # the s.d. assumed of a column that seems to have less, in the frame's units
-INDICATOR_BLUR = 0.45  # on the 0 or 1 of a category or boolean
-MIXED = 0.85  # the share of a number's noise, by variance, that is a mixture of rows
+MIXED = 0.85  # the share of the noise, by variance, that is a mixture of rows
 FEWEST_ROWS, MOST_ROWS = 8, 48  # in the mixture
+SWAP = 0.3  # the chance that a category or boolean is replaced by a random one
 
 
 class Blur:
-    def __init__(self, numeric: NDArray[np.bool_], rng: Generator) -> None:
-        self._numeric = numeric
+    """Noise on numbers.
+
+    Independent noise can be averaged away over columns that say the same thing, and it drowns the small
+    differences between them. So most of it is a random mixture of the peer's recent rows, which is
+    correlated as the columns are.
+    """
+
+    def __init__(self, schema: Schema, rng: Generator) -> None:
+        self._numeric = schema.numeric
         self._rng = rng
-        self.fit(None, np.zeros((0, len(numeric))))
+        self.fit(None, np.zeros((0, schema.width)))
 
     def fit(self, spread: Floats | None, rows: Floats) -> None:
-        """Follow the columns' s.d. over the network, where it is known, and the peer's latest exact rows."""
-        spread = np.ones(len(self._numeric)) if spread is None else np.maximum(spread, LEAST_SPREAD)
+        """Follow the columns' s.d., where it is known, and the peer's latest exact rows."""
+        size = self._numeric * (1.0 if spread is None else np.maximum(spread, LEAST_SPREAD))
         if len(rows) < FEWEST_ROWS:
-            size, shape = LONE_BLUR * spread, rows[:0]
+            size, shape = LONE_BLUR * size, rows[:0]
         else:
             deviations = rows[-MOST_ROWS:] - rows[-MOST_ROWS:].mean(axis=0)
-            lengths = np.linalg.norm(deviations, axis=0)
-            size = BLUR * spread
-            shape = deviations * (MIXED**0.5 * self._numeric / (lengths + 1e-6))
-        size = np.where(self._numeric, size, INDICATOR_BLUR)
+            size, shape = BLUR * size, deviations * (MIXED**0.5 / (np.linalg.norm(deviations, axis=0) + 1e-6))
         self.variance = size * size
         self._mixture = shape * size
         self._independent = size * np.sqrt(1 - (shape * shape).sum(axis=0))
@@ -48,3 +47,31 @@ class Blur:
         mixed = len(self._mixture)
         normal = self._rng.standard_normal((rows, mixed + len(self._numeric)))
         return normal[:, :mixed] @ self._mixture + normal[:, mixed:] * self._independent
+
+
+class Swap:
+    """Randomised response on categories and booleans. Noise on every 0 would swamp the few 1s."""
+
+    def __init__(self, schema: Schema, rng: Generator) -> None:
+        self._rng = rng
+        self._features = np.flatnonzero(~schema.numeric)
+        widths = np.array([column.width for column in schema.columns if column.kind != "number"], np.intp)
+        self._columns = len(widths)
+        self._column_of = np.repeat(np.arange(len(widths)), widths)
+        self._first = np.repeat(np.cumsum(widths) - widths, widths)
+        self._even = np.repeat(1 / np.maximum(widths, 2), widths)
+        self.fit(None)
+
+    def fit(self, means: Floats | None) -> None:
+        """Draw replacements about as often as the network sees each value, and none never."""
+        seen = self._even if means is None else means[self._features].clip(0, 1)
+        chances = 0.98 * seen + 0.02 * self._even
+        before = np.cumsum(chances) - chances
+        self._from = before - before[self._first]
+        self._to = self._from + chances
+
+    def apply(self, rows: Floats) -> None:
+        if self._columns:
+            swap, draw = self._rng.random((2, len(rows), self._columns))[:, :, self._column_of]
+            drawn = (self._from <= draw) & (draw < self._to)
+            rows[:, self._features] = np.where(swap < SWAP, drawn, rows[:, self._features])

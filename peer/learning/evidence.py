@@ -61,8 +61,8 @@ class Layout(ABC):
         """How unsure each score is: (rows, outputs)."""
 
     @abstractmethod
-    def add(self, evidence: Floats, rows: Floats, precision: Floats, shift: Floats, weights: Floats) -> None:
-        """Add a Gaussian term on each row's scores, worked out near `weights`."""
+    def add(self, evidence: Floats, rows: Floats, precision: Floats, pull: Floats, weights: Floats) -> None:
+        """Add a Gaussian term on each row's scores, which has this gradient, `pull`, at `weights`."""
 
     @abstractmethod
     def transform(self, evidence: Floats, gain: Floats, offset: Floats) -> None:
@@ -107,10 +107,10 @@ class Full(Layout):
     def variances(self, covariance: Floats, rows: Floats) -> Floats:
         return np.abs(np.vecdot(rows @ covariance, rows).T)
 
-    def add(self, evidence: Floats, rows: Floats, precision: Floats, shift: Floats, weights: Floats) -> None:
+    def add(self, evidence: Floats, rows: Floats, precision: Floats, pull: Floats, weights: Floats) -> None:
         squares = (precision.T[:, None, :] * rows.T) @ rows
         evidence[: self._split] += squares.reshape(self.outputs, -1).take(self._triangle, axis=1).ravel()
-        evidence[self._split : -self.classes] += (shift.T @ rows).ravel()
+        evidence[self._split : -self.classes] += ((pull + precision * (rows @ weights.T)).T @ rows).ravel()
 
     def transform(self, evidence: Floats, gain: Floats, offset: Floats) -> None:
         change = np.diag(np.append(gain, 1.0))
@@ -145,8 +145,8 @@ class Diagonal(Layout):
     def variances(self, covariance: Floats, rows: Floats) -> Floats:
         return (rows * rows) @ covariance.T
 
-    def add(self, evidence: Floats, rows: Floats, precision: Floats, shift: Floats, weights: Floats) -> None:
-        gradient = (shift - precision * (rows @ weights.T)).T @ rows
+    def add(self, evidence: Floats, rows: Floats, precision: Floats, pull: Floats, weights: Floats) -> None:
+        gradient = pull.T @ rows
         added = precision.T @ (rows * rows)
         before = self.precisions(evidence) + self.prior
         # Features that move together would each take the whole step, so stop where the rows are fitted.

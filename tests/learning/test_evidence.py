@@ -11,9 +11,9 @@ def fitted(layout, rows, targets):
     """Least squares, as Gaussian terms of unit precision."""
     evidence = np.zeros(layout.size)
     for part in np.array_split(np.arange(len(rows)), 50):
-        layout.add(
-            evidence, rows[part], np.ones_like(targets[part]), targets[part], layout.solve(evidence)[0]
-        )
+        weights = layout.solve(evidence)[0]
+        pull = targets[part] - rows[part] @ weights.T
+        layout.add(evidence, rows[part], np.ones_like(pull), pull, weights)
     return evidence
 
 

@@ -45,15 +45,11 @@ class Contender:
         scores = exact @ weights.T
         return scores, lesson(scores, self.layout.variances(covariance, blurred), labels, rng)
 
-    def shift(self, blurred: Floats, taught: Lesson) -> Floats:
-        """A lesson's pull in a form that holds whatever the weights become."""
-        return taught.precision * (blurred @ self.weights.T) + taught.pull
-
-    def learn(self, blurred: Floats, precision: Floats, shift: Floats, times: float) -> None:
-        self.layout.add(self.evidence, blurred, times * precision, times * shift, self.weights)
-
-    def count(self, labels: Labels, times: float) -> None:
-        self.evidence[-self.layout.classes :] += times * np.bincount(labels, minlength=self.layout.classes)
+    def learn(self, blurred: Floats, labels: Labels, taught: Lesson, times: float) -> None:
+        layout, weights = self.layout, self.weights
+        self.evidence[-layout.classes :] += times * np.bincount(labels, minlength=layout.classes)
+        if not taught.blank:
+            layout.add(self.evidence, blurred, times * taught.precision, times * taught.pull, weights)
 
     def momentum(self, blurred: Floats, taught: Lesson) -> float:
         """Positive if the rows pull the way that the weights have been moving: the model lags."""

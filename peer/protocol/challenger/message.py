@@ -62,6 +62,7 @@ class Message:
         ]
 
     @classmethod
+    @np.errstate(all="ignore")  # what overflows is rejected below
     def unpack(cls, payload: Payload, layout: Layout, known: Frame) -> "Message":
         """Raises `Rejected`. `known` saves reading a frame that the receiver has already."""
         width = layout.terms - 1

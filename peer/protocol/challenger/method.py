@@ -31,7 +31,7 @@ MAX_LOOK_BACK = 30  # of rows that a newborn challenger is taught at once
 MAX_GATHERING = 8  # that rows wait for others to be learned with
 
 BUSY = 25  # peers that learn in each cycle: enough to keep the board fresh
-REVISION_GROWTH = 0.1  # the share of new rows in the champion that calls for a revision
+REVISION_GROWTH = 0.3  # the share of new rows in the champion that calls for a revision
 
 
 class Challenger:
@@ -47,7 +47,7 @@ class Challenger:
         self._privacy = (
             None if cluster.epsilon is None else LocalPrivacy(cluster.epsilon, schema.width, classes)
         )
-        self._veil: Veil = BlurVeil(schema.numeric, notebook, noise)
+        self._veil: Veil = BlurVeil(schema, notebook, noise)
         self._pace = Pace()
         if self._privacy is not None:
             self._veil = PrivateVeil(self._privacy, schema.width)
@@ -300,7 +300,8 @@ class Challenger:
         if self._cycle - self._news_at < IDLE:
             return
         total = self._pace.total
-        grown = total - self._revised_at > REVISION_GROWTH * self._champion.rows + self._census.peers / 4
+        enough = max(REVISION_GROWTH * self._champion.rows, self._layout.terms) + self._census.peers / 4
+        grown = total - self._revised_at > enough
         if grown or self._must_revise:
             self._revise(max(total, self._revised_at + 1))
 

@@ -13,7 +13,7 @@ class Notebook:
     """A ring of rows. Its memory is touched only as it fills."""
 
     def __init__(self, layout: Layout) -> None:
-        rows = min(max(BYTES // (16 * (layout.terms + layout.outputs + 3)), MIN_ROWS), MAX_ROWS)
+        rows = min(max(BYTES // (16 * (layout.terms + 3)), MIN_ROWS), MAX_ROWS)
         self.capacity = rows
         self.written = 0
         self.features = np.empty((rows, layout.terms - 1))  # exact, in the schema's scaling
@@ -21,7 +21,6 @@ class Notebook:
         self.labels = np.empty(rows, np.intp)
         self.stamps = np.empty((rows, 3))  # cycle, experience, and the newest contender to learn the row
         self.looks = np.empty(rows, np.intp)  # lessons that have been drawn from the exact row in revision
-        self.lessons = np.empty((rows, 2, layout.outputs))  # the last of them: precision and shift
 
     def write(
         self, features: np.ndarray, blurred: np.ndarray, labels: Labels, stamp: tuple[int, float, int]

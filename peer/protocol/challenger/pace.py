@@ -7,8 +7,8 @@ from math import exp, log
 # spread them, so that every peer keeps nearly the same time.
 RELEASE = 0.1
 # The memory, in rows for each of the model's parameters.
-FIRST_MEMORY, MIN_MEMORY, MAX_MEMORY = 50, 3, 10_000
-SENSITIVITY = 0.35  # of the memory's logarithm, to momentum
+FIRST_MEMORY, MIN_MEMORY, MAX_MEMORY = 150, 3, 10_000
+SENSITIVITY = 0.45  # of the memory's logarithm, to momentum
 MAX_FORGETTING = 0.08  # in a cycle: evidence must outlive the few cycles that it takes to spread
 LENGTHENING = 0.05  # of the same, for each memory's worth of rows with no momentum
 

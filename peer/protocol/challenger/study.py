@@ -13,7 +13,7 @@ from peer.protocol.challenger.veil import Veil
 
 PASSES = 12  # over the notebook, in one revision
 PASS_WEIGHT = 0.5  # of a row, in each
-# Each lesson says a little about the exact row. After this many, revision repeats the last one.
+# Each lesson says a little about the exact row. After this many, revision scores the blurred row instead.
 MAX_LOOKS = 24
 
 
@@ -39,9 +39,7 @@ class Study:
         blurred = self._veil.hide(exact, peers)
         judged = [contender.judge(exact, blurred, labels, self._rng) for contender in contenders]
         for contender, (_, taught) in zip(contenders, judged, strict=True):
-            contender.count(labels, peers)
-            if not taught.blank:
-                contender.learn(blurred, taught.precision, contender.shift(blurred, taught), peers)
+            contender.learn(blurred, labels, taught, peers)
         if not (taught := judged[0][1]).blank:
             pace.pooled_momentum += peers * contenders[0].momentum(blurred, taught)
         pace.pooled_rows += peers * len(labels)
@@ -54,8 +52,7 @@ class Study:
         if len(places):
             blurred, labels = self.notebook.blurred[places], self.notebook.labels[places]
             _, taught = newborn.judge(blurred, blurred, labels, self._rng)
-            newborn.learn(blurred, taught.precision, taught.pull, peers)
-            newborn.count(labels, peers)
+            newborn.learn(blurred, labels, taught, peers)
             self.notebook.credit(places, newborn.number)
 
     def plan_revision(self, champion: Contender, pace: Pace, peers: float) -> None:
@@ -78,16 +75,13 @@ class Study:
         if not self._revision or not len(places := self._revision.pop()):
             return
         notebook = self.notebook
-        fresh = places[notebook.looks[places] < MAX_LOOKS]
-        if len(fresh):
-            exact, blurred = self._veil.scale(notebook.features[fresh]), notebook.blurred[fresh]
-            _, taught = champion.judge(exact, blurred, notebook.labels[fresh], self._rng)
-            notebook.lessons[fresh, 0] = taught.precision
-            notebook.lessons[fresh, 1] = champion.shift(blurred, taught)
-            notebook.looks[fresh] += taught.residual.any(axis=1)
-        times, lessons = PASS_WEIGHT * peers, notebook.lessons[places]
-        champion.learn(notebook.blurred[places], lessons[:, 0], lessons[:, 1], times)
-        champion.count(notebook.labels[places], times)
+        blurred, labels = notebook.blurred[places], notebook.labels[places]
+        unspent = notebook.looks[places] < MAX_LOOKS
+        scored = np.where(unspent[:, None], self._veil.scale(notebook.features[places]), blurred)
+        _, taught = champion.judge(scored, blurred, labels, self._rng)
+        notebook.looks[places] += taught.residual.any(axis=1)
+        times = PASS_WEIGHT * peers
+        champion.learn(blurred, labels, taught, times)
         # Thin evidence is left to grow: peers that learned apart have each counted their rows only once.
         if champion.rows > self._due_rows:
             champion.evidence *= champion.rows / (champion.rows + times * len(places))

@@ -56,7 +56,8 @@ class Survey:
     @staticmethod
     def pack(sums: Floats) -> bytes:
         rows = sums.item(len(sums) // 2)
-        return struct.pack("<f", rows) + (sums / (abs(rows) + 1e-9)).astype("<f2").tobytes()
+        means = np.minimum(np.maximum(sums / (abs(rows) + 1e-9), -6e4), 6e4)
+        return struct.pack("<f", rows) + means.astype("<f2").tobytes()
 
     @staticmethod
     def unpack(data: bytes, width: int) -> Floats:

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from peer.learning.blur import MOST_ROWS, Blur
+from peer.learning.blur import FEWEST_ROWS, MOST_ROWS, Blur, Swap
 from peer.learning.local_privacy import LocalPrivacy
 from peer.learning.model import Floats, Model
-from peer.learning.rescaling import TOO_FAR, TOO_FINE, Frame, Mask, varies_finely
+from peer.learning.rescaling import TOO_FAR, TOO_FINE, Frame, varies_finely
+from peer.learning.schema import Schema
 from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.survey import MEMORY, Survey
@@ -21,10 +22,17 @@ def with_bias(features: Floats) -> Floats:
 class BlurVeil:
     """The default: rows are scored exactly, and learned blurred."""
 
-    def __init__(self, numeric: Mask, notebook: Notebook, rng: Generator) -> None:
+    def __init__(self, schema: Schema, notebook: Notebook, rng: Generator) -> None:
+        numeric = schema.numeric
+        # `init` had no sample of these, so their scale of 1 says nothing about their spread.
+        self._unmeasured = np.repeat(
+            [(column.center, column.scale) == (0, 1) for column in schema.columns],
+            [column.width for column in schema.columns],
+        )
         self.frame = Frame()
         self.survey = Survey(len(numeric))
-        self.blur = Blur(numeric, rng)
+        self.blur = Blur(schema, rng)
+        self._swap = Swap(schema, rng)
         self._numeric = numeric
         self._notebook = notebook
         self._spread: Floats | None = None
@@ -37,10 +45,11 @@ class BlurVeil:
         """The one blurred copy of new rows."""
         earlier = self._notebook.written
         if earlier + len(rows) >= self._refit_at:
-            self.blur.fit(self._spread, np.concatenate((self._latest_rows(), rows[:, :-1])))
+            self._fit_blur(np.concatenate((self._latest_rows(), rows[:, :-1])))
             self._refit_at = earlier + len(rows) + min(earlier // 4, MOST_ROWS)
         blurred = rows.copy()
         blurred[:, :-1] += self.blur.noise(len(rows))
+        self._swap.apply(blurred)
         self.survey.add(blurred, self.blur.variance, peers)
         return blurred
 
@@ -65,6 +74,8 @@ class BlurVeil:
         if self._spread is None:
             self._refit_at = 0
         self._spread = spread
+        if not self._numeric.all():
+            self._swap.fit(mean)
         fine = self._numeric & ~far & (spread**2 < TOO_FINE**2 + 0.3 * self.blur.variance)
         if fine.any():
             # Through the blur, a fine column looks like a constant or mostly zero one, best left alone.
@@ -74,14 +85,20 @@ class BlurVeil:
     def move_to(self, frame: Frame, pace: Pace, peers: float) -> None:
         """Change frame. Columns that move are blurred afresh, since the old blur had the wrong size."""
         width, notebook = len(self._numeric), self._notebook
-        moved = np.not_equal(self.frame.arrays(width), frame.arrays(width)).any(axis=0)
+        moved = np.not_equal(self.frame.arrays(width), frame.arrays(width)).any(axis=0) & self._numeric
         self.frame, self.survey, self._spread, self._refit_at = frame, Survey(width), None, 0
-        self.blur.fit(None, self._latest_rows())
+        self._fit_blur(self._latest_rows())
         places = notebook.latest(notebook.capacity)
         blurred = frame.apply(notebook.features[places]) + self.blur.noise(len(places))
         notebook.blurred[np.ix_(places, np.flatnonzero(moved))] = blurred[:, moved]
         recent = notebook.select(experience=pace.total - MEMORY)
         self.survey.add(notebook.blurred[recent], self.blur.variance, peers)
+
+    def _fit_blur(self, rows: Floats) -> None:
+        spread = self._spread
+        if spread is None and len(rows) >= FEWEST_ROWS:
+            spread = np.where(self._unmeasured, np.minimum(rows.std(axis=0), TOO_FAR), 1.0)
+        self.blur.fit(spread, rows)
 
     def _latest_rows(self) -> Floats:
         return self.frame.apply(self._notebook.features[self._notebook.latest(MOST_ROWS)])

@@ -46,7 +46,6 @@ def trained(**settings):
 RINGS = [trained(), trained(width=120), trained(classes=3)]
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(
     st.sampled_from(range(len(RINGS))),

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from peer.lab.eavesdrop import lone_row, row_sums
+from peer.learning.blur import SWAP, Swap
+from peer.learning.encode import Encoder
+from peer.learning.schema import Column, Schema
 from peer.protocol.methods import METHODS
 from tests.protocol.challenger.ring import Ring, cluster_of
 
@@ -24,6 +27,21 @@ def test_adagolfs_first_message_gives_the_row_away():
 @pytest.mark.parametrize("messages", [1, 50])
 def test_the_default_hides_the_row_however_many_messages_are_averaged(messages):
     assert 0.5 < miss("challenger", messages) < 1.2
+
+
+def test_categories_are_swapped_at_the_stated_rate_and_stay_one_hot():
+    columns = (
+        Column("kind", "category", values=("a", "b", "c")),
+        Column("x", "number"),
+        Column("on", "boolean"),
+    )
+    schema = Schema("class", ("0", "1"), columns)
+    row = Encoder(schema).rows([{"kind": "b", "x": 7, "on": True}])
+    rows, swap = row.repeat(20_000, axis=0), Swap(schema, np.random.default_rng(0))
+    swap.apply(rows)
+    assert (rows[:, :-2].sum(axis=1) == 1).all() and (rows[:, -2] == 7).all()
+    kept = rows.mean(axis=0)[[1, -1]]
+    assert np.allclose(kept, [1 - SWAP + SWAP / columns[0].width, 1 - SWAP / 2], atol=0.01)
 
 
 def test_with_epsilon_the_cluster_still_learns():
