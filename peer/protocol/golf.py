@@ -93,10 +93,7 @@ class GoLF:
         return list(map(self._payload, leaving))
 
     def start_from(self, model: Model) -> None:
-        weights = model.weights.copy()
-        if model.center is not None and model.scale is not None:
-            weights[:, :-1] /= model.scale
-            weights[:, -1] -= weights[:, :-1] @ model.center
+        weights = model.folded()
         if not np.abs(weights).max() < MAX_NORM / weights.size:
             raise ValueError("the model's weights are too large for this method")
         self._restart(self._walk(self._learner.pack(weights), max(model.age, SETTLED_AGE)))

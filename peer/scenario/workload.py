@@ -66,7 +66,7 @@ class Workload:
             index = train[start:end]
         else:
             index = train[(self._rng.random(end - start) * len(train)).astype(np.intp)]
-        truth = self._pool.labels(index, self._phase(cycle))
+        truth = self.labels_of(index, cycle)
         peers = self._deal(start, truth)
         labels = add_noise(truth, classes, self.scenario.noise, self._rng)
         if self.scenario.liars:
@@ -74,7 +74,11 @@ class Workload:
         return Rows(peers, index, labels, truth)[peers.argsort(kind="stable")]
 
     def test_labels(self, cycle: float) -> Labels:
-        return self._pool.labels(self.test_index, self._phase(cycle))
+        return self.labels_of(self.test_index, cycle)
+
+    def labels_of(self, index: Labels, cycle: float) -> Labels:
+        """The right answers for these rows at `cycle`."""
+        return self._pool.labels(index, self._phase(cycle))
 
     def records(self, index: Labels, labels: Labels | None = None) -> list[dict[str, Any]]:
         """Rows as a user would send them to a peer."""

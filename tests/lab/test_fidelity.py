@@ -25,5 +25,5 @@ def test_real_processes_err_as_the_simulator_does():
     )
     cycles = round(240 * real["cycles_achieved"])  # a busy machine runs fewer
     simulated = json.loads(driftpeer("simulate", *SCENARIO, "--cycles", str(cycles)).stdout)
-    assert real["error"] == pytest.approx(simulated["error"], abs=0.08)
+    assert real["error"] == pytest.approx(simulated["error"], abs=0.06)
     assert real["error_alone"] == pytest.approx(simulated["error_alone"], abs=0.05)
