@@ -1,6 +1,6 @@
 """The seven idealised baselines of the paper's Table I (Section VI-B).
 
-A baseline's model is a function of the rows that a peer holds, so it is fitted only when it is scored.
+A baseline's model is a function of the rows that peers hold, so it is fitted only when it is scored.
 Their messages are counted, but never lost or late.
 """
 
@@ -12,16 +12,17 @@ import numpy as np
 from peer.lab.experiment import Experiment
 from peer.learning.model import Floats, Labels, outputs_for
 from peer.scenario import Faults, Rows, Scenario
-from peer.scenario.refit import History, design_matrix, labels_of
+from peer.scenario.refit import History, design_matrix, fit_many, labels_of
 
 CACHE = 100  # rows in a sample cache, and models in a model cache
-MAX_CHUNK = 2_000  # of the rows of one cycle, a model is built from at most this many
+MAX_CHUNK = 1_000  # of a peer's rows in one cycle, at most this many are learned from
+MAX_POOLED = 5_000  # and of all peers' rows, this many
 MAX_VOTERS = 100  # in a larger network, this many stand for all
 FLOAT_BYTES = 4
 
 
 class Design(NamedTuple):
-    cached: bool  # learn from the latest CACHE rows, and not only from the latest cycle's
+    cached: bool  # learn from the latest CACHE rows, and not only from the latest chunk: one cycle's rows
     sharing: Literal["none", "broadcast", "gossip", "rows"]
 
 
@@ -45,27 +46,19 @@ class Baseline(Experiment):
         self._rng = scenario.rng("baseline")
         self._design = design_matrix(self.workload.features)
         self._classes = len(self.workload.schema.classes)
-        learners = 1 if self._sharing == "rows" else scenario.peers
         # Models in a cache are up to CACHE cycles old, and their rows must still be at hand.
         self._lags = CACHE if self._sharing == "gossip" else 1
-        busiest = max(scenario.rate, scenario.bulk) * scenario.peers / learners
-        self._history = History(
-            learners, int(MAX_CHUNK + CACHE + self._lags * busiest), self._design, self._classes
-        )
-        # By recent cycle and learner: how many rows it had had in all, and in its latest chunk.
-        self._ends = np.zeros((self._lags, learners), np.intp)
-        self._chunks = np.zeros((self._lags, learners), np.intp)
+        depth = MAX_CHUNK + CACHE + int(self._lags * scenario.rate)
+        self._history = History(scenario.peers, depth, self._design, self._classes)
+        # By recent cycle and peer: how many rows it had had in all, and in its latest chunk.
+        self._ends = np.zeros((self._lags, scenario.peers), np.intp)
+        self._chunks = np.zeros((self._lags, scenario.peers), np.intp)
 
     @property
     def bytes_sent(self) -> float:
         """Bare 32-bit numbers, with no envelope."""
-        width = self._design.shape[1]
-        return (
-            self.messages
-            * FLOAT_BYTES
-            * width
-            * (1 if self._sharing == "rows" else outputs_for(self._classes))
-        )
+        vectors = 1 if self._sharing == "rows" else outputs_for(self._classes)
+        return self.messages * vectors * self._design.shape[1] * FLOAT_BYTES
 
     @property
     def voters(self) -> int:
@@ -73,38 +66,32 @@ class Baseline(Experiment):
         return {"broadcast": self.scenario.peers, "gossip": CACHE}.get(self._sharing, 1)
 
     def time_fitting(self) -> float:
-        """The CPU seconds that a cycle would take if every learner with a new row built its model."""
-        learners = len(self._history.counts)
-        timed = np.arange(min(learners, MAX_VOTERS))
-        started = time.process_time()
+        """The CPU seconds that a cycle would take if every model with a new row were built."""
+        peers, rate, started = self.scenario.peers, self.scenario.rate, time.process_time()
+        if self._sharing == "rows":
+            self._pooled_model()
+            return (time.process_time() - started) * min(1, rate * peers)
+        timed = np.arange(min(peers, MAX_VOTERS))
         self._models(timed, 0)
-        each = (time.process_time() - started) / len(timed)
-        return each * min(learners, self.scenario.rate * self.scenario.peers)
+        return (time.process_time() - started) / len(timed) * min(1, rate) * peers
 
     def _advance(self, rows: Rows) -> None:
-        if self._sharing == "rows":
-            rows = rows[self._rng.permutation(len(rows))]
-            rows.peers[:] = 0
         self._history.add(rows.peers, rows.index, rows.labels)
         now, before = self.cycle % self._lags, (self.cycle - 1) % self._lags
-        fresh = self._history.counts - self._ends[before]
-        self._chunks[now] = np.where(fresh, fresh, self._chunks[before])  # with no new row, the model stays
+        fresh = np.minimum(self._history.counts - self._ends[before], MAX_CHUNK)
+        self._chunks[now] = np.where(fresh, fresh, self._chunks[before])  # with no new row, the chunk stays
         self._ends[now] = self._history.counts
 
         online = int(self.online.sum())
-        sent = {
-            "none": 0,
-            "broadcast": online * (online - 1),
-            "gossip": online,
-            "rows": len(rows) * (online - 1),
-        }
+        everyone = online - 1
+        sent = {"none": 0, "broadcast": online * everyone, "gossip": online, "rows": len(rows) * everyone}
         self.messages += sent[self._sharing]
 
     def _error(self, peers: list[int], index: Labels, truth: Labels) -> float:
         rows, everyone = self._design[index], self.scenario.peers
         if self._sharing in ("none", "rows"):
-            learners = np.array(peers) if self._sharing == "none" else np.arange(1)
-            return float(np.mean(labels_of(rows @ self._models(learners, 0)[0]) != truth))
+            models = self._models(np.array(peers), 0)[0] if self._sharing == "none" else self._pooled_model()
+            return float(np.mean(labels_of(rows @ models) != truth))
         if self._sharing == "broadcast":
             models, trained = self._models(self._rng.permutation(everyone)[:MAX_VOTERS], 0)
         else:
@@ -116,9 +103,15 @@ class Baseline(Experiment):
         tallies = np.array([(votes == label).sum(axis=0) for label in range(self._classes)])
         return float(np.mean(tallies.argmax(axis=0) != truth))
 
-    def _models(self, learners: Labels, lags: Labels | int) -> tuple[Floats, Labels]:
-        """The models that `learners` built `lags` cycles ago, and which of them had any row."""
+    def _models(self, peers: Labels, lags: Labels | int) -> tuple[Floats, Labels]:
+        """The models that `peers` built `lags` cycles ago, and which of them had any row."""
         then = (self.cycle - 1 - lags) % self._lags
-        ends = self._ends[then, learners]
-        sizes = CACHE if self._cached else np.minimum(self._chunks[then, learners], MAX_CHUNK)
-        return self._history.fit(learners, sizes, ends), np.flatnonzero(ends)
+        ends = self._ends[then, peers]
+        sizes = CACHE if self._cached else self._chunks[then, peers]
+        return self._history.fit(peers, sizes, ends), np.flatnonzero(ends)
+
+    def _pooled_model(self) -> Floats:
+        """One model from the latest chunk of every peer."""
+        peers = self._rng.permutation(self.scenario.peers)[:MAX_POOLED]
+        rows, labels = self._history.rows(peers, np.minimum(self._chunks[0, peers], MAX_POOLED // len(peers)))
+        return fit_many(rows.reshape(1, labels.size, -1), labels.reshape(1, -1), self._classes)

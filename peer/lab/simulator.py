@@ -1,5 +1,6 @@
 """A cluster in virtual time, made of the `Node` that the daemon runs."""
 
+import gc
 from collections.abc import Callable, Iterable
 from functools import partial
 from heapq import heappop, heappush
@@ -84,15 +85,31 @@ class Simulation(Experiment):
         self._schedule.append((self._random.random(), peer))
 
     def _advance(self, rows: Rows) -> None:
-        nodes, features, labels = self.nodes, self.workload.features[rows.index], rows.labels
-        for peer, part in rows.by_peer():
-            nodes[peer].observe(features[part], labels[part])
+        # A cycle makes next to no cyclic garbage, and a collection in its midst walks every peer's view.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            self._deal(rows)
+            self._tick()
+        finally:
+            if collecting:
+                gc.enable()
 
+    def _deal(self, rows: Rows) -> None:
+        nodes, features, labels = self.nodes, self.workload.features[rows.index], rows.labels
+        if (rows.peers[1:] != rows.peers[:-1]).all():  # a row each, which needs no slicing
+            for peer, row, label in zip(rows.peers.tolist(), features[:, None], labels[:, None], strict=True):
+                nodes[peer].observe(row, label)
+        else:
+            for peer, part in rows.by_peer():
+                nodes[peer].observe(features[part], labels[part])
+
+    def _tick(self) -> None:
         self._up = up = self.online.tolist()
         self._perfect = not (
             self.faults != Faults(churn=self.faults.churn) or self.link or self.scenario.split_at(self.cycle)
         )
-        cycle, in_flight, send = self.cycle, self._in_flight, self._send
+        nodes, cycle, in_flight, send = self.nodes, self.cycle, self._in_flight, self._send
         for moment, peer in self._schedule:
             now = cycle + moment
             if in_flight and in_flight[0][0] <= now:

@@ -56,7 +56,10 @@ class Learner:
         weights = self._narrow.unpack(packed)
         score = sum(map(mul, weights, row))
         push = step * (label - (score > 0 if self._printed else 0.5 + 0.5 * tanh(0.5 * score)))
-        updated = [keep * weight + push * cell for weight, cell in zip(weights, row)]  # noqa: B905
+        if push:
+            updated = [keep * weight + push * cell for weight, cell in zip(weights, row)]  # noqa: B905
+        else:  # most steps: the weights are so large that a right answer is certain
+            updated = [keep * weight for weight in weights]
         updated[-1] = weights[-1] + push
         return self._narrow.pack(*updated), (score > 0) != label
 

@@ -60,11 +60,16 @@ class History:
         self.counts += np.bincount(learners, minlength=len(self.counts))
 
     def fit(self, learners: Labels, sizes: Labels | int, ends: Labels | None = None) -> Floats:
-        """A model each, from the `sizes` rows before row number `ends`: by default, the latest."""
+        return fit_many(*self.rows(learners, sizes, ends), self._classes)
+
+    def rows(
+        self, learners: Labels, sizes: Labels | int, ends: Labels | None = None
+    ) -> tuple[Floats, Labels]:
+        """Each one's `sizes` rows before row number `ends` (by default, its latest), padded with zeros."""
         ends = self.counts[learners] if ends is None else ends
         counts = np.minimum(sizes, ends)
         back = np.arange(max(1, counts.max()))
         slots = (ends[:, None] - 1 - back) % self._depth
         present: NDArray[np.bool_] = back < counts[:, None]
         rows = self._design[self._index[learners[:, None], slots]] * present[:, :, None]
-        return fit_many(rows, self._labels[learners[:, None], slots].astype(np.intp), self._classes)
+        return rows, self._labels[learners[:, None], slots].astype(np.intp)

@@ -55,3 +55,7 @@ def test_table_i(method, messages, models):
 def test_a_baseline_refuses_faults_that_it_would_ignore():
     with pytest.raises(ValueError, match="idealised"):
         after(1, "vote", faults="af-mild")
+
+
+def test_vi_b_global_pools_the_rows_that_peers_hold_however_seldom_they_come():
+    assert after(299, "global", rate=0.01).error() < 0.15

@@ -30,9 +30,8 @@ def test_iii_c_peer_sampling_is_uniform():
     peers = 100  # five times the view
     pushes = [(a, b) for a, b, packet in tapped(simulation(30, peers=peers), 300) if packet.payload]
     received = np.bincount([b for _, b in pushes], minlength=peers)
-    # Peer 0 is left out: as everyone's seed it is also probed, which puts it in more views.
-    assert received[1:] == pytest.approx([received.mean()] * (peers - 1), rel=0.5)
-    assert received[1:].std() < 0.2 * received.mean()
+    assert received == pytest.approx([received.mean()] * peers, rel=0.5)
+    assert received.std() < 0.15 * received.mean()
     # Nor does a sender keep to a few: truly random picks would reach 95% of all pairs.
     assert len(set(pushes)) > 0.85 * peers * (peers - 1)
 
