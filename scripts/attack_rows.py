@@ -51,7 +51,7 @@ class Attacker:
         self._mixtures = {}
         for label in np.unique(labels):
             own = rows[labels == label][:, schema.numeric]
-            parts = min(8, len(own) // 50 + 1)
+            parts = 1 if own.shape[1] > 100 else min(8, len(own) // 50 + 1)
             self._mixtures[label] = GaussianMixture(parts, reg_covar=1e-3, random_state=0).fit(own)
 
     def _numbers(self, blurred: np.ndarray, noise: np.ndarray, label: int) -> np.ndarray:
@@ -243,6 +243,7 @@ def main(data_dir: Path | None, rows: int, seed: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_mixed_table(mixed := Path(scratch, "mixed.csv"), rng)
         sources: dict[str, dict[str, Any]] = {"Hyperplane": {}, "SEA": {"stream": "sea"}}
+        sources["Hyperplane, 150 features"] = {"features": 150}
         sources["Mixed"] = {"data": str(mixed), "label": "class"}
         if data_dir is not None:
             for name in ("elec2", "spambase"):

@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.random import Generator
 
-from peer.learning.model import Floats
+from peer.learning.model import Floats, Labels
 from peer.learning.schema import Schema
 
 BLUR = 0.65  # the noise on a number, as a share of its column's s.d.
 LONE_BLUR = 0.9  # the same, while the peer has too few rows to mix
+MANY_CLASSES = 1.25  # times either, with more than two classes: the label alone then says more of a row
 LEAST_SPREAD = 0.35  # the s.d. assumed of a column that seems to have less, in the frame's units
-MIXED = 0.85  # the share of the noise, by variance, that is a mixture of rows
+MIXED = 0.75  # the share of the noise, by variance, that is a mixture of rows
 FEWEST_ROWS, MOST_ROWS = 8, 48  # in the mixture
 SWAP = 0.3  # the chance that a category or boolean is replaced by a random one
 
@@ -23,18 +24,23 @@ class Blur:
     """
 
     def __init__(self, schema: Schema, rng: Generator) -> None:
-        self._numeric = schema.numeric
+        self._amount = schema.numeric * (MANY_CLASSES if len(schema.classes) > 2 else 1.0)
         self._rng = rng
-        self.fit(None, np.zeros((0, schema.width)))
+        self.fit(None, np.zeros((0, schema.width)), np.zeros(0, np.intp))
 
-    def fit(self, spread: Floats | None, rows: Floats) -> None:
+    def fit(self, spread: Floats | None, rows: Floats, labels: Labels) -> None:
         """Follow the columns' s.d., where it is known, and the peer's latest exact rows."""
-        size = self._numeric * (1.0 if spread is None else np.maximum(spread, LEAST_SPREAD))
+        size = self._amount * (1.0 if spread is None else np.maximum(spread, LEAST_SPREAD))
         if len(rows) < FEWEST_ROWS:
             size, shape = LONE_BLUR * size, rows[:0]
         else:
-            deviations = rows[-MOST_ROWS:] - rows[-MOST_ROWS:].mean(axis=0)
-            size, shape = BLUR * size, deviations * (MIXED**0.5 / (np.linalg.norm(deviations, axis=0) + 1e-6))
+            rows, labels = rows[-MOST_ROWS:], labels[-MOST_ROWS:]
+            # The label is not hidden, so the noise goes where rows of one class differ.
+            alike = labels[:, None] == labels
+            alike[alike.sum(axis=1) < 3] = True
+            deviations = rows - alike @ rows / alike.sum(axis=1, keepdims=True)
+            lengths = np.linalg.norm(deviations, axis=0) + 1e-6
+            size, shape = BLUR * size, deviations * (MIXED**0.5 / lengths)
         self.variance = size * size
         self._mixture = shape * size
         self._independent = size * np.sqrt(1 - (shape * shape).sum(axis=0))
@@ -45,7 +51,7 @@ class Blur:
 
     def noise(self, rows: int) -> Floats:
         mixed = len(self._mixture)
-        normal = self._rng.standard_normal((rows, mixed + len(self._numeric)))
+        normal = self._rng.standard_normal((rows, mixed + len(self._amount)))
         return normal[:, :mixed] @ self._mixture + normal[:, mixed:] * self._independent
 
 

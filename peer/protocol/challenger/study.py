@@ -36,7 +36,7 @@ class Study:
     ) -> tuple[list[Floats], Floats]:
         """Teach new rows to each contender, champion first. Returns their scores, and its residuals."""
         exact = self._veil.scale(features)
-        blurred = self._veil.hide(exact, peers)
+        blurred = self._veil.hide(exact, labels, peers)
         judged = [contender.judge(exact, blurred, labels, self._rng) for contender in contenders]
         for contender, (_, taught) in zip(contenders, judged, strict=True):
             contender.learn(blurred, labels, taught, peers)

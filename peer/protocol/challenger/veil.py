@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from peer.learning.blur import FEWEST_ROWS, MOST_ROWS, Blur, Swap
 from peer.learning.local_privacy import LocalPrivacy
-from peer.learning.model import Floats, Model
+from peer.learning.model import Floats, Labels, Model
 from peer.learning.rescaling import TOO_FAR, TOO_FINE, Frame, varies_finely
 from peer.learning.schema import Schema
 from peer.protocol.challenger.notebook import Notebook
@@ -41,11 +41,12 @@ class BlurVeil:
     def scale(self, features: Floats) -> Floats:
         return with_bias(self.frame.apply(features))
 
-    def hide(self, rows: Floats, peers: float) -> Floats:
+    def hide(self, rows: Floats, labels: Labels, peers: float) -> Floats:
         """The one blurred copy of new rows."""
         earlier = self._notebook.written
         if earlier + len(rows) >= self._refit_at:
-            self._fit_blur(np.concatenate((self._latest_rows(), rows[:, :-1])))
+            latest, their_labels = self._latest()
+            self._fit_blur(np.concatenate((latest, rows[:, :-1])), np.concatenate((their_labels, labels)))
             self._refit_at = earlier + len(rows) + min(earlier // 4, MOST_ROWS)
         blurred = rows.copy()
         blurred[:, :-1] += self.blur.noise(len(rows))
@@ -79,7 +80,9 @@ class BlurVeil:
         fine = self._numeric & ~far & (spread**2 < TOO_FINE**2 + 0.3 * self.blur.variance)
         if fine.any():
             # Through the blur, a fine column looks like a constant or mostly zero one, best left alone.
-            fine &= varies_finely(self._latest_rows())
+            # And any column may be narrow within one class.
+            rows, labels = self._latest()
+            fine &= varies_finely(rows) & (len(set(labels.tolist())) > 1)
         return self.frame.refit(mean, spread, far, fine) if (far | fine).any() else None
 
     def move_to(self, frame: Frame, pace: Pace, peers: float) -> None:
@@ -87,21 +90,22 @@ class BlurVeil:
         width, notebook = len(self._numeric), self._notebook
         moved = np.not_equal(self.frame.arrays(width), frame.arrays(width)).any(axis=0) & self._numeric
         self.frame, self.survey, self._spread, self._refit_at = frame, Survey(width), None, 0
-        self._fit_blur(self._latest_rows())
+        self._fit_blur(*self._latest())
         places = notebook.latest(notebook.capacity)
         blurred = frame.apply(notebook.features[places]) + self.blur.noise(len(places))
         notebook.blurred[np.ix_(places, np.flatnonzero(moved))] = blurred[:, moved]
         recent = notebook.select(experience=pace.total - MEMORY)
         self.survey.add(notebook.blurred[recent], self.blur.variance, peers)
 
-    def _fit_blur(self, rows: Floats) -> None:
+    def _fit_blur(self, rows: Floats, labels: Labels) -> None:
         spread = self._spread
         if spread is None and len(rows) >= FEWEST_ROWS:
             spread = np.where(self._unmeasured, np.minimum(rows.std(axis=0), TOO_FAR), 1.0)
-        self.blur.fit(spread, rows)
+        self.blur.fit(spread, rows, labels)
 
-    def _latest_rows(self) -> Floats:
-        return self.frame.apply(self._notebook.features[self._notebook.latest(MOST_ROWS)])
+    def _latest(self) -> tuple[Floats, Labels]:
+        places = self._notebook.latest(MOST_ROWS)
+        return self.frame.apply(self._notebook.features[places]), self._notebook.labels[places]
 
 
 class PrivateVeil:
@@ -117,7 +121,7 @@ class PrivateVeil:
     def scale(self, features: Floats) -> Floats:
         return with_bias(self._shrink * features)
 
-    def hide(self, rows: Floats, peers: float) -> Floats:
+    def hide(self, rows: Floats, labels: Labels, peers: float) -> Floats:
         self.survey.add(rows, self._noise, peers)
         return rows
 
