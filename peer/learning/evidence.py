@@ -80,8 +80,8 @@ class Layout(ABC):
 
     @cached_property
     def _never_negative(self) -> np.ndarray:
-        places = np.arange(self.size)
-        return np.append(self.precisions(places)[:, self._diagonal], self.counts(places))
+        places = np.arange(self.size, dtype=np.float64)
+        return np.append(self.precisions(places)[:, self._diagonal], self.counts(places)).astype(np.intp)
 
 
 class Full(Layout):

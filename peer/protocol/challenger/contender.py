@@ -54,6 +54,7 @@ class Contender:
     def momentum(self, blurred: Floats, taught: Lesson) -> float:
         """Positive if the rows pull the way that the weights have been moving: the model lags."""
         weights = self.weights
+        assert self._past is not None  # solving sets it
         moved = np.minimum(np.maximum(blurred @ (weights - self._past).T, -2.0), 2.0)
         return float(np.vdot(taught.pull, moved))
 
