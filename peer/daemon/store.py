@@ -22,7 +22,16 @@ from peer.protocol.method import Rejected
 if TYPE_CHECKING:
     from peer.protocol.node import Node
 
-__all__ = ["Batch", "KeyConflict", "Pending", "StateError", "StorageError", "Store", "keep_columns"]
+__all__ = [
+    "Batch",
+    "KeyConflict",
+    "Pending",
+    "StateError",
+    "StorageError",
+    "Store",
+    "keep_columns",
+    "let_others_run",
+]
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -72,10 +81,16 @@ def _observe(rows: list[dict[str, Any]], node: "Node", encoder: Encoder) -> int:
     return 0
 
 
+async def let_others_run() -> None:
+    """A small request needs three passes of the event loop."""
+    for _ in range(3):
+        await asyncio.sleep(0)
+
+
 async def _paced(items: Iterable[T], stride: int) -> AsyncIterator[T]:
     for number, item in enumerate(items):
         if number and not number % stride:
-            await asyncio.sleep(0)
+            await let_others_run()
         yield item
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import numpy as np
 
-from peer.daemon.store import Batch, Pending, StorageError, keep_columns
+from peer.daemon.store import Batch, Pending, StorageError, keep_columns, let_others_run
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
 
@@ -146,11 +146,9 @@ class Service:
             )
 
     async def make_way(self) -> None:
-        """Called between slices of a long job. However many such jobs there are, they take turns, and
-        a small request gets the three passes of the event loop that it needs between any two slices."""
+        """Called between slices of a long job. However many such jobs there are, they take turns."""
         async with self._turn:
-            for _ in range(3):
-                await asyncio.sleep(0)
+            await let_others_run()
 
     def _paired(self, found: Sequence[tuple[Pending, str]]) -> Rows:
         schema = self.schema  # which may have changed since the rows came
