@@ -81,6 +81,7 @@ cycle = {cluster.cycle!r}
 # How many peers each keeps in sight. More withstands larger failures, but forgets the dead later.
 view_size = {cluster.view_size}
 # Local differential privacy for each row (challenger only). Smaller hides more, and learns more slowly.
+# Peers with different values do not talk.
 {epsilon}
 
 # Peers with different schemas do not talk. After a change, each learns again from its stored rows.

@@ -24,3 +24,8 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"epsilon must be a number above 0, not {self.epsilon}")
         if self.epsilon is not None and self.method != "challenger":
             raise ValueError(f"epsilon needs the challenger method; {self.method} adds no noise")
+
+    @property
+    def method_variant(self) -> str:
+        """Models mean the same only under the same variant: epsilon sets the scale that they learn in."""
+        return self.method if self.epsilon is None else f"{self.method} {float(self.epsilon)!r}"

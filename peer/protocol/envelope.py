@@ -39,7 +39,8 @@ class Envelope:
         self.keys = {key_id(key): key for key in keys}
         self._key = keys[0]
         self._prefix = _MAGIC + bytes([VERSION]) + key_id(keys[0])
-        self._terms = cluster.schema.fingerprint + blake2b(cluster.method.encode(), digest_size=4).digest()
+        method = blake2b(cluster.method_variant.encode(), digest_size=4).digest()
+        self._terms = cluster.schema.fingerprint + method
 
     def seal(self, message: bytes) -> bytes:
         nonce = os.urandom(_NONCE)

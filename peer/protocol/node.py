@@ -61,6 +61,7 @@ class Node:
         self.silent = 0  # cycles since the last packet of any kind
         self.twin: tuple[Address, int] | None = None  # who else has this identity, and the cycle last seen
 
+        self._terms = (cluster.schema.fingerprint, cluster.method_variant)
         self._cycle = cluster.cycle
         self._stride = -(-cluster.view_size // SHARED_ENTRIES)
         self._origin = self._random.randrange(2**61, 2**62)
@@ -158,8 +159,8 @@ class Node:
         """The packets to send before stopping."""
         self._advance(now)
         fresh = self.view.entries[:SHARED_ENTRIES]  # the likeliest to be alive
-        sends = []
-        for payload in self.method.hand_over() if fresh else ():
+        payloads, sends = self.method.hand_over(), []
+        for payload in payloads if fresh else ():
             _, _, address, ticket = self._random.choice(fresh)
             packet = self._packet(PUSH, ticket, False, payload)
             packet.listed = False
@@ -191,22 +192,25 @@ class Node:
     def snapshot(self) -> Payload:
         in_view = [entry[2] for entry in reversed(self.view.entries)]
         addresses = [*self.contacts.lost, *in_view], list(self.contacts.met)
-        return [self.cluster.schema.fingerprint, self.cluster.method, *addresses, self.method.snapshot()]
+        return [*self._terms, *addresses, self.method.snapshot()]
 
     def restore(self, snapshot: Payload) -> bool:
-        """Resume, or raise `Rejected`. False if the schema or method has changed: only addresses are kept."""
+        """Resume, or raise `Rejected`. False if the schema, method or epsilon has changed.
+
+        The addresses are kept even where the model is not.
+        """
         try:
             fingerprint, method, lost, met, state = snapshot
             lost, met = msgspec.convert((lost, met), tuple[list[Address], list[Address]])
         except (TypeError, ValueError, msgspec.ValidationError):
             raise Rejected("malformed") from None
-        unchanged = (fingerprint, method) == (self.cluster.schema.fingerprint, self.cluster.method)
-        if unchanged:
-            self.method.restore(state)
         self.contacts.lose(lost)
         for address in met:
             self.contacts.meet(address)
-        return unchanged
+        if (fingerprint, method) != self._terms:
+            return False
+        self.method.restore(state)
+        return True
 
     def _advance(self, now: float) -> float:
         now += self._steps_back
@@ -220,7 +224,9 @@ class Node:
         self.messages_sent += 1
         now, entries = self._clock, self.view.entries
         if len(entries) > SHARED_ENTRIES:
-            entries = entries[int(self._random.random() * self._stride) :: self._stride]
+            # A view may be far larger than its cluster, and must still share some of what it has.
+            stride = self._stride if self._stride < len(entries) else len(entries) // 2
+            entries = entries[int(self._random.random() * stride) :: stride]
         listed = self.quiet < UNREACHABLE or not self.cycles % RELIST_EVERY or kind != PUSH
         if self._lagging and entries:
             listed = False  # models sent to a peer this slow would pile up there; it asks instead

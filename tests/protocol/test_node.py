@@ -124,3 +124,26 @@ def test_a_snapshot_under_another_schema_restores_only_addresses():
     assert [address for address, _ in wider.tick(0.0)] == ["friend"]
     with pytest.raises(Rejected):
         node(1).restore([b"", "adagolf", [7], [], []])
+
+
+def test_a_model_is_not_restored_under_another_epsilon():
+    private, plain = (node(1, cluster=Cluster(CLUSTER.schema, epsilon=epsilon)) for epsilon in (8.0, None))
+    assert not private.restore(plain.snapshot()) and not plain.restore(private.snapshot())
+    assert private.restore(private.snapshot())
+
+
+def test_addresses_outlive_an_unusable_model():
+    before, after = trained(1), node(1)
+    before.meet([("friend", node(2))], 0.0)
+    with pytest.raises(Rejected):
+        after.restore([*before.snapshot()[:-1], ["no model"]])
+    assert [address for address, _ in after.tick(0.0)] == ["friend"]
+
+
+def test_a_view_far_larger_than_its_cluster_fills():
+    roomy = Cluster(CLUSTER.schema, "adagolf", view_size=1000)
+    nodes = {str(identity): node(identity, ["1"], roomy) for identity in range(1, 13)}
+    for now in range(30):
+        for address, each in nodes.items():
+            exchange(nodes, address, each.tick(now), now)
+    assert min(len(each.view) for each in nodes.values()) >= 10

@@ -80,6 +80,14 @@ def test_another_cluster_is_refused_by_name():
     assert [reason(envelope.open, other.seal(b"")) for other in others.values()] == list(others)
 
 
+def test_peers_with_different_epsilons_do_not_talk():
+    plain, eight, four, same = (
+        Envelope(Cluster(CLUSTER.schema, epsilon=e), [KEY]) for e in (None, 8.0, 4.0, 8)
+    )
+    assert [reason(eight.open, other.seal(b"")) for other in (plain, four)] == ["method", "method"]
+    assert eight.open(same.seal(b"a")) == b"a"
+
+
 def test_neighbouring_steps_of_a_key_rotation_understand_each_other():
     steps = [Envelope(CLUSTER, keys) for keys in ([KEY], [KEY, OTHER_KEY], [OTHER_KEY, KEY], [OTHER_KEY])]
     for step in range(3):
