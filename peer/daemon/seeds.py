@@ -52,6 +52,7 @@ class Seeds:
 
     def _apply(self) -> None:
         node = self._transport.node
-        node.contacts.seeds = [address for name in self._options.join for address in self._found[name]]
+        seeds = [address for name in self._options.join for address in self._found[name]]
+        node.contacts.seeds = [seed for seed in seeds if not self._transport.is_own(seed)]
         if self._options.advertise:
             node.address = next(iter(self._found[self._options.advertise]), None)

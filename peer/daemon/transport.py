@@ -17,6 +17,7 @@ from peer.protocol.replay import ReplayGuard
 
 UDP_TRIES = 3  # asks with no reply, before HTTP takes over
 UDP_RETRY_EVERY = 4  # cycles
+WILDCARDS = ("0.0.0.0", "::")
 MISMATCHES = ("key", "schema", "method", "version")  # the reasons that point at an operator's mistake
 
 # Linux's monotonic clock stops while the machine sleeps, which would make old tickets look recent.
@@ -25,6 +26,12 @@ _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 def clock() -> float:
     return time.clock_gettime(_CLOCK)
+
+
+def _seen_from_afar(address: Address, host: str) -> Address:
+    """Loopback, in a message from another machine, means that machine. It may know a peer of its own that
+    way, and Debian resolves a host's own name to 127.0.1.1."""
+    return source_address(host, split(address)[1]) if is_loopback(address) else address
 
 
 class Link(Protocol):
@@ -66,7 +73,7 @@ class Transport(asyncio.DatagramProtocol):
         self.address = source_address(self._host, self._port)
         schema = self.node.cluster.schema
         limit = (2 << 20) + 64 * schema.width * len(schema.classes)  # several times any method's need
-        own_host = None if self._host in ("0.0.0.0", "::") else self._host
+        own_host = None if self._host in WILDCARDS else self._host
         self.client = gossip_http.Client(self._http_reply, self._http_refusal, limit, own_host)
         self.server = gossip_http.Server(self._http_request, self._reject, limit)
         self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=udp)
@@ -85,6 +92,10 @@ class Transport(asyncio.DatagramProtocol):
 
     def can_reach(self, address: Address) -> bool:
         return self._host == "::" or address.startswith("[") == (":" in self._host)
+
+    def is_own(self, address: Address) -> bool:
+        """Bound to the wildcard, this peer answers on all of 127/8, and from only one address in it."""
+        return self._host in WILDCARDS and address.startswith("127.") and split(address)[1] == self._port
 
     # The link
 
@@ -185,10 +196,9 @@ class Transport(asyncio.DatagramProtocol):
         self._replays.admit(data, packet, clock())
         self.bytes_received += len(data)
         if not is_loopback(source_address(host, port)):
-            # The sender knows a peer on its own machine by loopback; from here, that is the sender's host.
+            packet.address = packet.address and _seen_from_afar(packet.address, host)
             packet.entries = [
-                (at, who, source_address(host, split(where)[1]) if is_loopback(where) else where, ticket)
-                for at, who, where, ticket in packet.entries
+                (at, who, _seen_from_afar(where, host), ticket) for at, who, where, ticket in packet.entries
             ]
         return packet, port
 

@@ -109,6 +109,16 @@ def test_a_peer_that_joined_over_loopback_is_reached_from_other_hosts(rig):
     wait_until(lambda: addresses(remote) == {a.gossip, f"{a.ip}:7471"})
 
 
+def test_a_host_whose_own_name_is_loopback_can_join_and_advertise_by_that_name(rig):
+    a, b = rig.build(cluster(), hosts=2)
+    own = f"127.0.1.1:{PORT}"  # as Debian resolves it
+    first = a.start(join=[own], env={"DRIFTPEER_ADVERTISE": own})
+    run_cycles(first, 20)
+    assert (first.status()["diagnosis"], first.status()["messages_sent"]) == ([], 0)
+    remote = b.start(join=[a])
+    wait_until(lambda: addresses(remote) == {a.gossip})
+
+
 def test_a_peer_restarts_on_a_new_address_and_a_stranger_takes_its_old_one(rig, tmp_path):
     a, b, c = rig.build(cluster(), hosts=3)
     seed, mover = a.start(), b.start(join=[a])
