@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import traceback
 
 import structlog
 from structlog.typing import Processor
@@ -26,6 +27,14 @@ def configure(level: str = "info") -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def failure(event: str, error: BaseException) -> None:
+    """Log a bug. Not its message, which may quote a row; and as text, since in a program that embeds a
+    peer structlog would print each frame's variables."""
+    trace = "".join(traceback.format_tb(error.__traceback__))
+    structlog.get_logger().error(event, error=type(error).__name__, trace=trace)
 
 
 class _Stderr:

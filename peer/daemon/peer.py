@@ -15,6 +15,7 @@ import numpy as np
 import structlog
 import uvloop
 
+from peer.daemon import logs
 from peer.daemon.api import serve
 from peer.daemon.config import Options
 from peer.daemon.diagnosis import diagnose
@@ -192,11 +193,14 @@ class Peer:
                 async with asyncio.timeout(UPKEEP_EVERY):
                     await self._upkeep_due.wait()
             self._upkeep_due.clear()
-            self.transport.server.sweep()
-            self.transport.client.sweep()
-            self.reload_keys()
-            self._log_diagnosis()
-            await self._save()
+            try:
+                self.transport.server.sweep()
+                self.transport.client.sweep()
+                self.reload_keys()
+                self._log_diagnosis()
+                await self._save()
+            except Exception as error:  # or the peer would serve on, and never save or read its keys again
+                logs.failure("upkeep failed", error)
 
     def _log_diagnosis(self) -> None:
         before, self._diagnosis = self._diagnosis, diagnose(self.transport, self._seeds.unresolved)
@@ -218,8 +222,8 @@ class Peer:
 
 def _start(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
     def report(task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and task.exception():
-            log.error("a background job failed", exc_info=task.exception())
+        if not task.cancelled() and (error := task.exception()):
+            logs.failure("a background job failed", error)
 
     task = asyncio.create_task(job)
     task.add_done_callback(report)
@@ -243,6 +247,7 @@ def run(
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         loop.add_signal_handler(signal.SIGTERM, stop.set)
         loop.add_signal_handler(signal.SIGINT, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, lambda: None)  # a reload must not kill a peer that is starting
         async with Peer(cluster, keys, options, wrap_transport) as peer:
             loop.add_signal_handler(signal.SIGHUP, peer.reload_keys)
             gc.freeze()  # or a full collection would walk every import, and stall predictions

@@ -12,9 +12,11 @@ from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
+from structlog.testing import capture_logs
 
 from peer.daemon.config import Options, load_cluster, write_cluster
 from peer.daemon.gossip_http import MAX_INBOUND
+from peer.daemon.keys import new_key, replace_keys
 from peer.daemon.peer import Peer
 from peer.protocol.address import split
 from tests.daemon.gossiping import addresses, cluster, diagnosed, knows_both, learn_together, rows, run_cycles
@@ -193,3 +195,18 @@ async def test_an_embedded_peer_passes_all_gossip_through_the_wrapper_and_frees_
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(split(other.gossip_address))
     assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_upkeep_outlives_a_failure_and_logs_no_variable(tmp_path, monkeypatch):
+    monkeypatch.setattr("peer.daemon.peer.UPKEEP_EVERY", 0.01)
+    write_cluster(tmp_path, cluster())
+    options = Options(tmp_path / "state", "127.0.0.1:0", "127.0.0.1:0", cluster_dir=tmp_path)
+    async with Peer(*load_cluster(tmp_path), options) as peer, asyncio.timeout(60):
+        with monkeypatch.context() as patch, capture_logs() as logged:
+            patch.setattr(peer.node, "snapshot", lambda: float("a cell"))
+            while not logged:
+                await asyncio.sleep(0.01)
+        assert logged[0]["error"] == "ValueError" and "exc_info" not in logged[0]
+        replace_keys(tmp_path, [new_key(), new_key()])
+        while len(peer.status()["keys"]) < 2:
+            await asyncio.sleep(0.01)
