@@ -137,7 +137,7 @@ def surrounded(
         for cycles in (0, 100):
             for _ in range(cycles):
                 victim.tick(True)
-            blurred = victim._study.notebook.blurred[: len(rows)]
+            blurred = victim._notebook.blurred[: len(rows)]
             yield [
                 (row[:-1], noise, list(looks[row.tobytes()]))
                 for row, noise in zip(blurred, noises, strict=True)

@@ -6,6 +6,7 @@ normal vector, more likely to lie in a half-space that points the way of the row
 two rows differ by at most p(1 - q) / ((1 - p)q), where p is the chance of that half-space and q its mass.
 """
 
+from hashlib import shake_256
 from math import exp, log, sqrt
 from statistics import NormalDist
 
@@ -30,7 +31,6 @@ class LocalPrivacy:
         )
         self.variance = (self._radius / self._signal) ** 2  # of the noise on each feature, roughly
         self._normals = 2 * (width // 2 + 1)  # for the features and one more term, made in pairs
-        self._draws = 4 * (self._normals // 4 + 2)  # Philox makes four at a time
 
     @staticmethod
     def _split(for_chance: float, for_mass: float) -> tuple[float, float, float]:
@@ -38,12 +38,13 @@ class LocalPrivacy:
         signal = NORMAL.pdf(NORMAL.inv_cdf(mass)) * (chance / mass - (1 - chance) / (1 - mass))
         return signal, chance, mass
 
-    def release(self, features: Floats, labels: Labels, secret: int, first: int) -> tuple[Floats, Labels]:
-        """Randomise the rows numbered from `first`. The same secret and number give the same result,
+    def release(self, features: Floats, labels: Labels, secret: bytes, first: int) -> tuple[Floats, Labels]:
+        """Randomise the rows numbered from `first`. The same secret, number and row give the same result,
         so a row that is taken again after a crash spends no more of its budget."""
         count, width = features.shape
-        source = np.random.Philox(key=secret, counter=first * self._draws // 4)
-        uniform = np.random.Generator(source).random((count, self._draws))
+        rows = np.column_stack((first + np.arange(count), labels, features))
+        bits = b"".join(shake_256(secret + row.tobytes()).digest(8 * (self._normals + 4)) for row in rows)
+        uniform = (np.frombuffer(bits, "<u8").reshape(count, -1) >> 11) * 2.0**-53
         side, depth, lie, other = uniform[:, -4:].T
 
         # One more term brings every row to unit length.

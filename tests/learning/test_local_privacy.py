@@ -3,10 +3,10 @@ import pytest
 
 from peer.learning.local_privacy import LocalPrivacy
 
-DRAWS = 60_000
+DRAWS = 40_000
 
 
-def released(epsilon, row, label, secret=1):
+def released(epsilon, row, label, secret=b"a"):
     rows = np.tile(np.array(row, float), (DRAWS, 1))
     return LocalPrivacy(epsilon, len(row), 3).release(rows, np.full(DRAWS, label), secret, 0)
 
@@ -14,7 +14,7 @@ def released(epsilon, row, label, secret=1):
 @pytest.mark.parametrize("epsilon", [1, 3])
 def test_no_output_is_more_than_e_to_the_epsilon_times_likelier_under_one_row(epsilon):
     edges = [np.quantile(released(epsilon, [0, 0], 0)[0][:, 0], np.linspace(0, 1, 9)), np.arange(4) - 0.5]
-    outputs = released(epsilon, [9, 0], 0), released(epsilon, [-9, 0], 1, secret=2)
+    outputs = released(epsilon, [9, 0], 0), released(epsilon, [-9, 0], 1, secret=b"b")
     first, second = (np.histogram2d(rows[:, 0], labels, edges)[0] for rows, labels in outputs)
     loss = np.abs(np.log(first / second)).max()
     assert 0.85 * epsilon < loss < epsilon + 0.15

@@ -10,10 +10,13 @@ from peer.learning.model import Floats, Labels
 FIRST_HELPING = 32  # rows in a cycle
 GROWTH = 1.3  # per cycle, while rows wait
 WORK_PER_CYCLE = 1e7  # in multiplications or their worth: a few milliseconds
-MAX_ROWS = 100_000  # past either bound the oldest rows give way
-MAX_CELLS = 2_000_000
+MAX_ROWS = 100_000  # past either bound, the commonest class's oldest rows give way
+MAX_CELLS = 16_000_000
+TAPER = 6  # a helping takes at most one in this many of a load's rows, so that its end gets a hearing
 
-Block = tuple[Floats, Labels, Labels]  # features, labels, and each row's number at this peer
+Block = tuple[
+    np.ndarray, Labels, Labels
+]  # features in single precision, labels, and each row's number at this peer
 
 
 class Backlog:
@@ -22,7 +25,8 @@ class Backlog:
     def __init__(self, layout: Layout) -> None:
         classes, cost = layout.classes, 2 * layout.size + 100 * layout.terms + 1000  # of a row
         self.observed = 0  # rows ever taken in
-        self.waiting = 0
+        self.waiting = self.skipped = 0
+        self._taken_at = 0  # `observed` at the last helping
         self._capacity = min(MAX_ROWS, max(MAX_CELLS // layout.terms, FIRST_HELPING))
         self._max_helping = max(WORK_PER_CYCLE / cost, FIRST_HELPING)
         self._helping = float(FIRST_HELPING)
@@ -38,16 +42,18 @@ class Backlog:
         if self.waiting > self._capacity or self._done_below is not None:
             self._sort()
         if self.waiting > self._capacity:
-            self._pop(self.waiting - self._capacity * 9 // 10)
+            self._make_room()
 
     def take(self) -> tuple[Floats, Labels]:
         """The next helping. Only while rows are `waiting`."""
-        if self.waiting <= self._helping and not any(self._queues):
+        arrived, self._taken_at = self.observed - self._taken_at, self.observed
+        count = min(self.waiting, int(self._helping), max(FIRST_HELPING, arrived, self.waiting // TAPER))
+        if count == self.waiting and not any(self._queues):
             features, labels = self._join_new()
             self.waiting = 0
         else:
             self._sort()
-            features, labels = self._pop(min(self.waiting, int(self._helping)))
+            features, labels = self._pop(np.diff(np.cumsum(self._lengths) * count // self.waiting, prepend=0))
         if self.waiting:
             self._helping = min(self._helping * GROWTH, self._max_helping)
         else:
@@ -87,12 +93,18 @@ class Backlog:
         counts = np.bincount(labels, minlength=len(self._queues))
         for label in np.flatnonzero(counts):
             own = labels == label
-            self._queues[label].append((features[own], labels[own], numbers[own]))
+            self._queues[label].append((features[own].astype(np.float32), labels[own], numbers[own]))
         self._lengths += counts
         self.waiting = int(self._lengths.sum())
 
-    def _pop(self, count: int) -> tuple[Floats, Labels]:
-        shares = np.diff(np.cumsum(self._lengths) * count // self.waiting, prepend=0)
+    def _make_room(self) -> None:
+        while (excess := self.waiting - self._capacity * 9 // 10) > 0:
+            shares, longest = np.zeros_like(self._lengths), self._lengths.argmax()
+            shares[longest] = min(excess, self._lengths[longest] // 4 + 1)
+            self.skipped += len(self._pop(shares)[1])
+
+    def _pop(self, shares: Labels) -> tuple[Floats, Labels]:
+        """The oldest rows, so many of each class."""
         blocks = []
         for queue, share in zip(self._queues, shares.tolist(), strict=True):
             while share:
@@ -102,7 +114,7 @@ class Backlog:
                 blocks.append((features[:share], labels[:share], numbers[:share]))
                 share -= len(blocks[-1][1])
         self._lengths -= shares
-        self.waiting -= count
+        self.waiting -= int(shares.sum())
         features, labels, numbers = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         order = numbers.argsort()
-        return features[order], labels[order]
+        return features[order].astype(np.float64), labels[order]

@@ -30,10 +30,13 @@ class Board:
         self._read = self.slots.copy()
 
     def post(self, epoch: int, wrong: list[np.ndarray], residuals: np.ndarray, peers: float) -> None:
-        """Post whether each contender erred on the last few rows: no more than a fair share of the slots."""
-        last = slice(-max(1, int(SLOTS / peers)), None)
-        champion, challenger = wrong[0][last].tolist(), wrong[-1][last].tolist()
-        binary = residuals[last, 0].tolist() if residuals.shape[1] == 1 else [0.0] * len(champion)
+        """Post whether each contender erred on some rows: a fair share of the slots, or more for a load."""
+        rows = len(residuals)
+        count = max(1, int(SLOTS / peers), SLOTS // 2 if rows >= SLOTS else 0)
+        step = max(rows // count, 1)
+        some = slice(max(rows - 1 - step * (count - 1), 0), None, step)
+        champion, challenger = wrong[0][some].tolist(), wrong[-1][some].tolist()
+        binary = residuals[some, 0].tolist() if residuals.shape[1] == 1 else [0.0] * len(champion)
         slots, bits = self.slots, self._random.getrandbits
         slot = bits(5)
         for first, second, residual in zip(champion, challenger, binary, strict=True):

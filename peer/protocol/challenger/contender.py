@@ -78,6 +78,11 @@ class Contender:
         if not self.cycles % int(max(1.0, min(self.cycles / 10, memory / 25, 8.0))):
             self.changed()
 
+    def slopes(self, past: bool) -> Floats:
+        """The direction of the weights, bias aside: as it is now, or averaged over the memory."""
+        weights = self._past if past and self._past is not None else self.layout.solve(self.steady)[0]
+        return weights[:, :-1] / (np.linalg.norm(weights[:, :-1]) + 1e-12)
+
     def covers(self, other: "Contender") -> bool:
         """Whether it has seen the classes that `other` knows. A run of one class is no new concept."""
         own, theirs = self.layout.counts(self.steady), other.layout.counts(other.steady)

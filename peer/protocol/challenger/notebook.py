@@ -40,10 +40,32 @@ class Notebook:
         """The places of the last rows, oldest first."""
         return np.arange(max(self.written - count, 0), self.written) % self.capacity
 
-    def select(self, cycle: float = 0, experience: float = -np.inf, contender: int = 0) -> Labels:
+    def select(self, cycle: float = -np.inf, experience: float = -np.inf, contender: int = 0) -> Labels:
         """The places of the rows whose stamps are at least these, oldest first."""
         places = self.latest(self.capacity)
         return places[(self.stamps[places] >= (cycle, experience, contender)).all(axis=1)]
 
     def credit(self, places: Labels, contender: int) -> None:
         self.stamps[places, 2] = contender
+
+    def renew(self, experience: float, contender: int) -> None:
+        """Count every row as just learned by this contender."""
+        self.stamps[self.latest(self.capacity), 1:] = experience, contender
+
+    def pack(self) -> bytes:
+        at = self.latest(self.capacity)
+        parts = (self.features, self.blurred, self.labels, self.stamps[:, 1:], self.looks)
+        return np.column_stack([part[at] for part in parts]).astype("<f8").tobytes()
+
+    def unpack(self, data: bytes) -> None:
+        """Raises `ValueError`."""
+        width = self.features.shape[1]
+        rows = np.frombuffer(data, "<f8").reshape(-1, 2 * width + 5)[-self.capacity :]
+        self.written = count = len(rows)
+        self.features[:count], self.blurred[:count] = rows[:, :width], rows[:, width:-4]
+        self.labels[:count], self.stamps[:count, 1:], self.looks[:count] = (
+            rows[:, -4],
+            rows[:, -3:-1],
+            rows[:, -1],
+        )
+        self.stamps[:count, 0] = -1e9  # before any cycle of this run

@@ -19,7 +19,7 @@ MAX_LOOKS = 24
 
 class Study:
     def __init__(self, notebook: Notebook, veil: Veil, rng: Generator) -> None:
-        self.notebook = notebook
+        self._notebook = notebook
         self._veil = veil
         self._rng = rng
         self._revision: list[Labels] = []  # the places to go over in each cycle to come, last first
@@ -43,17 +43,17 @@ class Study:
         if not (taught := judged[0][1]).blank:
             pace.pooled_momentum += peers * contenders[0].momentum(blurred, taught)
         pace.pooled_rows += peers * len(labels)
-        self.notebook.write(features, blurred, labels, (cycle, pace.total, contenders[-1].number))
+        self._notebook.write(features, blurred, labels, (cycle, pace.total, contenders[-1].number))
         return [scores for scores, _ in judged], taught.residual
 
     def catch_up(self, newborn: Contender, since: float, peers: float) -> None:
         """Teach a newborn the rows since a cycle. Its scores are all zero, so they give nothing away."""
-        places = self.notebook.select(cycle=since)
+        places = self._notebook.select(cycle=since)
         if len(places):
-            blurred, labels = self.notebook.blurred[places], self.notebook.labels[places]
+            blurred, labels = self._notebook.blurred[places], self._notebook.labels[places]
             _, taught = newborn.judge(blurred, blurred, labels, self._rng)
             newborn.learn(blurred, labels, taught, peers)
-            self.notebook.credit(places, newborn.number)
+            self._notebook.credit(places, newborn.number)
 
     def plan_revision(self, champion: Contender, pace: Pace, peers: float) -> None:
         """Spread a few passes over the rows that the champion still remembers across the next cycles.
@@ -62,7 +62,7 @@ class Study:
         """
         parameters = champion.layout.parameters
         remembered = 1.5 * pace.memory(parameters)
-        places = self.notebook.select(experience=pace.total - remembered, contender=champion.number)
+        places = self._notebook.select(experience=pace.total - remembered, contender=champion.number)
         self._due_rows = min(max(peers * len(places), 3 * parameters), remembered)
         span = int(2 + 2 * log2(peers))  # cycles: long enough for one pass to spread before the next
         self._revision = []
@@ -74,7 +74,7 @@ class Study:
         """Learn a few rows again, in place of as much older evidence."""
         if not self._revision or not len(places := self._revision.pop()):
             return
-        notebook = self.notebook
+        notebook = self._notebook
         blurred, labels = notebook.blurred[places], notebook.labels[places]
         unspent = notebook.looks[places] < MAX_LOOKS
         scored = np.where(unspent[:, None], self._veil.scale(notebook.features[places]), blurred)
@@ -85,6 +85,10 @@ class Study:
         # Thin evidence is left to grow: peers that learned apart have each counted their rows only once.
         if champion.rows > self._due_rows:
             champion.evidence *= champion.rows / (champion.rows + times * len(places))
+
+    @property
+    def revising(self) -> bool:
+        return bool(self._revision)
 
     def stop_revising(self) -> None:
         self._revision = []

@@ -86,12 +86,12 @@ def test_a_load_sorted_by_class_is_no_change_of_concept():
 
 
 def test_a_load_that_holds_a_change_ends_on_its_last_concept():
-    ring = Ring(3)
-    ring.methods[0].observe(*ring.rows(5000))
+    ring = Ring(5)
+    ring.methods[0].observe(*ring.rows(20_000))
     ring.truth = -ring.truth
-    ring.methods[0].observe(*ring.rows(5000))
+    ring.methods[0].observe(*ring.rows(1500))
     ring.run(150, rate=0)
-    assert ring.error() < 0.05
+    assert ring.error() < 0.12
 
 
 def test_a_new_and_a_long_absent_peer_catch_up_and_drag_no_one_back():

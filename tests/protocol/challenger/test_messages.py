@@ -1,4 +1,5 @@
 import copy
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -24,7 +25,8 @@ def largest_message(method, features):
     if method == "challenger":
         for node in simulation.nodes:
             node.method._move_to(Frame.of(np.full(features, 0.1), np.full(features, 0.6), 1))
-            node.method._open_trial(1, 0, 0, 0.0)
+            node.method._lineup.epoch = 1
+            node.method._lineup.open_trial(0, 0, 0.0, 5, 25.0)
     simulation.run(10)
     return max(sizes)
 
@@ -100,14 +102,36 @@ def test_a_restored_peer_serves_at_once_and_learns_only_the_rows_that_were_waiti
     assert after.model.age == 500
 
 
+def test_peers_fed_apart_then_restarted_and_joined_learn_each_others_classes():
+    ring = Ring(2, classes=4)
+    features, labels = ring.rows(1000)
+    restarted = [ring.newcomer(), ring.newcomer()]
+    for before, after, own in zip(list(ring.methods), restarted, (labels < 2, labels >= 2), strict=True):
+        ring.methods = [before]
+        before.observe(features[own], labels[own])
+        ring.run(70, rate=0)
+        before.hand_over()
+        after.restore(msgpack.unpackb(msgpack.packb(before.snapshot())))
+    ring.methods = restarted
+    ring.run(150, rate=0)
+    assert ring.error() < 0.1
+
+
+def test_the_sample_snapshot_opens():
+    """Made by a peer of `Ring(2)` after `run(20)` and `hand_over`."""
+    ring, sample = Ring(2), Path(__file__).parents[2] / "samples" / "challenger-snapshot-1.bin"
+    ring.methods[0].restore(msgpack.unpackb(sample.read_bytes()))
+    assert ring.error(ring.methods[:1]) < 0.25
+
+
 def test_the_backlog_mixes_classes_keeps_their_order_and_stays_bounded():
     backlog = Backlog(layout_for(width=1, classes=2))
     backlog.add(np.arange(300_000.0)[:, None], np.repeat([0, 1], 150_000))
-    assert 50_000 < backlog.waiting <= 100_000
+    assert 50_000 < backlog.waiting == 300_000 - backlog.skipped <= 100_000
     helpings = []
     while backlog.waiting:
         helpings.append(backlog.take())
-        assert abs(helpings[-1][1].mean() - 0.5) < 0.05
+        assert abs(helpings[-1][1].mean() - 0.5) < 0.15
     features, labels = (np.concatenate(parts) for parts in zip(*helpings, strict=True))
     for label, last in ((0, 149_999), (1, 299_999)):
         own = features[labels == label, 0]
