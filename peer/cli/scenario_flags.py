@@ -10,20 +10,13 @@ import click
 from peer.cli.tables import table_options
 
 
-class _Span(click.ParamType):
+def _span(kind: type, text: str) -> tuple[float, float]:
     """Two numbers with a comma between them. One number stands for both."""
-
-    name = "from,to"
-
-    def __init__(self, kind: type) -> None:
-        self._kind = kind
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        low, _, high = value.partition(",")
-        try:
-            return self._kind(low), self._kind(high or low)
-        except ValueError:
-            self.fail(f"expected two numbers such as 1,10, not {value!r}", param, ctx)
+    low, _, high = text.partition(",")
+    try:
+        return kind(low), kind(high or low)
+    except ValueError:
+        raise click.BadParameter(f"expected two numbers such as 1,10, not {text!r}") from None
 
 
 _FLAGS: tuple[tuple[str, Any, str, str], ...] = (
@@ -43,9 +36,9 @@ _FLAGS: tuple[tuple[str, Any, str, str], ...] = (
     ("liars", int, "N", "Peers whose every label is wrong. They are not scored."),
     ("faults", str, "NAME", "none, af-mild or af-hard: presets for the next three flags."),
     ("drop", float, "P", "Share of messages lost."),
-    ("delay", _Span(float), "MIN,MAX", "Cycles that a message takes."),
+    ("delay", lambda text: _span(float, text), "MIN,MAX", "Cycles that a message takes."),
     ("churn", float, "P", "Share of peers offline at any moment."),
-    ("partition", _Span(int), "FROM,TO", "Split the network in two between these cycles."),
+    ("partition", lambda text: _span(int, text), "FROM,TO", "Split the network in two between these cycles."),
     ("epsilon", float, "E", "Local differential privacy for each row (challenger only)."),
     ("seed", int, "N", "Seed of every random draw."),
 )  # fmt: skip
