@@ -17,11 +17,13 @@ import uvloop
 
 from peer.daemon import logs
 from peer.daemon.api import serve
+from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.config import Options
 from peer.daemon.diagnosis import diagnose
 from peer.daemon.keys import read_keys
 from peer.daemon.seeds import Seeds
-from peer.daemon.store import StorageError, Store
+from peer.daemon.store import Store
+from peer.daemon.store_file import StorageError
 from peer.daemon.transport import Link, Transport, clock
 from peer.learning.encode import Encoder
 from peer.learning.modelfile import adapt, load_model
@@ -33,7 +35,8 @@ from peer.protocol.node import Node
 log = structlog.get_logger()
 
 ADDRESS_FILE = "addresses.json"
-UPKEEP_EVERY = 5.0  # seconds between snapshots, and between looks at the key file
+UPKEEP_EVERY = 5.0  # seconds between looks at the key file, and at least between snapshots
+SAVE_CYCLES, SAVE_WITHIN = 20, 30.0  # a snapshot is due after this many cycles, or seconds
 LEAVE_WITHIN = 2.0  # seconds for the last messages to arrive
 
 
@@ -65,7 +68,8 @@ class Peer:
             self.store = Store(self.options.state)
             stack.push_async_callback(self.store.close)
             self.node = Node(self.cluster, int.from_bytes(self.store.identity), np.random.default_rng())
-            self.store.restore(self.node, self.encoder)
+            self._checkpoint = Checkpoint(self.store, self.node, self.encoder)
+            self._checkpoint.restore()
             self._start_from_model_file()
             await self._save()  # before any row: the method's secrets must outlive a crash
             self._drifts = self.node.method.report().drifts
@@ -94,7 +98,9 @@ class Peer:
         log.info("stopped", cycles=self.node.cycles)
 
     def status(self) -> dict[str, Any]:
-        node, transport, model = self.node, self.transport, self.node.model
+        """The body of `GET /v1/status`."""
+        node, transport, store = self.node, self.transport, self.store
+        model, report = node.model, node.method.report()
         diagnosis = diagnose(transport, self._seeds.unresolved)
         return {
             "id": f"{node.identity:016x}",
@@ -106,7 +112,7 @@ class Peer:
             "keys": [name.hex() for name in transport.envelope.keys],
             "cycles": node.cycles,
             "cycles_missed": self.cycles_missed,
-            "rows_accepted": self.store.rows_accepted,
+            "rows_accepted": store.rows_accepted,
             "view_size": len(node.view),
             "messages_sent": node.messages_sent,
             "messages_sent_by_http": transport.sent_by_http,
@@ -116,7 +122,14 @@ class Peer:
             "bytes_received": transport.bytes_received,
             "rejected": dict(node.rejected),
             "model": None if model is None else {"age": model.age, "ttl": model.ttl},
-            "report": asdict(node.method.report()),
+            "report": asdict(report),
+            "network_error": report.error,
+            "drifts": report.drifts,
+            "peers_estimate": report.peers,
+            "live_accuracy": store.live_accuracy,
+            "labels_scored": store.labels_scored,
+            "pending_rows": store.pending_rows,
+            "storage_error": store.failure,
             "diagnosis": list(diagnosis.values()),
             "diagnosis_codes": list(diagnosis),
         }
@@ -188,17 +201,21 @@ class Peer:
                 self._upkeep_due.set()
 
     async def _keep_up(self) -> None:
+        saved_at, save_every = clock(), min(SAVE_CYCLES * self.cluster.cycle, SAVE_WITHIN)
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(UPKEEP_EVERY):
                     await self._upkeep_due.wait()
+            save = self._upkeep_due.is_set() or clock() - saved_at >= save_every
             self._upkeep_due.clear()
             try:
                 self.transport.server.sweep()
                 self.transport.client.sweep()
                 self.reload_keys()
                 self._log_diagnosis()
-                await self._save()
+                if save:
+                    saved_at = clock()
+                    await self._save()
             except Exception as error:  # or the peer would serve on, and never save or read its keys again
                 logs.failure("upkeep failed", error)
 
@@ -211,7 +228,7 @@ class Peer:
 
     async def _save(self) -> None:
         with suppress(StorageError):  # the store logs it, and status shows it
-            await self.store.save(self.node)
+            await self._checkpoint.save()
 
     async def _leave(self) -> None:
         for address, packet in self.node.leave(clock()):

@@ -34,8 +34,8 @@ function drawPeer(pen, peer, [x, y], size, tones) {
     }
     return;
   }
-  const scored = peer.state === "online" && peer.error != null;
-  pen.fillStyle = tones[!scored ? "alone" : peer.error < 0.1 ? "together" : peer.error < 0.25 ? "middling" : "drift"];
+  const grade = peer.error < 0.1 ? "together" : peer.error < 0.25 ? "middling" : "drift";
+  pen.fillStyle = tones[peer.state === "online" && peer.error != null ? grade : "alone"];
   pen.beginPath();
   pen.arc(x, y, size, 0, 2 * Math.PI);
   pen.fill();
