@@ -33,8 +33,14 @@ def bind_pair(address: str) -> tuple[socket.socket, socket.socket]:
                 undo.pop_all()
                 return udp, tcp
     except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise OSError(f"cannot gossip on {address}: {cause}; choose another with --gossip") from None
+        raise OSError(
+            f"cannot gossip on {address}: {cause_of(error)}; choose another with --gossip"
+        ) from None
+
+
+def cause_of(error: OSError) -> str:
+    """Why a bind failed, without the address that `socket.create_server` adds."""
+    return (error.strerror or str(error)).partition(" (while")[0]
 
 
 def source_address(host: str, port: int) -> Address:

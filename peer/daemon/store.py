@@ -1,40 +1,20 @@
 """What a peer keeps across restarts: identity, node, recent rows, and rows that await a label."""
 
-import asyncio
 import hashlib
 import os
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgpack
 import msgspec
-import structlog
 
-from peer.daemon.store_file import Database, StateError, StorageError, lock, read_token
-from peer.learning.encode import Encoder, RowError
+from peer.daemon.pacing import paced
+from peer.daemon.store_file import Database, StorageError, lock, read_token
 from peer.learning.names import fold
-from peer.protocol.method import Rejected
-
-if TYPE_CHECKING:
-    from peer.protocol.node import Node
-
-__all__ = [
-    "Batch",
-    "KeyConflict",
-    "Pending",
-    "StateError",
-    "StorageError",
-    "Store",
-    "keep_columns",
-    "let_others_run",
-]
-
-T = TypeVar("T")
-log = structlog.get_logger()
 
 # Labelled rows, and pending rows, each keep the latest MAX_ROWS or MAX_BYTES, whichever is less.
 MAX_ROWS = 100_000
@@ -72,28 +52,6 @@ def keep_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> list[dict[
     return [{c: cell for c, cell in row.items() if c not in others} for row in rows] if others else rows
 
 
-def _observe(rows: list[dict[str, Any]], node: "Node", encoder: Encoder) -> int:
-    """Give `node` the rows that fit the schema, and count those that don't."""
-    try:
-        node.observe(*encoder.labelled_rows(rows))
-    except RowError:
-        return sum(_observe([row], node, encoder) for row in rows) if len(rows) > 1 else 1
-    return 0
-
-
-async def let_others_run() -> None:
-    """A small request needs three passes of the event loop."""
-    for _ in range(3):
-        await asyncio.sleep(0)
-
-
-async def _paced(items: Iterable[T], stride: int) -> AsyncIterator[T]:
-    for number, item in enumerate(items):
-        if number and not number % stride:
-            await let_others_run()
-        yield item
-
-
 class Store:
     def __init__(self, state_dir: Path) -> None:
         with ExitStack() as undo:
@@ -110,10 +68,9 @@ class Store:
             undo.pop_all()
 
     def _load(self) -> None:
-        self._settings = dict(self._db.execute("SELECT name, value FROM settings"))
-        if "identity" not in self._settings:
-            self._settings["identity"] = self._set("identity", os.urandom(8))
-        self.identity: bytes = self.get("identity")
+        if self._get("identity") is None:
+            self._set("identity", os.urandom(8))
+        self.identity: bytes = self._get("identity")
         self.rows_accepted = self._last_batch()[1]
         self.pending_rows: int = self._db.execute("SELECT count(*) FROM pending").fetchone()[0]
         self.labels_scored, self._outcomes = self._scores()
@@ -129,65 +86,36 @@ class Store:
 
     # Settings
 
-    def get(self, name: str) -> Any:
-        """The value that `name` had when the store was opened, or None."""
-        return msgpack.unpackb(self._settings[name]) if name in self._settings else None
+    def snapshot(self) -> Any:
+        """What `put_snapshot` was last given, or None. Only for use before the first write."""
+        return self._get("node")
 
-    async def put(self, name: str, value: Any) -> None:
+    async def put_snapshot(self, snapshot: Any) -> None:
         async def job() -> None:
-            self._set(name, value)
+            self._set("node", snapshot)
 
         await self._file.run(job)
 
-    async def renew_identity(self) -> None:
-        self.identity = os.urandom(8)
-        await self.put("identity", self.identity)
+    def _get(self, name: str) -> Any:
+        found = self._db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+        return found and msgpack.unpackb(found[0])
 
-    def _set(self, name: str, value: Any) -> bytes:
+    def _set(self, name: str, value: Any) -> None:
         packed = msgpack.packb(value)
         self._db.execute("REPLACE INTO settings VALUES (?, ?, ?)", (name, packed, crc32(packed)))
-        return packed
-
-    # The node
-
-    async def save(self, node: "Node") -> None:
-        await self.put("node", [self.rows_accepted - node.method.backlog, node.snapshot()])
-
-    def restore(self, node: "Node", encoder: Encoder) -> None:
-        """Resume the saved node, and give it the rows that its snapshot does not account for."""
-        learned = 0
-        if saved := self.get("node"):
-            watermark, snapshot = saved
-            try:
-                if node.restore(snapshot):
-                    learned = watermark
-                else:
-                    log.warning("the schema or method has changed; learning again from the stored rows")
-            except Rejected as error:
-                log.warning(
-                    "the saved model is unusable; learning again from the stored rows", cause=error.reason
-                )
-            del self._settings["node"]
-        columns = (encoder.schema.label, *encoder.schema.names)
-        unfit = sum(
-            _observe(keep_columns(rows, columns), node, encoder) for rows in self._rows_after(learned)
-        )
-        if unfit:
-            log.warning("stored rows do not fit the schema; they are kept but not learned", rows=unfit)
-
-    def _rows_after(self, learned: int) -> Iterator[list[dict[str, Any]]]:
-        query = "SELECT position FROM batches WHERE last_row <= ? ORDER BY position DESC LIMIT 1"
-        start = self._db.execute(query, (learned,)).fetchone() or (0,)
-        rows: list[dict[str, Any]] = []
-        for last, json in self._db.execute("SELECT last_row, value FROM batches WHERE position > ?", start):
-            rows += msgspec.json.decode(json)[learned - last :]
-            if len(rows) >= STRIDE:
-                yield rows
-                rows = []
-        if rows:
-            yield rows
 
     # Labelled rows
+
+    def rows_from(self, number: int) -> Iterator[tuple[int, list[dict[str, Any]]]]:
+        """Runs of the rows that are still kept, each with its first row's number, counted from 0."""
+        query = "SELECT position FROM batches WHERE last_row <= ? ORDER BY position DESC LIMIT 1"
+        start = self._db.execute(query, (number,)).fetchone() or (0,)
+        rows: list[dict[str, Any]] = []
+        for last, json in self._db.execute("SELECT last_row, value FROM batches WHERE position > ?", start):
+            rows += msgspec.json.decode(json)[number - last :]
+            if len(rows) >= STRIDE or last == self.rows_accepted:
+                yield last - len(rows), rows
+                rows = []
 
     async def append(self, batches: Sequence[Batch], observe: Callable[[], None], key: str | None) -> bool:
         """Store all of `batches` or none, and say whether they were new under `key`.
@@ -213,7 +141,7 @@ class Store:
         digest = b""
         if key is not None:
             content = hashlib.sha256()
-            async for batch in _paced(batches, 1):
+            async for batch in paced(batches, 1):
                 content.update(batch.json[1:-1] + b",")  # the same wherever the rows were cut
             digest = content.digest()[:16]
         earlier = await self._file.run(job, then)
@@ -227,7 +155,7 @@ class Store:
 
     async def _insert(self, batches: Sequence[Batch]) -> None:
         position, last_row = self._last_batch()
-        async for size, json in _paced(batches, 1):
+        async for size, json in paced(batches, 1):
             position += weight(size, len(json))
             last_row += size
             self._db.execute("DELETE FROM batches WHERE position <= ?", (position - MAX_BYTES,))
@@ -248,7 +176,7 @@ class Store:
         async def job() -> int:
             position = self._db.execute("SELECT coalesce(max(position), 0) FROM pending").fetchone()[0]
             gone = 0
-            async for row in _paced(rows, STRIDE):
+            async for row in paced(rows, STRIDE):
                 position += weight(1, len(row.json) + len(row.id))
                 gone += self._db.execute("DELETE FROM pending WHERE id = ?", (row.id,)).rowcount
                 oldest = position - MAX_BYTES
@@ -267,7 +195,7 @@ class Store:
     async def held(self, ids: Sequence[str]) -> list[Pending | None]:
         async def job() -> list[Pending | None]:
             query = "SELECT id, predicted, value FROM pending WHERE id = ?"
-            found = [self._db.execute(query, (id,)).fetchone() async for id in _paced(ids, STRIDE)]
+            found = [self._db.execute(query, (id,)).fetchone() async for id in paced(ids, STRIDE)]
             return [row and Pending(*row) for row in found]
 
         return await self._file.run(job)
@@ -279,7 +207,7 @@ class Store:
 
         async def job() -> tuple[int, int, bytes]:
             gone = 0
-            async for id in _paced(ids, STRIDE):
+            async for id in paced(ids, STRIDE):
                 gone += self._db.execute("DELETE FROM pending WHERE id = ?", (id,)).rowcount
             await self._insert(batches)
             scored, recent = self._scores()
@@ -296,5 +224,5 @@ class Store:
         await self._file.run(job, then)
 
     def _scores(self) -> tuple[int, bytes]:
-        found = self._db.execute("SELECT value FROM settings WHERE name = 'scores'").fetchone()
-        return tuple(msgpack.unpackb(found[0])) if found else (0, b"")
+        scored, recent = self._get("scores") or (0, b"")
+        return scored, recent

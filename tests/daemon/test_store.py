@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from peer.daemon import store as store_module
-from peer.daemon.store import Batch, KeyConflict, Pending, StateError, Store
+from peer.daemon.checkpoint import Checkpoint
+from peer.daemon.store import Batch, KeyConflict, Pending, Store
+from peer.daemon.store_file import StateError
 from peer.learning.encode import Encoder
 from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
@@ -52,23 +54,24 @@ def append(store, xs, key=None, label="yes"):
     return store.append([Batch(len(rows), json.dumps(rows).encode())], lambda: None, key)
 
 
+def save(store, node):
+    return Checkpoint(store, node, Encoder(SCHEMA)).save()
+
+
 async def replayed(folder, node, schema=SCHEMA):
     async with opened(folder) as store:
-        store.restore(node, Encoder(schema))
+        Checkpoint(store, node, Encoder(schema)).restore()
     return node.seen
 
 
 async def test_identity_token_and_count_survive_a_restart(tmp_path):
     async with opened(tmp_path) as first:
         await append(first, range(5))
-        await first.put("note", [1, b"two"])
+        await first.put_snapshot([1, b"two"])
     async with opened(tmp_path) as second:
         assert (second.identity, second.token, second.rows_accepted) == (first.identity, first.token, 5)
-        assert second.get("note") == [1, b"two"]
+        assert second.snapshot() == [1, b"two"]
         assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
-        await second.renew_identity()
-    async with opened(tmp_path) as third:
-        assert third.identity == second.identity != first.identity
 
 
 async def test_two_peers_cannot_share_a_folder(tmp_path):
@@ -89,14 +92,14 @@ async def test_a_restart_replays_just_the_rows_that_the_snapshot_lacks(tmp_path,
     async with opened(tmp_path) as store:
         await append(store, range(3))
         await append(store, range(3, 10))
-        await store.save(node)
+        await save(store, node)
         await append(store, range(10, 13))
     assert await replayed(tmp_path, node) == list(expected)
 
 
 async def test_a_snapshot_taken_during_a_commit_neither_skips_nor_repeats_its_rows(tmp_path):
     async with opened(tmp_path) as store:
-        await asyncio.gather(append(store, [1, 2]), store.save(Recorder()))
+        await asyncio.gather(append(store, [1, 2]), save(store, Recorder()))
     assert await replayed(tmp_path, Recorder()) == [1, 2]
 
 
@@ -107,6 +110,18 @@ async def test_a_changed_schema_relearns_the_rows_that_still_fit(tmp_path):
     changed = Schema.of_numbers(["x", "added"], ["yes", "maybe"])
     assert await replayed(tmp_path, Recorder(), changed) == [1, 2]
     assert await replayed(tmp_path, Recorder()) == [1, 2, 3]
+
+
+async def test_rows_that_do_not_fit_are_no_part_of_the_backlog(tmp_path):
+    changed, node = Schema.of_numbers(["x", "y"], ["yes", "maybe"]), Recorder(backlog=3)
+    async with opened(tmp_path) as store:
+        for x in range(10):
+            await append(store, [x], label="no" if x in (1, 6, 8, 9) else "yes")
+    async with opened(tmp_path) as store:
+        checkpoint = Checkpoint(store, node, Encoder(changed))
+        checkpoint.restore()
+        await checkpoint.save()
+    assert await replayed(tmp_path, Recorder(), changed) == node.seen[-3:] == [4, 5, 7]
 
 
 async def test_rows_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
@@ -154,7 +169,7 @@ def overwrite(offset, size=64):
 async def test_a_damaged_file_is_named_and_left_alone(tmp_path, damage, crashed):
     folder = tmp_path / "state"
     async with opened(tmp_path / "first") as store:
-        await store.save(Recorder())
+        await save(store, Recorder())
         await append(store, range(1000))
     async with opened(tmp_path / "first") as store:
         await store.hold([Pending("a", None, b"{}")])
@@ -181,6 +196,6 @@ async def test_the_sample_opens(tmp_path):
     shutil.copy(SAMPLE, tmp_path / "state.db")
     node = Node(CLUSTER, 1, np.random.default_rng(0))
     async with opened(tmp_path) as store:
-        store.restore(node, Encoder(SCHEMA))
+        Checkpoint(store, node, Encoder(SCHEMA)).restore()
         assert (store.rows_accepted, store.pending_rows) == (40, 1)
     assert node.model.predict(np.array([[-2.0, 0.0], [2.0, 0.0]])).tolist() == [0, 1]

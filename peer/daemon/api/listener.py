@@ -6,7 +6,6 @@ import resource
 import socket
 import ssl
 import time
-import traceback
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -15,11 +14,10 @@ from functools import lru_cache
 from typing import Any, cast
 
 import msgspec
-import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError, HttpVersion11
 
-log = structlog.get_logger()
+from peer.daemon import logs
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -140,9 +138,7 @@ class _Server(web.Server):
         except Refusal as refusal:
             return refusal.response()
         except Exception as error:
-            # Not the message, which may quote a row.
-            trace = "".join(traceback.format_tb(error.__traceback__))
-            log.error("request failed", error=type(error).__name__, trace=trace)
+            logs.failure("request failed", error)
             return json_response({"error": "internal error; the peer's log has the trace"}, 500)
         connection = request.protocol
         if response.status < 400 and (

@@ -14,9 +14,11 @@ from peer.daemon.api import metrics, openapi, page
 from peer.daemon.api.access import Access, Need
 from peer.daemon.api.listener import Handler, Refusal, json_response, listen
 from peer.daemon.api.service import NoModel, Service, TooManyRows
-from peer.daemon.api.v1 import V1, full_status
+from peer.daemon.api.v1 import V1
 from peer.daemon.api.v2 import MODEL, V2
-from peer.daemon.store import KeyConflict, StorageError
+from peer.daemon.sockets import cause_of
+from peer.daemon.store import KeyConflict
+from peer.daemon.store_file import StorageError
 from peer.learning.encode import RowError
 from peer.protocol.address import split
 
@@ -95,11 +97,11 @@ class Router:
         return json_response(openapi.document(self._service.schema, self._service.max_rows))
 
     async def _metrics(self, request: web.BaseRequest) -> web.Response:
-        text = metrics.render(full_status(self._peer), self._service.predictions, self._answers)
+        text = metrics.render(self._peer.status(), self._service.predictions, self._answers)
         return web.Response(text=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _page(self, request: web.BaseRequest) -> web.Response:
-        html = page.render(full_status(self._peer), self._peer.members(), self._service.schema)
+        html = page.render(self._peer.status(), self._peer.members(), self._service.schema)
         return web.Response(text=html, content_type="text/html", headers=page.HEADERS)
 
 
@@ -140,7 +142,7 @@ async def serve(peer: "Peer") -> AsyncIterator[Service]:
     try:
         bound = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
-        cause = str(error.strerror).partition(" (while")[0]
+        cause = cause_of(error)
         raise OSError(f"cannot serve the API on {peer.options.http}: {cause}; set another --http") from None
     with bound:
         service = Service(peer, bound.getsockname()[:2])

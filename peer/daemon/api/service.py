@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import numpy as np
 
-from peer.daemon.store import Batch, Pending, StorageError, keep_columns, let_others_run
+from peer.daemon.pacing import let_others_run
+from peer.daemon.store import Batch, Pending, keep_columns
+from peer.daemon.store_file import StorageError
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
 

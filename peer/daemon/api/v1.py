@@ -29,19 +29,6 @@ class Answer(msgspec.Struct, omit_defaults=True):
     pending: int | None = None
 
 
-def full_status(peer: "Peer") -> dict[str, Any]:
-    store, report = peer.store, peer.node.method.report()
-    return peer.status() | {
-        "network_error": report.error,
-        "drifts": report.drifts,
-        "peers_estimate": report.peers,
-        "live_accuracy": store.live_accuracy,
-        "labels_scored": store.labels_scored,
-        "pending_rows": store.pending_rows,
-        "storage_error": store.failure,
-    }
-
-
 async def array_json(service: Service, values: Floats) -> Any:
     """`values` in a form for msgspec. A large array is written out in slices."""
     if values.size <= 4096:
@@ -130,7 +117,7 @@ class V1:
         return json_response(await self._service.label(ids, labels))
 
     async def status(self, request: web.BaseRequest) -> web.Response:
-        return json_response(full_status(self._peer))
+        return json_response(self._peer.status())
 
     async def members(self, request: web.BaseRequest) -> web.Response:
         return json_response({"members": self._peer.members()})
