@@ -23,14 +23,14 @@ def measure(path: str, reader: str) -> None:
 
     from peer.data.table import open_table
 
-    cpu, wall = time.process_time(), time.perf_counter()
+    cpu = time.process_time()
     if reader == "arrow":
         rows = sum(map(len, pyarrow.csv.open_csv(path, pyarrow.csv.ReadOptions(use_threads=False))))
     else:
         with open_table(path, ["class"]) as table:
-            rows = sum(table.batches(table.kinds | {"class": "text"}, threads=int(reader), then=len))
+            rows = sum(map(len, table.batches(table.kinds | {"class": "text"})))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps([rows, time.process_time() - cpu, time.perf_counter() - wall, megabytes]))
+    print(json.dumps([rows, time.process_time() - cpu, megabytes]))
 
 
 def make(folder: Path, sizes: list[int]) -> None:
@@ -78,21 +78,20 @@ def main() -> None:
         return measure(*options.measure)
     if options.make:
         return make(options.make, options.rows)
-    print("| File | Rows | CPU s | Rows per CPU-s | CPU against Arrow | Peak MB | Wall s, 1 and 2 threads |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| File | Rows | CPU s | Rows per CPU-s | CPU against Arrow | Peak MB |")
+    print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         run("--make", folder, "--rows", *options.rows)
         for path in [
             *sorted(Path(folder).iterdir()),
             *sorted(options.data_dir.glob("*.csv*") if options.data_dir else []),
         ]:
-            rows, cpu, wall, megabytes = json.loads(run("--measure", path, 1))
-            both = json.loads(run("--measure", path, 2))[2]
+            rows, cpu, megabytes = json.loads(run("--measure", path, "driftpeer"))
             ratio = (
                 f"{cpu / json.loads(run('--measure', path, 'arrow'))[1]:.1f}x" if ".csv" in path.name else ""
             )
             speed = f"{rows:,} | {cpu:.2f} | {rows / cpu:,.0f} | {ratio}"
-            print(f"| {path.name} | {speed} | {megabytes:.0f} | {wall:.2f}, {both:.2f} |", flush=True)
+            print(f"| {path.name} | {speed} | {megabytes:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -90,32 +89,23 @@ class Table:
         return self._retyped(parts, {})[0]
 
     def batches(
-        self,
-        kinds: Kinds | None = None,
-        rows: int | None = None,
-        threads: int = 1,
-        then: Callable[[Batch], Any] = lambda batch: batch,
-        on_error: OnError | None = None,
-    ) -> Iterator[Any]:
-        """The columns in `kinds`, in Batches of at most `rows`, each put through `then` on one of `threads`.
+        self, kinds: Kinds | None = None, rows: int | None = None, on_error: OnError | None = None
+    ) -> Iterator[Batch]:
+        """The columns in `kinds`, in Batches of at most `rows`.
 
         A bad row raises once every row before it has been yielded. With `on_error`, it goes there instead.
         """
-
-        def work(piece: Piece) -> tuple[list[Any], list[TableError]]:
+        for piece in self.pieces(kinds):
             batch, errors = piece.parse()
             if errors and on_error is None:
                 batch = batch[batch.lines < min(errors)]
             step = rows or max(1, len(batch))
-            parts = [then(batch[at : at + step]) for at in range(0, len(batch), step)]
-            return parts, [errors[line] for line in sorted(errors)]
-
-        for parts, errors in _in_order(work, self.pieces(kinds), threads):
-            yield from parts
-            for error in errors:
+            for at in range(0, len(batch), step):
+                yield batch[at : at + step]
+            for line in sorted(errors):
                 if on_error is None:
-                    raise error
-                on_error(error)
+                    raise errors[line]
+                on_error(errors[line])
 
     def pieces(self, kinds: Kinds | None = None) -> Iterator[Piece]:
         """The table cut up but not yet parsed, for callers with workers of their own."""
@@ -216,29 +206,6 @@ class Table:
             raise TableError(f"{self.name} is a pipe, which can be read only once; save it as a file")
         ahead, self._ahead = self._ahead, []
         return chain(ahead, blocks or self._source.blocks())
-
-
-def _in_order(work: Callable[[Any], Any], blocks: Iterator[Any], threads: int) -> Iterator[Any]:
-    if threads <= 1:
-        yield from map(work, blocks)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Any]] = deque()
-        unreadable = None
-        while True:
-            try:
-                running.append(pool.submit(work, next(blocks)))
-            except StopIteration:
-                break
-            except TableError as error:
-                unreadable = error  # the blocks before it come first
-                break
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-        if unreadable:
-            raise unreadable
 
 
 def open_table(

@@ -150,14 +150,13 @@ def test_options_settle_what_is_ambiguous(save):
     assert read(save("x;class\n1.234;a\n"), decimal=".")["x"] == [1.234]
 
 
-@pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("fault", [b"many,a", b"1,\xe9"])
-def test_every_row_before_a_deep_fault_comes_first(save, threads, fault):
+def test_every_row_before_a_deep_fault_comes_first(save, fault):
     good = 150_000
     path = save(b"x,class\n" + b"12.5,a\n" * good + fault + b"\n1,a\n")
     seen = 0
     with open_table(path) as table, pytest.raises(TableError, match=f"line {good + 2}"):
-        for count in table.batches(threads=threads, then=len):
+        for count in map(len, table.batches()):
             seen += count
     assert seen == good
 
@@ -190,13 +189,13 @@ def test_the_sample_is_typed_and_takes_nothing_away(save):
     with open_table(save("x,late,class\n" + "1,,a\n" * 1500 + "2,3,b\n")) as table:
         assert len(table.sample) == 1000
         assert table.sample.columns["x"].sum() == 1000
-        assert sum(table.batches(then=len)) == len(table.read()) == 1501
+        assert sum(map(len, table.batches())) == len(table.read()) == 1501
 
 
 def test_wide_sparse_rows_come_in_small_batches(save):
     header = "".join(f"@attribute w{n} numeric\n" for n in range(2000))
     with open_table(save(header + "@data\n" + "{5 1}\n" * 1200)) as table:
-        sizes = list(table.batches({"w5": "number"}, then=len))
+        sizes = list(map(len, table.batches({"w5": "number"})))
     assert sum(sizes) == 1200
     assert max(sizes) * 2000 <= text.BLOCK_CELLS
 
