@@ -24,6 +24,8 @@ LIMIT = 1e15  # standard deviations; its square still fits in a float32
 TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
+# What is missing in a file, folded. A category that is sent as JSON must mean the same.
+MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
 _ALL_NUMBERS = list[float]
 _REMEMBERED = 4096  # spellings a column keeps the answer for
@@ -99,10 +101,11 @@ def _class_codes(schema: Schema) -> _Codes:
 
 def _feature_codes(column: Column, first: int) -> _Codes:
     """Which feature a cell turns on."""
-    known = {fold(value): first + index for index, value in enumerate(column.values)} | {"": _NO_FEATURE}
+    listed = {fold(value): first + index for index, value in enumerate(column.values)}
+    known = dict.fromkeys(MISSING, _NO_FEATURE) | {_unpadded(k): v for k, v in listed.items()} | listed
 
     def category(key: str) -> int:
-        if key in known:
+        if key in known or (key := _unpadded(key)) in known:
             return known[key]
         return first + len(column.values) + zlib.crc32(key.encode(errors="replace")) % column.buckets
 
@@ -112,6 +115,11 @@ def _feature_codes(column: Column, first: int) -> _Codes:
         return first if TRUTH.get(key) else _NO_FEATURE
 
     return _Codes(column.name, category if column.kind == "category" else boolean)
+
+
+def _unpadded(key: str) -> str:
+    """A code such as the postcode 01067 loses its zeros wherever it is taken for a number."""
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
 class Encoder:

@@ -17,8 +17,13 @@ from peer.learning.schema import MAX_CLASSES, Column, Schema
 MAX_VALUES = 50  # a category's commonest values get a feature each
 WIDE_BUCKETS = 16  # for a category that has many more
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
+UNIX_TIMES = (946_684_800, 2_208_988_800)  # seconds, from 2000 to 2040
+DECADE = 315_576_000  # seconds
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
+_SERIAL_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?|.*nummer|.+#)|.*[a-z](No|Nr|Number)")
+_POSTCODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)[\W_]?code|plz|postleitzahl)")
+_TIME_NAME = re.compile(r"(?i:.*(time|date|datum|stamp|epoch).*|(.*[\W_])?(ts|at|day|created))|.*[a-z]At")
 _COUNTER_NAME = re.compile(r"(?i)index|row|no\.?|nr\.?|#|column 1|unnamed: 0|__index_level_0__")
 _DATE = re.compile(
     r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ](\d\d|\d{4}))([ t,].*)?"
@@ -106,7 +111,13 @@ def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
     values = cells[np.isfinite(cells)].astype(float)
     if not len(values):
         return "empty"
+    if not alone and _is_time(name, values):
+        return "times or dates, written as numbers"
     if not alone and (values == np.round(values)).all():
+        if _POSTCODE_NAME.fullmatch(name):
+            return _category(name, _count(values.tolist()))
+        if _SERIAL_NAME.fullmatch(name) and len(np.unique(values)) >= max(20, 0.9 * len(values)):
+            return "an id"
         if _ID_NAME.fullmatch(name):
             counts = _count(values.tolist())
             return _category(name, counts) if len(counts) <= min(MAX_VALUES, len(values) / 2) else "an id"
@@ -114,6 +125,22 @@ def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
         if len(values) >= enough and (np.diff(values[:200]) == 1).all():
             return "a row number"
     return _number(name, values)
+
+
+def _is_time(name: str, values: Floats) -> bool:
+    """Unix times, or dates like 20240131. Every later row lies beyond them, so a weight would mislead."""
+    if values.max() < 19_000_101:
+        return False
+    values = values[values > 0]  # 0 and -1 stand for "never"
+    low, high = values.min(), values.max()
+    named, many = bool(_TIME_NAME.fullmatch(name)), len(values) >= 20 and low < high
+    for unit in (1, 1e3, 1e6, 1e9):
+        if UNIX_TIMES[0] <= low / unit and high / unit <= UNIX_TIMES[1]:
+            return named or (many and high - low < DECADE * unit)
+    if not (low >= 19_000_101 and high <= 21_001_231 and (named or many)):
+        return False
+    month, day = np.divmod(values % 10_000, 100)
+    return bool(np.isin(month, range(1, 13)).all() and np.isin(day, range(1, 32)).all())
 
 
 def _guess_text(name: str, counts: Counter[str]) -> Column | str:

@@ -37,11 +37,11 @@ def listing(values: Iterable[str], most: int = 8) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most} more"
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], lead: str = "there are") -> str:
     """The end of a message about an unknown `name`."""
     known = list(known)
     close = difflib.get_close_matches(name[:100], known[:2000], n=1)
-    return f"did you mean {show(close[0])}?" if close else f"there are {listing(known)}"
+    return f"did you mean {show(close[0])}?" if close else f"{lead} {listing(known)}"
 
 
 def match_columns(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
@@ -57,8 +57,9 @@ def match_columns(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
         matches = spellings.get(fold(name), [])
         if not matches:
             others = set(wanted)
-            spare = [str(other) for other in names if other not in others] or map(str, names)
-            raise ValueError(f"no column is named {show(name)}; {suggest(name, spare)}")
+            spare = [str(other) for other in names if other not in others] or list(map(str, names))
+            lead = "there are" if len(spare) == len(names) else "the unused ones are"
+            raise ValueError(f"no column is named {show(name)}; {suggest(name, spare, lead)}")
         if len(matches) > 1:
             raise ValueError(f"the columns {listing(matches)} could each be {show(name)}; rename one")
         found.append(matches[0])

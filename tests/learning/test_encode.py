@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from peer.data.cells import MISSING
 from peer.learning.encode import LIMIT, Encoder, RowError
 from peer.learning.frames import as_columns
 from peer.learning.schema import Column, Schema
@@ -85,3 +86,19 @@ def test_in_a_matrix_nan_is_missing_and_infinity_is_refused():
         encoder.matrix(np.array([[1, np.nan], [1, np.inf]]))
     with pytest.raises(ValueError, match="rows of 2 cells"):
         encoder.matrix(np.zeros((2, 3)))
+
+
+def features_of(values, cells):
+    schema = Schema("class", ("a", "b"), (Column("code", "category", values=values, buckets=1),))
+    return Encoder(schema).rows([{"code": cell} for cell in cells]).tolist()
+
+
+def test_what_is_missing_in_a_file_is_missing_in_json_unless_it_is_listed():
+    assert features_of(("x",), MISSING) == [[0, 0]] * len(MISSING)
+    assert features_of(("Na",), ["Na"]) == [[1, 0]]
+
+
+def test_a_code_is_the_same_with_and_without_leading_zeros_unless_both_are_listed():
+    for listed in ("1067", "01067"):
+        assert features_of((listed,), ["01067", "1067", 1067]) == [[1, 0]] * 3
+    assert features_of(("01", "1"), ["01", "1"]) == [[1, 0, 0], [0, 1, 0]]

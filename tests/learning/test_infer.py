@@ -21,7 +21,7 @@ def test_numbers_are_scaled_without_their_wild_outlier():
 
 
 def test_a_small_spread_on_a_large_number_is_kept():
-    column = decided("time", 1.7e9 + NOISE)
+    column = decided("time", 1.7e9 + NOISE, numbers=["time"])
     assert abs(column.center - 1.7e9) < 0.2
     assert 0.8 < column.scale < 1.2
 
@@ -40,8 +40,13 @@ def test_a_constant_is_scaled_by_its_size(value, scale):
         ("remark", [f"said {n}" for n in range(N)], "an id or free text"),
         ("day", ["2024-01-31", "31.01.2024 10:00"] * (N // 2), "dates"),
         ("blank", [None] * N, "empty"),
+        ("erstellt", 1.77e9 + 1e6 * NOISE, "times"),
+        ("seen", np.where(NOISE > 1, 0, 1_770_000_000_000 + np.arange(N) * 60_000), "times"),
+        ("created_at", np.linspace(1e18, 2e18, N), "times"),
+        ("booked", 20240101 + np.arange(N) % 28 + np.arange(N) % 12 * 100, "times"),
+        ("Kundennummer", np.arange(N) * 7919 % 100_003, "an id"),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_columns_that_teach_nothing_are_ignored(name, cells, reason):
     assert decided(name, cells).startswith(reason)
@@ -55,8 +60,13 @@ def test_columns_that_teach_nothing_are_ignored(name, cells, reason):
         ("member", ["Yes", "no"] * (N // 2), "boolean"),
         ("member", NOISE > 0, "boolean"),
         ("sex", ["F"] * N, "category"),
+        ("zip_code", 10115 + np.arange(N) % 6 * 1000, "category"),
+        ("hertz", np.linspace(1e9, 2e9, N), "number"),
+        ("runtime", np.linspace(0, 2e9, N), "number"),
+        ("revenue", 20_000_000 + np.arange(N) * 997, "number"),
+        ("floor_number", np.arange(N) % 30, "number"),
     ],
-    ids=range(5),
+    ids=range(10),
 )
 def test_kinds(name, cells, kind):
     assert decided(name, cells).kind == kind
