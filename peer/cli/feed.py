@@ -1,12 +1,14 @@
 """`driftpeer feed`: send a table's labelled rows to a peer."""
 
+import math
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from peer.cli.connection import connection_options
+from peer.cli.connection import waiting_connection_options
+from peer.cli.flags import TABLE
 from peer.cli.progress import progress
 from peer.cli.tables import Skipped, kinds_for, note, peer_schema, skip_option, table_options
 
@@ -17,7 +19,7 @@ PATIENCE = 30.0  # seconds to wait for a peer that goes away part of the way thr
 
 
 @click.command("feed")
-@click.argument("file")
+@click.argument("file", type=TABLE)
 @click.option(
     "--rate", type=click.FloatRange(1e-6, 1e9), metavar="ROWS_PER_S", help="Send no faster than this."
 )
@@ -25,7 +27,7 @@ PATIENCE = 30.0  # seconds to wait for a peer that goes away part of the way thr
 @click.option("--skip", type=click.IntRange(0), metavar="N", help="Start after the first N good rows.")
 @skip_option
 @table_options
-@connection_options
+@waiting_connection_options
 def command(
     client: "Client",
     file: str,
@@ -48,6 +50,8 @@ def command(
     from peer.cli.feeding import Feed, good_rows
     from peer.data.table import open_table
 
+    if rate is not None and math.isnan(rate):  # which is in every range
+        raise click.BadParameter("nan is not a rate", param_hint="'--rate'")
     schema, peer_id = peer_schema(client), client.status()["id"]
     client.patience = PATIENCE
     skipped = Skipped()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from peer.cli.flags import FOLDER, TABLE
 from peer.cli.progress import progress
 from peer.cli.tables import Skipped, column_options, list_option, notes, skip_option, table_options
 
@@ -17,20 +18,18 @@ if TYPE_CHECKING:
 SHOWN_COLUMNS = 40
 
 
-@click.command("init")
+@click.command("init", context_settings={"allow_extra_args": True})
 @click.option(
     "--from",
     "source",
-    metavar="FILE",
+    type=TABLE,
     help="A table to infer the schema from (- for stdin), or a model file.",
 )
 @click.option("--label", metavar="COLUMN", help="The column to predict. [default with --features: class]")
 @list_option("--features", help="The columns to learn from, when there is no file.")
 @list_option("--classes", help="The labels. With --from, those that the file does not have yet.")
 @column_options
-@click.option(
-    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write."
-)
+@click.option("--out", required=True, type=FOLDER, help="The folder to write.")
 @click.option(
     "--method", default="challenger", show_default=True, help="challenger, adagolf, minadagolf or golf."
 )
@@ -66,9 +65,14 @@ def command(
     from peer.daemon.config import CLUSTER_FILE, write_cluster
     from peer.daemon.keys import KEY_FILE
     from peer.learning.modelfile import load_model
+    from peer.learning.names import fold
     from peer.learning.schema import Schema
     from peer.protocol.cluster import Cluster
 
+    if extra := click.get_current_context().args:
+        raise click.UsageError(
+            f"{extra[0]!r} belongs to no flag: a file goes after --from, and a list is written a,b,c"
+        )
     if bool(source) == bool(features):
         raise click.UsageError("give either --from FILE, or --features and --classes")
     # The settings are checked before a large file is read.
@@ -84,6 +88,8 @@ def command(
                 "a model file settles the columns and classes; edit cluster.toml to add some"
             )
         schema = load_model(Path(source).read_bytes())[1]
+        if label is not None and fold(label) != fold(schema.label):
+            raise click.UsageError(f"this model predicts {schema.label!r}; leave out --label")
         report = _describe(schema, Counter(), {})
         run += ["--model", source]
     elif label is None:
@@ -165,7 +171,8 @@ def _from_table(
     read = f"Read {survey.rows:,} rows" + (
         f", {unlabelled:,} of them without a label." if unlabelled else "."
     )
-    return schema, [read, *_describe(schema, survey.labels, reasons)]
+    overrule = "To overrule a line, give --ignore, --category or --number, with --force."
+    return schema, [read, *_describe(schema, survey.labels, reasons), overrule]
 
 
 def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -> list[str]:

@@ -1,16 +1,13 @@
 """`driftpeer key`"""
 
+import shlex
 from pathlib import Path
 
 import click
 
-_cluster = click.option(
-    "--cluster",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    required=True,
-    envvar="DRIFTPEER_CLUSTER",
-    help="The folder that holds cluster.key.",
-)
+from peer.cli.flags import FOLDER, option
+
+_cluster = option("--cluster", type=FOLDER, required=True, help="The folder that holds cluster.key.")
 _COPY = "Copy cluster.key to every peer; each reads it within 5 seconds."
 
 
@@ -29,7 +26,12 @@ def command() -> None:
 @command.command("list")
 @_cluster
 def list_keys(cluster: Path) -> None:
-    """Show the ids of the keys, never the keys themselves."""
+    """Show the ids of the keys, never the keys themselves.
+
+    \b
+    Example:
+      driftpeer key list --cluster cluster
+    """
     for position, name in enumerate(_keys(cluster)):
         click.echo(f"{name}  {'accepted' if position else 'in use'}")
 
@@ -37,25 +39,35 @@ def list_keys(cluster: Path) -> None:
 @command.command()
 @_cluster
 def add(cluster: Path) -> None:
-    """Add a key that peers accept but do not use yet, and print its id."""
+    """Add a key that peers accept but do not use yet, and print its id.
+
+    \b
+    Example:
+      driftpeer key add --cluster cluster
+    """
     from peer.daemon.keys import new_key, replace_keys
 
     replace_keys(cluster, [*_keys(cluster).values(), new_key()])
     *_, name = _keys(cluster)
     click.echo(name)
-    click.echo(f"{_COPY} Once all accept the key, run: driftpeer key use {name}", err=True)
+    click.echo(f"{_COPY} Once all accept the key, run: {_step('use', name, cluster)}", err=True)
 
 
 @command.command()
 @click.argument("name", metavar="ID")
 @_cluster
 def use(name: str, cluster: Path) -> None:
-    """Seal messages with this key. Every peer must accept it already."""
+    """Seal messages with this key. Every peer must accept it already.
+
+    \b
+    Example:
+      driftpeer key use NEW_ID --cluster cluster
+    """
     from peer.daemon.keys import replace_keys
 
     keys = _keys(cluster, needing=name)
     replace_keys(cluster, [keys.pop(name), *keys.values()])
-    then = "".join(f" Once all use the key, run: driftpeer key remove {old}" for old in list(keys)[:1])
+    then = "".join(f" Once all use the key, run: {_step('remove', old, cluster)}" for old in list(keys)[:1])
     click.echo(_COPY + then, err=True)
 
 
@@ -63,7 +75,12 @@ def use(name: str, cluster: Path) -> None:
 @click.argument("name", metavar="ID")
 @_cluster
 def remove(name: str, cluster: Path) -> None:
-    """Stop accepting this key. No peer must still be using it."""
+    """Stop accepting this key. No peer must still be using it.
+
+    \b
+    Example:
+      driftpeer key remove OLD_ID --cluster cluster
+    """
     from peer.daemon.keys import replace_keys
 
     keys = _keys(cluster, needing=name)
@@ -72,6 +89,10 @@ def remove(name: str, cluster: Path) -> None:
     del keys[name]
     replace_keys(cluster, list(keys.values()))
     click.echo(_COPY, err=True)
+
+
+def _step(verb: str, name: str, cluster: Path) -> str:
+    return shlex.join(["driftpeer", "key", verb, name, "--cluster", str(cluster)])
 
 
 def _keys(cluster: Path, needing: str | None = None) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """The `driftpeer` command. A subcommand's module is imported only when it is used."""
 
+import difflib
 import importlib
 import io
 import os
@@ -27,6 +28,25 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS + _HIDDEN:
             return None
         return importlib.import_module(f"peer.cli.{cmd_name}").command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, *rest = args
+        if name == "help":
+            if not rest:
+                click.echo(ctx.get_help())
+                ctx.exit()
+            return self.resolve_command(ctx, [*rest, "--help"])
+        if name not in COMMANDS + _HIDDEN and (close := difflib.get_close_matches(name, COMMANDS, n=1)):
+            ctx.fail(f"No such command {name!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each command's first sentence in full; click would cut it at the end of the line."""
+        commands = {name: self.get_command(ctx, name) for name in COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, one.get_short_help_str(200)) for name, one in commands.items() if one])
 
     def invoke(self, ctx: click.Context) -> object:
         try:

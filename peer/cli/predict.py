@@ -2,28 +2,31 @@
 
 import re
 import sys
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from peer.cli.connection import connection_options
+from peer.cli.connection import waiting_connection_options
+from peer.cli.flags import TABLE
 from peer.cli.progress import progress
-from peer.cli.tables import kinds_for, peer_schema, table_options
+from peer.cli.tables import kinds_for, note, peer_schema, table_options
 
 if TYPE_CHECKING:
     from peer.client import Client
 
 BATCH_CELLS = 500_000
+FIRST_MODEL = 10.0  # seconds to wait for a peer that has rows, and has yet to learn from them
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+(\.\d+)?([eE][+-]?\d+)?\Z)")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicolons and tabs too
 
 
 @click.command("predict")
-@click.argument("file")
+@click.argument("file", type=TABLE)
 @table_options
-@connection_options
+@waiting_connection_options
 def command(client: "Client", file: str, encoding: str | None, decimal: str | None) -> None:
     """Predict each row of FILE (- for stdin), and write CSV to stdout in the same order.
 
@@ -39,6 +42,7 @@ def command(client: "Client", file: str, encoding: str | None, decimal: str | No
     schema = peer_schema(client)
     with open_table(file, schema.names, encoding, decimal) as table, progress("Predicting") as update:
         kinds = kinds_for(table, schema, labelled=False)
+        _await_first_model(client)
         kept = [name for name in table.names if name not in kinds]
         own = ["line", "prediction", *(f"p_{name}" for name in schema.classes)]
         header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
@@ -58,6 +62,20 @@ def command(client: "Client", file: str, encoding: str | None, decimal: str | No
             header = ""
             update(table.fraction)
         sys.stdout.write(header)
+
+
+def _await_first_model(client: "Client") -> None:
+    from peer.client import PeerError
+
+    try:
+        if client.ready() or not client.status()["rows_accepted"]:
+            return
+    except PeerError:  # a peer may open its predictions, and not its status
+        return
+    note("Waiting for the peer's first model")
+    deadline = time.monotonic() + FIRST_MODEL
+    while not client.ready() and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 def _fields(cells: Sequence[str | None]) -> list[str]:

@@ -7,30 +7,26 @@ from typing import Any
 
 import click
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+from peer.cli.flags import FILE, FOLDER, option
 
-
-def _option(name: str, **settings: Any) -> Any:
-    variable = "DRIFTPEER_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, envvar=variable, show_envvar=True, show_default=True, **settings)
+GOSSIP_PORT = 7470
 
 
 @click.command("run")
-@_option("--cluster", type=_FOLDER, required=True, help="The folder that `driftpeer init` wrote.")
-@_option("--state", type=_FOLDER, required=True, help="This peer's own folder; made if missing.")
-@_option("--gossip", metavar="HOST:PORT", default="0.0.0.0:7470", help="UDP and TCP. [::]:PORT adds IPv6.")
-@_option("--http", metavar="HOST:PORT", default="127.0.0.1:8470", help="Where the API listens.")
-@_option("--advertise", metavar="HOST:PORT", help="Where peers reach this one, if a port is forwarded to it.")
-@_option(
+@option("--cluster", type=FOLDER, required=True, help="The folder that `driftpeer init` wrote.")
+@option("--state", type=FOLDER, required=True, help="This peer's own folder; made if missing.")
+@option("--gossip", metavar="HOST:PORT", default="0.0.0.0:7470", help="UDP and TCP. [::]:PORT adds IPv6.")
+@option("--http", metavar="HOST:PORT", default="127.0.0.1:8470", help="Where the API listens.")
+@option("--advertise", metavar="HOST:PORT", help="Where peers reach this one, if a port is forwarded to it.")
+@option(
     "--join", metavar="HOST:PORT", multiple=True, help="A peer's gossip port, by name or address. Repeatable."
 )
-@_option("--model", type=_FILE, help="Start from this model, unless the state folder has one.")
-@_option("--tls-cert", type=_FILE, help="Serve the API over HTTPS with this certificate chain (PEM).")
-@_option("--tls-key", type=_FILE, help="The certificate's private key (PEM).")
-@_option("--open-predict", is_flag=True, help="Answer predictions without a token, on any address.")
-@_option("--open-metrics", is_flag=True, help="Serve /metrics without a token, on any address.")
-@_option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
+@option("--model", type=FILE, help="Start from this model, unless the state folder has one.")
+@option("--tls-cert", type=FILE, help="Serve the API over HTTPS with this certificate chain (PEM).")
+@option("--tls-key", type=FILE, help="The certificate's private key (PEM).")
+@option("--open-predict", is_flag=True, help="Answer predictions without a token, on any address.")
+@option("--open-metrics", is_flag=True, help="Serve /metrics without a token, on any address.")
+@option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any) -> None:
     """Run one peer, until SIGTERM or Ctrl-C.
 
@@ -44,8 +40,31 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     from peer.daemon.peer import run
 
     logs.configure(log_level)
-    seeds = tuple(seed for listed in join for seed in listed.split(",") if seed)
+    seeds = tuple(_seed(seed.strip()) for listed in join for seed in listed.split(",") if seed.strip())
+    for name in ("gossip", "http", "advertise"):
+        if options[name] is not None:
+            _check(options[name], f"--{name}")
     run(*load_cluster(cluster), Options(join=seeds, cluster_dir=cluster, **options))
+
+
+def _seed(address: str) -> str:
+    if "://" in address:
+        raise ValueError(f"--join takes a peer's gossip address, such as host:{GOSSIP_PORT}, and not a URL")
+    if (":" not in address and not address.isdecimal()) or address.endswith("]"):
+        address += f":{GOSSIP_PORT}"
+    _check(address, "--join")
+    return address
+
+
+def _check(address: str, flag: str) -> None:
+    from peer.protocol.address import split
+
+    try:
+        split(address)
+    except ValueError as error:
+        if (port := address.removeprefix(":")).isdecimal():
+            raise ValueError(f"{flag} needs a host before the port, as in 127.0.0.1:{port}") from None
+        raise ValueError(f"{flag}: {error}") from None
 
 
 def _skip_what_a_peer_never_uses() -> None:

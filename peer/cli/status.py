@@ -40,19 +40,25 @@ def command(client: "Client", as_json: bool) -> None:
 
 def _facts(status: dict[str, Any]) -> dict[str, str]:
     model, report = status["model"], status["report"]
-    learned = "none yet: no peer in reach has had a row" if model is None else f"age {model['age']:,}"
+    if model is not None:
+        learned = f"age {model['age']:,}"
+    elif status["rows_accepted"]:
+        learned = "none yet: learning from the first rows"
+    else:
+        learned = "none yet: no peer in reach has had a row"
     if report["error"] is not None:
         learned += f", network error {report['error']:.1%}, {report['drifts']} drifts seen"
     if status["live_accuracy"] is not None:
         learned += f", {status['live_accuracy']:.1%} right on late labels"
     peers = f"{status['view_size']} in view"
     if report["peers"] is not None:
-        peers += f", about {report['peers']:,} in the cluster"
+        # The estimate takes some cycles to settle, and the view is a floor under it.
+        peers += f", about {max(report['peers'], status['view_size'] + 1):,} in the cluster"
     sealing, *accepted = status["keys"]
     return {
         "peer": f"{status['id']} at {status['gossip_address']}",
         "method": status["method"],
-        "cycles": f"{status['cycles']:,} of {status['cycle']:g} s, {status['cycles_missed']:,} missed",
+        "cycles": "{cycles:,} run, {cycles_missed:,} missed, one every {cycle:g} s".format_map(status),
         "model": learned,
         "rows": f"{status['rows_accepted']:,} accepted",
         "peers": peers,

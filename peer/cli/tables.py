@@ -96,7 +96,8 @@ def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     try:
         kinds: dict[str, Kind] = {**schema.kinds(table.names, labelled)}
     except ValueError as error:
-        raise ValueError(f"{table.name} does not fit the cluster's schema: {error}") from None
+        lacks = " (if it has no values, add it as an empty column)" * str(error).startswith("no column")
+        raise ValueError(f"{table.name} does not fit the cluster's schema: {error}{lacks}") from None
     if labelled:
         kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
     known = set(map(fold, (schema.label, *schema.ignore)))

@@ -173,5 +173,5 @@ def test_predict_names_the_fault(run, file, content, message):
 
 def test_without_a_token_feed_says_where_it_is(peer, file):
     result = CliRunner().invoke(cli, ["feed", os.fspath(file), "--url", peer.url])
-    assert result.exit_code == 1
+    assert result.exit_code == 2
     assert "api.token" in result.stderr

@@ -79,7 +79,7 @@ def test_nothing_is_overwritten_unasked_and_a_key_never(init, tmp_path):
     [
         ("", "either --from"),
         ("--from rows.csv", "--label"),
-        ("--from nowhere.csv --label class", "nowhere.csv: No such file"),
+        ("--from nowhere.csv --label class", "'nowhere.csv' does not exist"),
         ("--from rows.csv --label clas", "did you mean 'Class'"),
         ("--from rows.csv --label kept", "no column is named 'kept'"),
         ("--from rows.csv --label class --number member", "line 2, column 'member'"),
