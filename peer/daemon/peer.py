@@ -61,6 +61,7 @@ class Peer:
         self._keys = list(keys)
         self._wrap_transport = wrap_transport
         self._diagnosis: dict[str, str] = {}
+        self._skipped = 0  # rows, as last logged
         self._milestones = (False, False)  # has had a model, has had a view
 
     async def __aenter__(self) -> Self:
@@ -113,6 +114,7 @@ class Peer:
             "cycles": node.cycles,
             "cycles_missed": self.cycles_missed,
             "rows_accepted": store.rows_accepted,
+            "rows_skipped": report.skipped,
             "view_size": len(node.view),
             "messages_sent": node.messages_sent,
             "messages_sent_by_http": transport.sent_by_http,
@@ -213,6 +215,7 @@ class Peer:
                 self.transport.client.sweep()
                 self.reload_keys()
                 self._log_diagnosis()
+                self._log_skipped()
                 if save:
                     saved_at = clock()
                     await self._save()
@@ -225,6 +228,11 @@ class Peer:
             log.warning(self._diagnosis[code], diagnosis=code)
         for code in before.keys() - self._diagnosis.keys():
             log.info("resolved", diagnosis=code)
+
+    def _log_skipped(self) -> None:
+        before, self._skipped = self._skipped, self.node.method.report().skipped
+        if self._skipped > before:
+            log.warning("rows came too fast to be learned; feed more slowly", skipped=self._skipped - before)
 
     async def _save(self) -> None:
         with suppress(StorageError):  # the store logs it, and status shows it

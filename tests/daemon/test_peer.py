@@ -210,3 +210,16 @@ async def test_upkeep_outlives_a_failure_and_logs_no_variable(tmp_path, monkeypa
         replace_keys(tmp_path, [new_key(), new_key()])
         while len(peer.status()["keys"]) < 2:
             await asyncio.sleep(0.01)
+
+
+async def test_rows_that_come_too_fast_to_learn_are_counted_and_logged(tmp_path, monkeypatch):
+    monkeypatch.setattr("peer.daemon.peer.UPKEEP_EVERY", 0.01)
+    monkeypatch.setattr("peer.protocol.challenger.backlog.MAX_ROWS", 100)
+    write_cluster(tmp_path, cluster())
+    options = Options(tmp_path / "state", "127.0.0.1:0", "127.0.0.1:0")
+    async with Peer(*load_cluster(tmp_path), options) as peer, asyncio.timeout(60):
+        with capture_logs() as logged:
+            await peer.api.learn(rows("low", 500))
+            while not logged:
+                await asyncio.sleep(0.01)
+        assert logged[0]["skipped"] == peer.status()["rows_skipped"] >= 400

@@ -14,6 +14,7 @@ METRICS = (
     ("sent_bytes_total", "bytes_sent", "Gossip bytes sent."),
     ("received_bytes_total", "bytes_received", "Gossip bytes received."),
     ("rows_accepted_total", "rows_accepted", "Labelled rows stored, over all restarts."),
+    ("rows_skipped_total", "rows_skipped", "Accepted rows that came too fast to be learned."),
     ("predictions_total", "predictions", "Rows predicted."),
     ("ready", "ready", "1 once a trained model is serving."),
     ("model_age", "model_age", "Rows that the serving model has learned."),
