@@ -77,7 +77,9 @@ class Dashboard:
                     return json_response({"done": self._experiment.control(control)})
         except PeerError as error:
             raise Refusal(error.status or 503, str(error)) from None
-        except (ValueError, RecursionError) as error:
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Refusal(400, f"the body is not the JSON that this route takes: {error}") from None
+        except ValueError as error:
             raise Refusal(400, str(error)) from None
         raise Refusal(404, f"no such route; the controls are POST /control/{{{','.join(CONTROLS)}}}")
 

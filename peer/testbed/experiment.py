@@ -32,7 +32,7 @@ class Experiment:
         self.swarm, self.board, self.workload = swarm, swarm.board, workload
         self.observer, self.record = Observer(swarm, workload), Record()
         self.cycle = 0  # the next to be dealt
-        self.watched_until = 0.0  # links are read only while a dashboard is there to draw them
+        self.watched_until = 0.0  # a large swarm's links are read only while a dashboard draws them
 
         scenario = self._scenario = workload.scenario
         self._feeder, self._yardstick = Feeder(swarm, workload), yardstick_for(workload)

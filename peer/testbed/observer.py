@@ -75,6 +75,7 @@ class Observer:
                 if len(chosen) == VISITS_PER_ROUND:
                     break
         errors: list[float] = []
+        with_links |= len(present) <= VISITS_PER_ROUND  # a small swarm can afford them for a first look
         self._earlier.append(self.totals.copy())
         with suppress(TimeoutError):
             async with asyncio.timeout(ROUND_SECONDS):
