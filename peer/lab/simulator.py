@@ -24,7 +24,7 @@ from peer.scenario import Faults, Rows, Scenario
 VARIANTS: dict[str, tuple[str, Factory]] = {
     "adagolf-printed": ("adagolf", partial(AdaGoLF, printed=True)),
 }
-SIZE_EVERY = 61  # messages; encoding each would cost more than simulating it
+MAX_SIZE_GAP = 251  # messages between two that are measured; encoding each would cost more than simulating it
 FIRST_ADDRESS = IPv4Address("10.0.0.1")
 
 
@@ -52,7 +52,7 @@ class Simulation(Experiment):
         self._in_flight: list[tuple[float, int, int, int, Packet]] = []  # a heap, by time of arrival
         self._up: list[bool] = []
         self._perfect = True
-        self._sizes = self._sized = 0
+        self._sizes = self._sized = 0  # bytes, and the messages that they stand for
 
         for peer in range(scenario.peers):
             self._add(seeds=[0] if peer else [])
@@ -114,15 +114,16 @@ class Simulation(Experiment):
             now = cycle + moment
             if in_flight and in_flight[0][0] <= now:
                 self._land(now)
-            if up[peer]:
-                send(peer, nodes[peer].tick(now), now)
+            if up[peer] and (sends := nodes[peer].tick(now)):
+                send(peer, sends, now)
         self._land(cycle + 1)
 
     def _send(self, sender: int, sends: Sends, now: float) -> None:
         for address, packet in sends:
-            if not self.messages % SIZE_EVERY:
-                self._sizes += wire.size(packet)
-                self._sized += 1
+            if self.messages >= self._sized:
+                stands_for = min(MAX_SIZE_GAP, 1 + self.messages // 50)
+                self._sizes += wire.size(packet) * stands_for
+                self._sized += stands_for
             self.messages += 1
             recipient = self._peer_at[address]
             delay = 0.0 if self._perfect else self._transit(sender, recipient, packet)

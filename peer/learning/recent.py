@@ -13,7 +13,7 @@ MAX_CELLS = 1_000_000  # 4 MB
 IDLE_CYCLES_PER_REACH = 4
 BULK = 20  # rows in use, from which on a model is shown several
 BULK_DRAWS = 8
-SHORT_ROW = np.float32(LINEAR_RANGE**2)  # a squared length
+SHORT_ROW = LINEAR_RANGE**2  # a squared length
 
 
 class RecentRows:
@@ -80,6 +80,6 @@ class RecentRows:
         row = self._rows[slot]
         row[-1] = 1.0
         # A short row needs no squashing, and this test is cheaper than the one in `squash`.
-        if not row.dot(row) <= SHORT_ROW:
+        if not float(row.dot(row)) <= SHORT_ROW:
             row = squash(row)
         return row, self._labels.item(slot)

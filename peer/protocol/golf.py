@@ -72,7 +72,7 @@ class GoLF:
             self._idle += 1
             if self._idle >= PATIENCE:
                 leaving, self._idle = [self._current], 0
-        return list(map(self._payload, leaving))
+        return [*map(self._payload, leaving)] if leaving else []
 
     def receive(self, payload: Payload) -> None:
         if type(payload) is not list or len(payload) != 2 or type(payload[1]) is not bool:
