@@ -94,7 +94,10 @@ def shapes(make: Make, data: Data) -> Table:
     yield "Cluster", "Error", "The busiest peer alone"
     still = {"drift_every": 0}
     cases: list[tuple[str, dict[str, Any], int]] = [
-        *((f"{peers} peer{'s' * (peers > 1)}", {"peers": peers}, 2000 if peers > 3 else 10_000) for peers in (1, 2, 3, 20)),
+        *(
+            (f"{peers} peer{'s' * (peers > 1)}", {"peers": peers}, 2000 if peers > 3 else 10_000)
+            for peers in (1, 2, 3, 20)
+        ),
         ("1,000 peers, a change every 100 cycles", {"peers": 1000, "drift_every": 100}, 200),
         ("20 peers, a row in 100 cycles each", {"peers": 20, "rate": 0.01}, 4000),
         ("20 peers, 10 rows per cycle each", {"peers": 20, "rate": 10}, 2000),

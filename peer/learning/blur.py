@@ -61,15 +61,18 @@ class Swap:
     def __init__(self, schema: Schema, rng: Generator) -> None:
         self._rng = rng
         self._features = np.flatnonzero(~schema.numeric)
-        widths = np.array([column.width for column in schema.columns if column.kind != "number"], np.intp)
+        columns = [column for column in schema.columns if column.kind != "number"]
+        widths = np.array([column.width for column in columns], np.intp)
         self._columns = len(widths)
         self._column_of = np.repeat(np.arange(len(widths)), widths)
         self._first = np.repeat(np.cumsum(widths) - widths, widths)
-        self._even = np.repeat(1 / np.maximum(widths, 2), widths)
+        # A feature that only swaps ever set would get a weight at random, so unlisted values start at none.
+        listed = np.repeat([len(column.values) or column.width for column in columns], widths)
+        self._even = (np.arange(len(listed)) - self._first < listed) / np.maximum(listed, 2)
         self.fit(None)
 
     def fit(self, means: Floats | None) -> None:
-        """Draw replacements about as often as the network sees each value, and none never."""
+        """Draw replacements about as often as the network sees each value, and every listed one sometimes."""
         seen = self._even if means is None else means[self._features].clip(0, 1)
         chances = 0.98 * seen + 0.02 * self._even
         before = np.cumsum(chances) - chances

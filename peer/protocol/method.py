@@ -24,6 +24,7 @@ class Report:
     error: float | None = None  # recent test-then-train error over the whole network
     drifts: int = 0  # changes of concept that this peer has seen; rises once for each
     peers: int | None = None  # estimated size of the network
+    waiting: int = 0  # rows taken in, and still to be learned
     skipped: int = 0  # rows left unlearned since the start, because too many were waiting
 
 

@@ -10,7 +10,7 @@ from peer.learning.model import Floats, Labels
 FIRST_HELPING = 32  # rows in a cycle
 GROWTH = 1.3  # per cycle, while rows wait
 WORK_PER_CYCLE = 1e7  # in multiplications or their worth: a few milliseconds
-MAX_ROWS = 100_000  # past either bound, the commonest class's oldest rows give way
+MAX_ROWS = 100_000  # past either bound, the oldest rows give way
 MAX_CELLS = 16_000_000
 TAPER = 6  # a helping takes at most one in this many of a load's rows, so that its end gets a hearing
 
@@ -33,13 +33,16 @@ class Backlog:
         self._new: list[tuple[Floats, Labels]] = []
         self._queues: list[deque[Block]] = [deque() for _ in range(classes)]
         self._lengths = np.zeros(classes, np.intp)
+        self._dropped = np.zeros(classes, np.intp)  # since the backlog was last empty
+        self._unsorted_cells = 0
         self._done_below: Labels | None = None  # after a restart: by class, the first row still to learn
 
     def add(self, features: Floats, labels: Labels) -> None:
         self._new.append((features, labels))
         self.observed += len(labels)
         self.waiting += len(labels)
-        if self.waiting > self._capacity or self._done_below is not None:
+        self._unsorted_cells += features.size
+        if self.waiting > self._capacity or self._unsorted_cells > 250_000 or self._done_below is not None:
             self._sort()
         if self.waiting > self._capacity:
             self._make_room()
@@ -74,7 +77,7 @@ class Backlog:
         self._done_below = np.array(bookmark) if max(bookmark) > self.observed else None
 
     def _join_new(self) -> tuple[Floats, Labels]:
-        blocks, self._new = self._new, []
+        blocks, self._new, self._unsorted_cells = self._new, [], 0
         if len(blocks) == 1:
             return blocks[0]
         features, labels = zip(*blocks, strict=True)
@@ -98,10 +101,10 @@ class Backlog:
         self.waiting = int(self._lengths.sum())
 
     def _make_room(self) -> None:
-        while (excess := self.waiting - self._capacity * 9 // 10) > 0:
-            shares, longest = np.zeros_like(self._lengths), self._lengths.argmax()
-            shares[longest] = min(excess, self._lengths[longest] // 4 + 1)
-            self.skipped += len(self._pop(shares)[1])
+        came = self._lengths + self._dropped  # each class keeps its share of the whole load
+        shares = np.maximum(self._lengths - came * (self._capacity * 9 // 10) // came.sum(), 0)
+        self._dropped += shares
+        self.skipped += len(self._pop(shares)[1])
 
     def _pop(self, shares: Labels) -> tuple[Floats, Labels]:
         """The oldest rows, so many of each class."""
@@ -115,6 +118,8 @@ class Backlog:
                 share -= len(blocks[-1][1])
         self._lengths -= shares
         self.waiting -= int(shares.sum())
+        if not self.waiting:
+            self._dropped[:] = 0
         features, labels, numbers = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         order = numbers.argsort()
         return features[order].astype(np.float64), labels[order]

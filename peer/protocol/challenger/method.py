@@ -160,7 +160,10 @@ class Challenger:
     def report(self) -> Report:
         error = self._lineup.referee.error
         estimate = error.errors / error.outcomes if error.outcomes else None
-        return Report(estimate, self._lineup.drifts, round(self._census.peers), self._backlog.skipped)
+        backlog = self._backlog
+        return Report(
+            estimate, self._lineup.drifts, round(self._census.peers), backlog.waiting, backlog.skipped
+        )
 
     def snapshot(self) -> Payload:
         # The notebook is large, so it is saved only at the end. After a crash, its rows are not revised.

@@ -5,6 +5,7 @@ from peer.lab.eavesdrop import lone_row, row_sums
 from peer.learning.blur import SWAP, Swap
 from peer.learning.encode import Encoder
 from peer.learning.schema import Column, Schema
+from peer.protocol.cluster import Cluster
 from peer.protocol.methods import METHODS
 from tests.protocol.challenger.ring import Ring, cluster_of
 
@@ -41,7 +42,19 @@ def test_categories_are_swapped_at_the_stated_rate_and_stay_one_hot():
     swap.apply(rows)
     assert (rows[:, :-2].sum(axis=1) == 1).all() and (rows[:, -2] == 7).all()
     kept = rows.mean(axis=0)[[1, -1]]
-    assert np.allclose(kept, [1 - SWAP + SWAP / columns[0].width, 1 - SWAP / 2], atol=0.01)
+    assert np.allclose(kept, [1 - SWAP + SWAP / 3, 1 - SWAP / 2], atol=0.01)
+
+
+def test_swaps_give_no_weight_to_values_that_no_row_had():
+    schema = Schema("class", ("0", "1"), (Column("kind", "category", values=("a", "b", "c")),))
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(0, 3, 2000)
+    method = METHODS["challenger"](Cluster(schema), rng)
+    method.observe(np.eye(schema.width)[kinds], (kinds + rng.normal(size=2000) > 1).astype(np.intp))
+    for _ in range(80):
+        method.tick(True)
+    assert method.model.weights[0, 2] - method.model.weights[0, 0] > 2
+    assert not method.model.weights[0, 3:-1].any()
 
 
 def test_with_epsilon_the_cluster_still_learns():
