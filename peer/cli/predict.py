@@ -42,7 +42,7 @@ def command(client: "Client", file: str, encoding: str | None, decimal: str | No
     schema = peer_schema(client)
     with open_table(file, schema.names, encoding, decimal) as table, progress("Predicting") as update:
         kinds = kinds_for(table, schema, labelled=False)
-        _await_first_model(client)
+        _allow_for_learning(client)
         kept = [name for name in table.names if name not in kinds]
         own = ["line", "prediction", *(f"p_{name}" for name in schema.classes)]
         header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
@@ -64,18 +64,23 @@ def command(client: "Client", file: str, encoding: str | None, decimal: str | No
         sys.stdout.write(header)
 
 
-def _await_first_model(client: "Client") -> None:
+def _allow_for_learning(client: "Client") -> None:
+    """Straight after `feed`, a peer has no model yet, or one that knows few of the rows."""
     from peer.client import PeerError
 
+    deadline = time.monotonic() + FIRST_MODEL
     try:
-        if client.ready() or not client.status()["rows_accepted"]:
-            return
+        status = client.status()
     except PeerError:  # a peer may open its predictions, and not its status
         return
-    note("Waiting for the peer's first model")
-    deadline = time.monotonic() + FIRST_MODEL
-    while not client.ready() and time.monotonic() < deadline:
-        time.sleep(0.1)
+    if status["model"] is None and status["rows_accepted"]:
+        note("Waiting for the peer's first model")
+        while status["model"] is None and time.monotonic() < deadline:
+            time.sleep(0.1)
+            status = client.status()
+    waiting = status["report"]["waiting"]
+    if status["model"] is not None and waiting > status["model"]["age"] / 4:
+        note(f"The peer has {waiting:,} rows still to learn, so its answers will improve.")
 
 
 def _fields(cells: Sequence[str | None]) -> list[str]:

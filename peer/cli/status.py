@@ -31,6 +31,10 @@ def command(client: "Client", as_json: bool) -> None:
     problems = list(status["diagnosis"])
     if status["storage_error"]:
         problems.append(f"Rows are refused until the state can be written: {status['storage_error']}.")
+    if skipped := status["report"]["skipped"]:
+        problems.append(
+            f"{skipped:,} rows came too fast to be learned, and were skipped. Feed with a --rate."
+        )
     click.echo()
     for problem in problems:
         click.echo(textwrap.fill(problem, 100, initial_indent="! ", subsequent_indent="  "))
@@ -54,13 +58,16 @@ def _facts(status: dict[str, Any]) -> dict[str, str]:
     if report["peers"] is not None:
         # The estimate takes some cycles to settle, and the view is a floor under it.
         peers += f", about {max(report['peers'], status['view_size'] + 1):,} in the cluster"
+    rows = f"{status['rows_accepted']:,} accepted"
+    if report["waiting"]:
+        rows += f", {report['waiting']:,} still to be learned"
     sealing, *accepted = status["keys"]
     return {
         "peer": f"{status['id']} at {status['gossip_address']}",
         "method": status["method"],
         "cycles": "{cycles:,} run, {cycles_missed:,} missed, one every {cycle:g} s".format_map(status),
         "model": learned,
-        "rows": f"{status['rows_accepted']:,} accepted",
+        "rows": rows,
         "peers": peers,
         "messages": f"{status['messages_sent']:,} sent, {status['messages_received']:,} received",
         "rejected": ", ".join(f"{count:,} {reason}" for reason, count in status["rejected"].items())

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from peer.cli import connection, predict, run, status
 from peer.cli.main import cli
+from peer.client import Client
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
 from peer.learning.schema import Schema
@@ -125,6 +126,16 @@ def test_status_counts_no_fewer_peers_than_it_sees(peer):
     facts["report"]["peers"] = 1
     assert status._facts(facts)["peers"] == "2 in view, about 3 in the cluster"
     assert "learning from the first rows" in status._facts(facts)["model"]
+
+
+def test_rows_that_wait_or_were_skipped_are_told_of(peer, monkeypatch, capsys):
+    facts = peer.status() | {"model": {"age": 70}}
+    facts["report"] |= {"waiting": 2900, "skipped": 12}
+    monkeypatch.setattr(Client, "status", lambda _: facts)
+    shown = invoke(f"status --url {peer.url}").stdout
+    assert "2,900 still to be learned" in shown and "! 12 rows came too fast" in shown
+    predict._allow_for_learning(Client(peer.url))
+    assert "2,900 rows still to learn" in capsys.readouterr().err
 
 
 def test_help_is_a_command_and_cuts_no_sentence():
