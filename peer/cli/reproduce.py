@@ -15,7 +15,7 @@ from peer.cli.progress import progress
 @click.option(
     "--data-dir",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Holds segment_train.csv, segment_test.csv and usenet.csv.gz.",
+    help="Holds segment_train.csv, segment_test.csv and usenet.csv.gz; see docs/reproduction.md.",
 )
 @click.option("--quick", is_flag=True, help="Fewer peers and cycles: minutes in place of an hour.")
 @click.option(

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 60
+_SECONDS = click.FloatRange(0.001, 1e9)
 
 
 @click.command("simulate")
@@ -24,6 +25,16 @@ _CURVE_WIDTH = 60
     help="Length of the run.  [default: 2000, or until a table ends]",
 )
 @click.option(
+    "--duration", type=_SECONDS, metavar="SECONDS", help="Length of the run, as the testbed takes it."
+)
+@click.option(
+    "--cycle",
+    type=_SECONDS,
+    default=0.2,
+    metavar="SECONDS",
+    help="Turns --duration into cycles.  [default: 0.2]",
+)
+@click.option(
     "--score-from",
     type=click.IntRange(min=0),
     metavar="CYCLE",
@@ -32,7 +43,13 @@ _CURVE_WIDTH = 60
 @click.option("--cpu", is_flag=True, help="Also report CPU time, which differs from run to run.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with the error curve.")
 def command(
-    scenario: "Scenario", cycles: int | None, score_from: int | None, cpu: bool, as_json: bool
+    scenario: "Scenario",
+    cycles: int | None,
+    duration: float | None,
+    cycle: float,
+    score_from: int | None,
+    cpu: bool,
+    as_json: bool,
 ) -> None:
     """Try a scenario in virtual time, on the code that real peers run.
 
@@ -48,6 +65,8 @@ def command(
 
     from peer.lab.trial import experiment_for, run_trial
 
+    if cycles is None and duration is not None:
+        cycles = max(1, round(duration / cycle))
     experiment = experiment_for(scenario)
     for note in experiment.workload.notes:
         click.echo(note, err=True)

@@ -77,3 +77,8 @@ def test_reproduce_writes_a_figure_and_resumes(tmp_path):
     rows = list(csv.DictReader((tmp_path / "table1.csv").read_text().splitlines()))
     assert len(rows) == 18
     assert [row["messages"] for row in rows if row["method"] == "vote"] == ["19.0", "199.0"]
+
+
+def test_the_testbeds_duration_is_counted_in_cycles():
+    result = invoke("simulate", "--peers", 3, "--duration", 2, "--cycle", 0.1, "--json")
+    assert json.loads(result.stdout)["cycles"] == 20
