@@ -35,6 +35,7 @@ from peer.testbed.switchboard import Switchboard
 POLL_SECONDS = 0.05
 STARTING_AT_ONCE = 16  # more would only take turns on the cores
 SWARM_WEIGHT = 10  # to the scheduler, all running peers count as this many ordinary processes
+MAX_NICENESS = 19
 SEEDS = 3
 REHEARSALS = 10
 PLUG_BYTES = 1 << 20
@@ -111,9 +112,16 @@ class Launcher:
         async with Peer(self._cluster, self._keys, self._options(index), wrap) as peer:
             line.gossip, line.http = peer.gossip_address.encode(), peer.http_address.encode()
             line.pid = os.getpid()
-            # So starts, kills and the dashboard work on a full machine. Each step of niceness is 1.25 times.
-            os.nice(max(0, round(math.log(len(self._lines) / SWARM_WEIGHT, 1.25))))
+            _give_way(len(self._lines))
             await stop.wait()
+
+
+def _give_way(peers: int) -> None:
+    """Lower this peer's priority, so that starts, kills and the dashboard work on a full machine."""
+    steps = max(0, round(math.log(peers / SWARM_WEIGHT, 1.25)))  # each step of niceness is 1.25 times
+    os.nice(steps)
+    if steps > MAX_NICENESS and sys.platform == "linux":
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 async def rehearse(folder: Folder) -> None:
