@@ -2,8 +2,8 @@
 
 Evidence is a Gaussian over the weights in natural parameters: a precision matrix A and a vector
 b = A w for each output. Each row adds a term to both, so the average of two peers' evidence is evidence
-too, and forgetting is one multiplication. It lives in one flat vector: the precisions, then b, then
-the number of rows of each class. Rows end with a 1, for the bias.
+too, and forgetting is one multiplication. It lives in one flat vector: the precisions, then b, a
+tally of errors, and the number of rows of each class. Rows end with a 1, for the bias.
 """
 
 from abc import ABC, abstractmethod
@@ -30,13 +30,18 @@ class Layout(ABC):
         # The precision of the prior on each weight: more features each deserve less trust.
         self.prior = 0.06 * self.terms**0.5
         self._split = self.outputs * entries
-        self.size = self._split + self.parameters + classes
+        self._end = self._split + self.parameters
+        self.size = self._end + 2 + classes
 
     def precisions(self, evidence: Floats) -> Floats:
         return evidence[: self._split].reshape(self.outputs, -1)
 
     def shifts(self, evidence: Floats) -> Floats:
-        return evidence[self._split : -self.classes].reshape(self.outputs, -1)
+        return evidence[self._split : self._end].reshape(self.outputs, -1)
+
+    def tally(self, evidence: Floats) -> Floats:
+        """How many errors the model expected to make on its rows, and how many it made."""
+        return evidence[self._end : -self.classes]
 
     def counts(self, evidence: Floats) -> Floats:
         return evidence[-self.classes :]
@@ -81,7 +86,7 @@ class Layout(ABC):
     @cached_property
     def _never_negative(self) -> np.ndarray:
         places = np.arange(self.size, dtype=np.float64)
-        return np.append(self.precisions(places)[:, self._diagonal], self.counts(places)).astype(np.intp)
+        return np.append(self.precisions(places)[:, self._diagonal], places[self._end :]).astype(np.intp)
 
 
 class Full(Layout):
@@ -110,7 +115,7 @@ class Full(Layout):
     def add(self, evidence: Floats, rows: Floats, precision: Floats, pull: Floats, weights: Floats) -> None:
         squares = (precision.T[:, None, :] * rows.T) @ rows
         evidence[: self._split] += squares.reshape(self.outputs, -1).take(self._triangle, axis=1).ravel()
-        evidence[self._split : -self.classes] += ((pull + precision * (rows @ weights.T)).T @ rows).ravel()
+        evidence[self._split : self._end] += ((pull + precision * (rows @ weights.T)).T @ rows).ravel()
 
     def transform(self, evidence: Floats, gain: Floats, offset: Floats) -> None:
         change = np.diag(np.append(gain, 1.0))
@@ -166,15 +171,15 @@ class Diagonal(Layout):
     def pack(self, evidence: Floats) -> bytes:
         # Weights and root precisions span few enough orders of magnitude for half precision.
         halves = np.concatenate((np.sqrt(self.precisions(evidence)), self.solve(evidence)[0]))
-        return self.counts(evidence).astype("<f4").tobytes() + halves.clip(-6e4, 6e4).astype("<f2").tobytes()
+        return evidence[self._end :].astype("<f4").tobytes() + halves.clip(-6e4, 6e4).astype("<f2").tobytes()
 
     def unpack(self, data: bytes) -> Floats:
-        if len(data) != 4 * (self.classes + self.parameters):
+        if len(data) != 4 * (self.size - self._split):
             raise ValueError("wrong length")
-        roots, weights = np.frombuffer(data, "<f2", offset=4 * self.classes).astype(np.float64).reshape(2, -1)
+        tail = np.frombuffer(data, "<f4", self.size - self._end)
+        roots, weights = np.frombuffer(data, "<f2", offset=tail.nbytes).astype(np.float64).reshape(2, -1)
         precisions = roots * roots
-        counts = np.frombuffer(data, "<f4", self.classes)
-        return np.concatenate((precisions, (precisions + self.prior) * weights, counts))
+        return np.concatenate((precisions, (precisions + self.prior) * weights, tail))
 
 
 @cache

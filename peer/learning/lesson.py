@@ -29,7 +29,20 @@ class Lesson(NamedTuple):
     precision: Floats
     pull: Floats  # on the score; zero, like the precision, for a row that teaches nothing
     residual: Floats  # the label less its rounded probability
+    tally: tuple[float, float]  # by those probabilities: the errors to expect, and the errors made
     blank: bool  # whether all of it is zero
+
+
+def _tally(residual: Floats, rounded: Floats) -> tuple[float, float]:
+    if residual.shape[1] == 1:  # in plain Python, which is quicker for the usual row or two
+        misses = [abs(miss) for miss in residual.ravel().tolist() if miss]
+        made = sum([(miss > 0.5) + (miss >= 0.5) for miss in misses]) / 2
+        return sum([min(miss, 1 - miss) for miss in misses]), made
+    surest = rounded.max(axis=1)
+    own = 1 - residual.max(axis=1)
+    return float((1 - surest).sum()), float(
+        (own < surest).sum() + 0.5 * ((own == surest) & (own <= 0.5)).sum()
+    )
 
 
 def lesson(scores: Floats, variances: Floats, labels: Labels, rng: Generator) -> Lesson:
@@ -49,10 +62,12 @@ def lesson(scores: Floats, variances: Floats, labels: Labels, rng: Generator) ->
     rounded = np.floor(STEPS * probabilities + dither[:, 1:]) / STEPS
     residual = truth - rounded
     if not np.count_nonzero(residual):
-        return Lesson(residual, residual, residual, True)
+        return Lesson(residual, residual, residual, (0.0, 0.0), True)
 
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * (1 + DOUBT) * belief / (belief + DOUBT)
     slope = temper * np.floor(2 * trust + dither[:, :1]) / 2
     curvature = slope * temper * rounded * (1 - rounded)
     boost = 1 / np.maximum(1 - curvature * variances, 0.3)
-    return Lesson(curvature * boost, STRIDE * slope * boost * residual, residual, False)
+    return Lesson(
+        curvature * boost, STRIDE * slope * boost * residual, residual, _tally(residual, rounded), False
+    )

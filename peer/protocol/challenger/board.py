@@ -32,7 +32,7 @@ class Board:
     def post(self, epoch: int, wrong: list[np.ndarray], residuals: np.ndarray, peers: float) -> None:
         """Post whether each contender erred on some rows: a fair share of the slots, or more for a load."""
         rows = len(residuals)
-        count = max(1, int(SLOTS / peers), SLOTS // 2 if rows >= SLOTS else 0)
+        count = max(1, int(SLOTS / peers), SLOTS // 2 if rows >= SLOTS // 2 else 0)
         step = max(rows // count, 1)
         some = slice(max(rows - 1 - step * (count - 1), 0), None, step)
         champion, challenger = wrong[0][some].tolist(), wrong[-1][some].tolist()

@@ -31,6 +31,12 @@ class Contender:
     def weights(self) -> Floats:
         return self._solve()[0]
 
+    @property
+    def confidence(self) -> float:
+        """A factor on the scores that makes probabilities honest: discounting unlikely rows inflates them."""
+        expected, made = self.layout.tally(self.steady).tolist()
+        return min(max((expected + 1) / (made + 1), 0.25), 1.0)
+
     def changed(self) -> None:
         """Have the weights worked out afresh from the steady evidence."""
         self._solution = None
@@ -49,6 +55,9 @@ class Contender:
         layout, weights = self.layout, self.weights
         self.evidence[-layout.classes :] += times * np.bincount(labels, minlength=layout.classes)
         if not taught.blank:
+            tally = layout.tally(self.evidence)
+            tally[0] += times * taught.tally[0]
+            tally[1] += times * taught.tally[1]
             layout.add(self.evidence, blurred, times * taught.precision, times * taught.pull, weights)
 
     def momentum(self, blurred: Floats, taught: Lesson) -> float:

@@ -75,7 +75,7 @@ class Challenger:
             else:
                 ttl = age + lineup.referee.ttl
             frame = self._veil.frame
-            self._model = Model(weights, age, ttl, frame.center, frame.scale)
+            self._model = Model(lineup.serving.confidence * weights, age, ttl, frame.center, frame.scale)
         return self._model
 
     @property

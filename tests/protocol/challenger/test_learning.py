@@ -43,6 +43,14 @@ def test_a_still_noisy_stream_reports_its_error_and_no_change():
     assert simulation.error() < 0.05
 
 
+def test_probabilities_are_as_sure_as_the_model_is_right():
+    ring = Ring(2, classes=3)
+    ring.distort = lambda x: x + ring.rng.normal(size=x.shape)
+    ring.run(200, rate=10)
+    sureness = ring.methods[0].model.probabilities(ring.rows(2000)[0]).max(axis=1).mean()
+    assert abs(sureness - (1 - ring.error())) < 0.05
+
+
 def test_there_is_no_model_before_a_row():
     ring = Ring(3)
     ring.run(30, rate=0)

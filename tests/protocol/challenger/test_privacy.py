@@ -53,7 +53,7 @@ def test_swaps_give_no_weight_to_values_that_no_row_had():
     method.observe(np.eye(schema.width)[kinds], (kinds + rng.normal(size=2000) > 1).astype(np.intp))
     for _ in range(80):
         method.tick(True)
-    assert method.model.weights[0, 2] - method.model.weights[0, 0] > 2
+    assert method.model.weights[0, 2] - method.model.weights[0, 0] > 1.5
     assert not method.model.weights[0, 3:-1].any()
 
 
