@@ -42,6 +42,8 @@ class GoLF:
         self._idle = 0
         self._served: tuple[Walk, Model] | None = None
         self._hold_next = False
+        self._due: list[Walk]  # leave at the next tick
+        self._held: list[Walk]  # leave at the one after
         self._restart(self._newborn())
 
     @property
@@ -113,8 +115,7 @@ class GoLF:
 
     def _restart(self, walk: Walk) -> None:
         self._current = walk
-        self._due = [walk]  # leave at the next tick
-        self._held: list[Walk] = []  # leave at the one after
+        self._due, self._held = [walk], []
 
     def _visit(self, walk: Walk) -> Walk:
         """ONRECEIVEMODEL. A peer with no row passes the model on as it came."""
