@@ -18,7 +18,7 @@ MAX_VALUES = 50  # a category's commonest values get a feature each
 WIDE_BUCKETS = 16  # for a category that has many more
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
 UNIX_TIMES = (946_684_800, 2_208_988_800)  # seconds, from 2000 to 2040
-DECADE = 315_576_000  # seconds
+HOUR, DECADE = 3600, 315_576_000  # seconds: the spans that tell times from other large numbers
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
 _SERIAL_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?|.*nummer|.+#)|.*[a-z](No|Nr|Number)")
@@ -136,7 +136,7 @@ def _is_time(name: str, values: Floats) -> bool:
     named, many = bool(_TIME_NAME.fullmatch(name)), len(values) >= 20 and low < high
     for unit in (1, 1e3, 1e6, 1e9):
         if UNIX_TIMES[0] <= low / unit and high / unit <= UNIX_TIMES[1]:
-            return named or (many and high - low < DECADE * unit)
+            return named or (many and HOUR <= (high - low) / unit < DECADE)
     if not (low >= 19_000_101 and high <= 21_001_231 and (named or many)):
         return False
     month, day = np.divmod(values % 10_000, 100)

@@ -24,7 +24,8 @@ def alive(process):
 def test_a_network_learns_follows_a_drift_through_faults_and_is_saved(tmp_path):
     flags = f"--peers 8 --cycle 0.04 --drop 0.3 --delay 1,3 --churn 0.25 --drift-every 0 --out {tmp_path}/run"
     with RunningTestbed(tmp_path, flags) as testbed:
-        testbed.wait(lambda state: state["now"]["error"] < 0.1)
+        # A young model's errors are too many for a rise to stand out, so no change would be reported.
+        testbed.wait(lambda state: state["now"]["error"] < 0.1 and state["now"]["cycle"] > 200)
         testbed.control("drift")
         testbed.wait(lambda state: state["now"]["error"] > 0.15)
         testbed.wait(lambda state: state["now"]["error"] < 0.1 and len(state["events"]) > 1)
