@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 MAX_MAPPERS = 1024
 CONNECT_SECONDS = 15
+READ_AHEAD = 12  # more tasks in hand, so that no worker idles while the reducer places a drift
 THREAD_GRAIN = 50_000  # less work is done sooner than it is handed to a thread
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Runner:
         running: deque[Future[T]] = deque()
         for task in tasks:
             running.append(self.readers.submit(task))
-            if len(running) > 2 * self.workers:
+            if len(running) > 2 * self.workers + (READ_AHEAD if self.workers > 1 else 0):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
