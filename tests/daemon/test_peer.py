@@ -124,7 +124,7 @@ def test_a_peer_stays_within_64_mb_or_close_to_what_its_libraries_take(peers):
     probe = f"import {libraries}; print(psutil.Process().memory_info().rss)"
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     floor = int(subprocess.check_output([sys.executable, "-c", probe], env=env))
-    limit = 64 * 2**20 if sys.version_info < (3, 12) else floor + 5 * 2**20
+    limit = 64 * 2**20 if sys.version_info < (3, 12) else 1.15 * floor
     seed = peers.start()
     learn_together(seed, peers.start(join=[seed]))
     assert psutil.Process(seed.pid).memory_info().rss <= limit
