@@ -14,7 +14,7 @@ from peer.learning.model import Floats, outputs_for, to_labels, to_probabilities
 
 REGULARISATION = 1e-4  # the paper's lambda
 PACKED = np.dtype("<f4")
-NARROW = 32  # up to this many weights, plain Python beats the cost of calling numpy
+NARROW = 100  # up to this many weights, plain Python beats the cost of calling numpy
 
 Example = tuple[NDArray[np.float32], int]  # a squashed row that ends in a 1, for the bias, and its label
 

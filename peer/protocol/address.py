@@ -1,10 +1,15 @@
 """Addresses as text ("10.0.0.1:7470", "[::1]:7470") and as bytes on the wire."""
 
+from functools import lru_cache
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 Address = str
 
+# Each message converts a dozen addresses, and mostly the same ones.
+_remembered = lru_cache(64)
 
+
+@_remembered
 def split(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     bracketed = host.startswith("[") and host.endswith("]")
@@ -19,12 +24,14 @@ def join(host: str, port: int) -> Address:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+@_remembered
 def pack(address: Address) -> bytes:
     host, _, port = address.rpartition(":")
     packed = inet_pton(AF_INET6, host[1:-1]) if host[0] == "[" else inet_pton(AF_INET, host)
     return packed + int(port).to_bytes(2)
 
 
+@_remembered
 def unpack(data: bytes) -> Address:
     """Raises ValueError unless `data` is an address that a message can be sent to."""
     host, port = data[:-2], data[-2:]

@@ -1,16 +1,15 @@
 """Seals a message with the cluster key, and opens only those of the same cluster.
 
-The cipher is XChaCha20-Poly1305. Its nonces are long enough to draw at random for ever (AES-GCM allows
-2^32 messages a key, which 1,000 peers send in seven weeks), so there is no counter that a fork, a
-restart or a copied state folder could repeat.
+The cipher is libsodium's secretbox, XSalsa20-Poly1305. Its nonces are long enough to draw at random for
+ever (AES-GCM allows 2^32 messages a key, which 1,000 peers send in seven weeks), so there is no counter
+that a fork, a restart or a copied state folder could repeat.
 """
 
 import os
 from collections.abc import Sequence
 from hashlib import blake2b
 
-from nacl.bindings import crypto_aead_xchacha20poly1305_ietf_decrypt as decrypt
-from nacl.bindings import crypto_aead_xchacha20poly1305_ietf_encrypt as encrypt
+from nacl.bindings import crypto_secretbox_easy, crypto_secretbox_open_easy
 from nacl.exceptions import CryptoError
 
 from peer.protocol.cluster import Cluster
@@ -32,6 +31,11 @@ def key_id(key: bytes) -> bytes:
     return blake2b(key=key, digest_size=4, person=b"driftpeer id").digest()
 
 
+def message_id(sealed: bytes) -> bytes:
+    """Half of the nonce: no two authentic messages share it."""
+    return sealed[_PREFIX : _PREFIX + _NONCE // 2]
+
+
 class Envelope:
     """Seals with the first of `keys`, and opens with any."""
 
@@ -44,7 +48,7 @@ class Envelope:
 
     def seal(self, message: bytes) -> bytes:
         nonce = os.urandom(_NONCE)
-        return self._prefix + nonce + encrypt(self._terms + message, self._prefix, nonce, self._key)
+        return self._prefix + nonce + crypto_secretbox_easy(self._terms + message, nonce, self._key)
 
     def open(self, data: bytes) -> bytes:
         if len(data) < OVERHEAD or not data.startswith(_MAGIC):
@@ -55,7 +59,7 @@ class Envelope:
         if key is None:
             raise Rejected("key")
         try:
-            plain = decrypt(data[_HEADER:], data[:_PREFIX], data[_PREFIX:_HEADER], key)
+            plain = crypto_secretbox_open_easy(data[_HEADER:], data[_PREFIX:_HEADER], key)
         except CryptoError:
             raise Rejected("forged") from None
         if not plain.startswith(self._terms):

@@ -1,5 +1,6 @@
 """Lets each sealed message through once, in bounded memory."""
 
+from peer.protocol.envelope import message_id
 from peer.protocol.method import Rejected
 from peer.protocol.node import Node
 from peer.protocol.packet import NO_TICKET, Packet
@@ -34,7 +35,7 @@ class ReplayGuard:
         self._latest_in_old = NO_TICKET
 
     def admit(self, sealed: bytes, packet: Packet, now: float) -> None:
-        tag = sealed[-12:]
+        tag = message_id(sealed)
         if tag in self._honoured or tag in self._others:
             raise Rejected("replay")
         if not self._node.honours(packet.echo, now):

@@ -12,7 +12,7 @@ from peer.protocol.packet import WITHHELD, Packet
 
 DATAGRAM = 1200  # bytes, sealed; with IPv6 and UDP headers this fits the smallest MTU, 1,280
 MAX_ENTRIES = 32
-MAX_LIST = 65_536  # items; models travel as bytes
+MAX_PARTS = 16  # of a payload; models travel as bytes
 
 _MAX_AGE = 2**32 - 1  # milliseconds
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -29,10 +29,11 @@ class _Layout(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     address: bytes | None
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
     entries: Annotated[list[_Entry], msgspec.Meta(max_length=MAX_ENTRIES)]
-    payload: list[Any] | None
+    payload: Annotated[list[Any], msgspec.Meta(max_length=MAX_PARTS)] | None
 
 
 _pack = msgpack.Packer().pack
+_unpack = msgspec.msgpack.Decoder(_Layout).decode  # checks as it reads
 
 
 def encode(packet: Packet, port: int) -> bytes:
@@ -58,11 +59,10 @@ def encode(packet: Packet, port: int) -> bytes:
 def decode(data: bytes) -> tuple[Packet, int]:
     """The packet and its sender's gossip port, or `Rejected`. The method checks the payload."""
     try:
-        values = msgpack.unpackb(data, max_array_len=MAX_LIST, max_map_len=0, max_ext_len=0, max_str_len=256)
-        m = msgspec.convert(values, _Layout, builtin_types=(bytes,))
+        m = _unpack(data)
         own = None if m.address is None else address.unpack(m.address)
         entries = [(age / -1000, who, address.unpack(at), ticket) for age, who, at, ticket in m.entries]
-    except (ValueError, msgpack.UnpackException, msgspec.ValidationError):
+    except (ValueError, RecursionError, msgspec.DecodeError):
         raise Rejected("malformed") from None
     return Packet(m.kind, m.sender, m.ticket, m.echo, m.asks, m.listed, own, 0.0, entries, m.payload), m.port
 

@@ -69,7 +69,7 @@ def test_no_message_counts_twice_even_once_the_guard_has_forgotten_it(monkeypatc
     guard, recordings = replay.ReplayGuard(recipient), []
     for number in range(30):
         now = 1 + number / 10
-        recordings.append((bytes([number]), push(sender, recipient, now)))
+        recordings.append((bytes([number]) * 60, push(sender, recipient, now)))
         guard.admit(*recordings[-1], now)
         recipient.receive(recordings[-1][1], "sender", now)
     assert recipient.messages_received == 30
