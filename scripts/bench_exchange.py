@@ -99,7 +99,7 @@ def main():
     parser.add_argument("--features", nargs="+", type=int, default=[10, 57])
     parser.add_argument("--cycle", type=float, default=0.003, help="seconds; about one of Flower's rounds")
     parser.add_argument("--count", type=int, default=1000, help="cycles, and Flower's rounds")
-    parser.add_argument("--rounds", type=int, default=3, help="measurements to take the median of")
+    parser.add_argument("--rounds", type=int, default=7, help="measurements to take the median of")
     options = parser.parse_args()
     rivals.install(options.rivals)
     print("| Features | Method | Exchange, µs | Flower's transfer, µs | Share |\n|--:|---|--:|--:|--:|")

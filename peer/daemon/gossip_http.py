@@ -2,7 +2,7 @@
 
 Both ends are peers, so this speaks only that much of HTTP/1.1. A general client and server would cost
 several times the rest of an exchange. Replies are messages in their own right, so requests are pipelined
-and nothing waits for an answer.
+and nothing waits for an answer. Empty answers go a few at a time, since each write wakes the sender.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ MAX_HEAD = 1024  # bytes
 MAX_INBOUND = 192  # connections
 MAX_OUTBOUND = 24  # connections: a whole view's worth, and a few seeds
 MAX_PIPELINED = 8  # unanswered requests on one connection
+MAX_HELD = 3  # empty answers that wait for another, a sweep or the end of the connection
 MAX_UNSENT = 1 << 20  # bytes waiting on one connection before more messages for it are dropped
 CONNECT_WITHIN = 5.0  # seconds
 FINISH_WITHIN = 30.0  # seconds for a message to arrive or be answered
@@ -80,6 +81,7 @@ class _Inbound(_Connection):
         super().__init__(server.limit)
         self._server = server
         self.proven = False  # it has carried an authentic message
+        self._held = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -104,16 +106,27 @@ class _Inbound(_Connection):
             reply = self._server.handle(body, self._host)
         except Rejected as rejection:
             return self.refuse(rejection.reason)
-        self.proven = True
-        if reply is None or self.transport.get_write_buffer_size() > MAX_UNSENT:
-            self.transport.write(_NO_REPLY)
+        if reply is not None and self.transport.get_write_buffer_size() <= MAX_UNSENT:
+            self.answer(_REPLY % len(reply) + reply)
+        elif self.proven and self._held < MAX_HELD:
+            self._held += 1
         else:
-            self.transport.write(_REPLY % len(reply) + reply)
+            self.answer(_NO_REPLY)
+        self.proven = True
+
+    def answer(self, latest: bytes = b"") -> None:
+        """Write the answers that are held, and then this one."""
+        held, self._held = self._held, 0
+        if (held or latest) and not self.transport.is_closing():
+            self.transport.write(_NO_REPLY * held + latest)
+
+    def eof_received(self) -> None:
+        self.answer()
 
     def refuse(self, reason: str) -> None:
         self._server.reject(reason, self._host)
         self.buffer.clear()
-        self.transport.write(_REFUSAL % len(reason) + reason.encode())
+        self.answer(_REFUSAL % len(reason) + reason.encode())
         self.transport.close()
 
 
@@ -144,8 +157,10 @@ class Server:
             self._evict(max(self.connections, key=lambda connection: len(connection.buffer)))
 
     def sweep(self) -> None:
-        for connection in [c for c in self.connections if monotonic() - c.active_at > FINISH_WITHIN]:
-            self._evict(connection)
+        for connection in list(self.connections):
+            connection.answer()
+            if monotonic() - connection.active_at > FINISH_WITHIN:
+                self._evict(connection)
 
     def close(self) -> None:
         self._server.close()
@@ -154,6 +169,7 @@ class Server:
 
     def _evict(self, connection: _Inbound) -> None:
         del self.connections[connection]
+        connection.answer()
         connection.abort()
 
 
@@ -249,9 +265,13 @@ class Client:
         self.connections[address] = connection
         return connection.post(body)
 
-    @property
-    def busy(self) -> bool:
-        return any(connection.unanswered for connection in self.connections.values())
+    async def drain(self) -> None:
+        """Wait until every message has been answered or lost. Post none meanwhile."""
+        while waiting := [connection for connection in self.connections.values() if connection.unanswered]:
+            for connection in waiting:
+                if connection.transport and not connection.transport.is_closing():
+                    connection.transport.write_eof()  # which brings the answers that are held
+            await asyncio.sleep(0.01)
 
     def sweep(self) -> None:
         for connection in list(self.connections.values()):

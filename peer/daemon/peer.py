@@ -87,8 +87,9 @@ class Peer:
             self._upkeep_due = asyncio.Event()
             for job in (self._seeds.follow(), self._keep_up()):
                 stack.push_async_callback(_cancel, _start(job))
-            self._due = asyncio.get_running_loop().time()
-            self._timer = asyncio.get_running_loop().call_at(self._due, self._tick)
+            self._loop = asyncio.get_running_loop()
+            self._due = self._loop.time()
+            self._timer = self._loop.call_at(self._due, self._tick)
             stack.callback(lambda: self._timer.cancel())
             self._announce(stack)
             self._stack = stack.pop_all()
@@ -182,7 +183,7 @@ class Peer:
         log.info("started", id=f"{self.node.identity:016x}", method=self.cluster.method, **found)
 
     def _tick(self) -> None:
-        loop, cycle, node = asyncio.get_running_loop(), self.cluster.cycle, self.node
+        loop, cycle, node = self._loop, self.cluster.cycle, self.node
         missed = max(int((loop.time() - self._due) / cycle), 0)  # after a pause, do not catch up
         self.cycles_missed += missed
         # Peers that start together must not stay in step, so the first cycle has a random length.

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import socket
 from contextlib import ExitStack
+from functools import lru_cache
 
 from peer.protocol.address import Address, join, split
 
@@ -43,6 +44,7 @@ def cause_of(error: OSError) -> str:
     return (error.strerror or str(error)).partition(" (while")[0]
 
 
+@lru_cache(64)
 def source_address(host: str, port: int) -> Address:
     """A dual-stack socket shows IPv4 senders as ::ffff:a.b.c.d, which an IPv4 peer could not use."""
     return join(host.removeprefix("::ffff:") if "." in host else host.partition("%")[0], port)

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 from peer.daemon import gossip_http
@@ -22,10 +24,7 @@ MISMATCHES = ("key", "schema", "method", "version")  # the reasons that point at
 
 # Linux's monotonic clock stops while the machine sleeps, which would make old tickets look recent.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-
-
-def clock() -> float:
-    return time.clock_gettime(_CLOCK)
+clock: Callable[[], float] = partial(time.clock_gettime, _CLOCK)
 
 
 def _seen_from_afar(address: Address, host: str) -> Address:
@@ -83,10 +82,9 @@ class Transport(asyncio.DatagramProtocol):
         """Give messages on their way up to `within` seconds to arrive."""
         self.server.close()
         self._udp.close()
-        deadline = clock() + within
         try:
-            while self.client.busy and clock() < deadline:
-                await asyncio.sleep(0.01)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.client.drain(), within)
         finally:
             self.client.close()
 
