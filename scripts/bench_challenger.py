@@ -23,7 +23,10 @@ from sklearn.preprocessing import StandardScaler
 from peer.lab.datasets import segmentation
 from peer.lab.simulator import Simulation
 from peer.lab.trial import run_trial
+from peer.protocol.challenger import Challenger
 from peer.scenario import Scenario
+
+SEEDS = 16  # where a check compares close figures
 
 Table = Iterator[tuple[Any, ...]]
 Make = Callable[..., Simulation]
@@ -91,7 +94,7 @@ def tables(make: Make, data: Data) -> Table:
 
 
 def shapes(make: Make, data: Data) -> Table:
-    yield "Cluster", "Error", "The busiest peer alone"
+    yield "Cluster", "Error", "A peer alone"
     still = {"drift_every": 0}
     cases: list[tuple[str, dict[str, Any], int]] = [
         *(
@@ -102,7 +105,6 @@ def shapes(make: Make, data: Data) -> Table:
         ("20 peers, a row in 100 cycles each", {"peers": 20, "rate": 0.01}, 4000),
         ("20 peers, 10 rows per cycle each", {"peers": 20, "rate": 10}, 2000),
         ("20 peers, one load of 50 rows each", {"peers": 20, "rate": 0, "bulk": 50, **still}, 400),
-        ("20 peers, one with 90% of the rows", {"peers": 20, "share": 0.9}, 2000),
         ("20 peers, one class each", {"peers": 20, "deal": "by-class"}, 2000),
         (
             "Segmentation, 7 peers, one class each",
@@ -111,11 +113,45 @@ def shapes(make: Make, data: Data) -> Table:
         ),
     ]
     for name, settings, cycles in cases:
-        rate = settings.get("rate", 1) * settings.get("share", 1 / settings["peers"]) * settings["peers"]
-        alone = make(**settings | {"peers": 1, "rate": rate, "share": None})
+        alone = make(**settings | {"peers": 1})
         one_class = f"{1 - 1 / len(alone.workload.schema.classes):.2f} (it knows one class)"
         together = settled_error(make(**settings), cycles)
         yield name, together, one_class if "deal" in settings else settled_error(alone, cycles)
+
+
+def joined_and_alone(simulation: Simulation, cycles: int) -> list[float]:
+    """The mean error of peer 0, of its twin that gets the same rows and meets no one, and so for peer 1."""
+    workload, errors = simulation.workload, []
+    twins = [Challenger(simulation.cluster, simulation.scenario.rng("twin", peer)) for peer in (0, 1)]
+    tests = workload.features[workload.test_index]
+    for cycle in range(cycles):
+        rows = simulation.step()
+        for peer, twin in enumerate(twins):
+            own = rows[rows.peers == peer]
+            twin.observe(workload.features[own.index], own.labels)
+            twin.tick(alone=True)
+        if cycle >= cycles // 3:
+            truth = workload.test_labels(cycle)
+            models = (simulation.nodes[0].model, twins[0].model, simulation.nodes[1].model, twins[1].model)
+            errors.append([np.mean(model.predict(tests) != truth) if model else 0.5 for model in models])
+    return np.mean(errors, axis=0).tolist()
+
+
+def joining(make: Make, data: Data) -> Table:
+    yield "20 peers", "Cycles between changes", "The busiest", "It alone", "Difference", "Another", "It alone"
+    for name, settings, gaps in (
+        ("One has 90% of the rows", {"share": 0.9}, (0, 1000, 150)),
+        ("The same, a row a cycle in all", {"share": 0.9, "rate": 0.05}, (1000,)),
+        ("The same, Spambase", {"share": 0.9, **data["spambase"]}, (0,)),
+        ("One has half", {"share": 0.5}, (1000, 150)),
+        ("50 rows a cycle each", {"rate": 50}, (150,)),
+    ):
+        for gap in gaps:
+            runs = (make(offset, peers=20, **settings | {"drift_every": gap}) for offset in range(SEEDS))
+            errors = np.array([joined_and_alone(run, max(3 * gap, 900)) for run in runs])
+            means, excess = [f"{mean:.4f}" for mean in errors.mean(axis=0)], errors[:, 0] - errors[:, 1]
+            difference = f"{excess.mean():+.4f} ± {excess.std(ddof=1) / SEEDS**0.5:.4f}"
+            yield name, f"{gap:,}" if gap else "no change", *means[:2], difference, *means[2:]
 
 
 def silence(make: Make, data: Data) -> Table:
@@ -171,7 +207,7 @@ def epsilon(make: Make, data: Data) -> Table:
 
 CHECKS = {
     check.__name__: check
-    for check in (recovery, ageing, tables, shapes, silence, liar, alarms, width, epsilon)
+    for check in (recovery, ageing, tables, shapes, joining, silence, liar, alarms, width, epsilon)
 }
 
 
@@ -186,7 +222,9 @@ def main(checks: tuple[str, ...], data_dir: Path, seed: int) -> None:
         }
         data["segmentation"] = segmentation(data_dir, Path(scratch))
         for check in checks:
-            rows = CHECKS[check](lambda **settings: Simulation(Scenario(seed=seed, **settings)), data)
+            rows = CHECKS[check](
+                lambda offset=0, **settings: Simulation(Scenario(seed=seed + offset, **settings)), data
+            )
             for number, row in enumerate(rows):
                 cells = [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row]
                 click.echo(f"| {' | '.join(cells)} |" + ("" if number else "\n|" + " --- |" * len(row)))

@@ -2,7 +2,7 @@
 
 from math import log
 
-THRESHOLD = 11.0  # log-likelihood ratio
+UNEASE, THRESHOLD = 4.0, 11.0  # log-likelihood ratios
 MEMORY = 500  # outcomes behind the usual error rate
 WARM_UP = 15
 
@@ -14,6 +14,10 @@ class Alarm:
         self._outcomes, self._errors = outcomes, errors
         self._sums = [0.0, 0.0]
         self._onsets = [0, 0]
+
+    @property
+    def uneasy(self) -> bool:
+        return max(self._sums) > UNEASE
 
     def update(self, outcomes: int, errors: int, cycle: int) -> int | None:
         """Take a cycle's outcomes. On an alarm, return the cycle at which the errors began."""

@@ -50,7 +50,8 @@ class Backlog:
     def take(self) -> tuple[Floats, Labels]:
         """The next helping. Only while rows are `waiting`."""
         arrived, self._taken_at = self.observed - self._taken_at, self.observed
-        count = min(self.waiting, int(self._helping), max(FIRST_HELPING, arrived, self.waiting // TAPER))
+        due = arrived + max(FIRST_HELPING, (self.waiting - arrived) // TAPER)  # a stream must not stay behind
+        count = min(self.waiting, int(self._helping), due)
         if count == self.waiting and not any(self._queues):
             features, labels = self._join_new()
             self.waiting = 0

@@ -1,7 +1,5 @@
 """Which contenders a peer holds, and how it comes to hold the same ones as the others."""
 
-from math import log2
-
 import numpy as np
 
 from peer.learning.evidence import Layout
@@ -45,8 +43,8 @@ class LineUp:
         onset = None if news is None else referee.watch(news, cycle, self.serving is challenger)
         if challenger is None:
             if onset is not None:
-                # Outcomes are a few cycles old when they are read.
-                look_back = min(cycle - onset + round(log2(peers) / 2), MAX_LOOK_BACK)
+                # No further: one cycle of the old concept would cost more than a few of the new would give.
+                look_back = min(cycle - onset, MAX_LOOK_BACK)
                 self._begin(self.epoch + 1, self.champion)
                 self.open_trial(0, look_back, experience - look_back * rate, cycle, peers)
             return

@@ -33,7 +33,7 @@ class Message:
     challenger_born: float
     revised_at: float
     heights: np.ndarray
-    slots: np.ndarray
+    board: bytes
     champion: Floats
     challenger: Floats | None
     # A wide message has room for only one of these two.
@@ -54,7 +54,7 @@ class Message:
             *(self.champion_born, self.challenger_born, self.revised_at),
         )
         return [
-            head + self.heights.tobytes() + self.slots.tobytes(),
+            head + self.heights.tobytes() + self.board,
             layout.pack(self.champion),
             None if self.challenger is None else layout.pack(self.challenger),
             None if self.frame is None else self.frame.packed,
@@ -72,7 +72,7 @@ class Message:
             if len(head) != HEAD.size + 2 * DRAWS + 4 * SLOTS:
                 raise ValueError("wrong length")
             heights = np.frombuffer(head, "<u2", DRAWS, HEAD.size)
-            slots = np.frombuffer(head, "<u4", SLOTS, HEAD.size + 2 * DRAWS)
+            board = head[HEAD.size + 2 * DRAWS :]
             champion = layout.unpack(first)
             challenger = None if second is None else layout.unpack(second)
             survey = None if packed_survey is None else Survey.unpack(packed_survey, width)
@@ -83,10 +83,10 @@ class Message:
         except (TypeError, ValueError, struct.error):
             raise Rejected("malformed") from None
 
-        size = sum(map(abs, numbers)) + float(champion @ champion) ** 0.5
+        size = sum(map(abs, numbers)) + float(champion.dot(champion)) ** 0.5
         for vector in (challenger, survey):
             if vector is not None:
-                size += float(vector @ vector) ** 0.5
+                size += float(vector.dot(vector)) ** 0.5
         if not isfinite(size):
             raise Rejected("non_finite")
         pace = Pace(*numbers[:4])
@@ -103,5 +103,5 @@ class Message:
         born, challenger_born, revised_at = numbers[4:]
         return cls(
             *(epoch, number, key, cycles, look_back, pace, born, challenger_born, revised_at),
-            *(heights, slots, champion, challenger, frame, survey),
+            *(heights, board, champion, challenger, frame, survey),
         )

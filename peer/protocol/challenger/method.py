@@ -9,15 +9,14 @@ from numpy.random import Generator
 
 from peer.learning.evidence import layout_for
 from peer.learning.local_privacy import LocalPrivacy
-from peer.learning.model import Floats, Labels, Model, to_labels
+from peer.learning.model import Floats, Labels, Model
 from peer.learning.rescaling import Frame
 from peer.protocol.challenger.backlog import Backlog
-from peer.protocol.challenger.board import Board
 from peer.protocol.challenger.census import Census
-from peer.protocol.challenger.lineup import LineUp
+from peer.protocol.challenger.course import Course
+from peer.protocol.challenger.home import Home
 from peer.protocol.challenger.message import Message
 from peer.protocol.challenger.notebook import Notebook
-from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.study import Study
 from peer.protocol.challenger.veil import BlurVeil, PrivateVeil, Veil
 from peer.protocol.cluster import Cluster
@@ -26,8 +25,9 @@ from peer.protocol.method import Payload, Rejected, Report
 # In cycles.
 DEAF = 30  # without a message, before a peer counts itself alone
 IDLE = 15  # without a new row anywhere, before the network revises
-MAX_GATHERING = 8  # that rows wait for others to be learned with
+SETTLED_GATHERING, MAX_GATHERING = 4, 8  # that rows wait for others to be learned with
 
+FEW_ROWS = 8  # that are worth gathering
 BUSY = 25  # peers that learn in each cycle: enough to keep the board fresh
 REVISION_GROWTH = 0.3  # the share of new rows in the champion that calls for a revision
 
@@ -45,37 +45,38 @@ class Challenger:
         self._privacy = (
             None if cluster.epsilon is None else LocalPrivacy(cluster.epsilon, schema.width, classes)
         )
-        self._veil: Veil = BlurVeil(schema, notebook, noise)
-        self._pace = Pace()
-        if self._privacy is not None:
-            self._veil = PrivateVeil(self._privacy, schema.width)
-            self._pace.lengthen(1 + self._privacy.variance)
-        self._study = Study(notebook, self._veil, noise)
+        self._veil: Veil = (
+            BlurVeil(schema, notebook, noise)
+            if self._privacy is None
+            else PrivateVeil(self._privacy, schema.width)
+        )
+        self._study = Study(notebook, self._veil, noise, shared=True)
         self._backlog = Backlog(layout)
-        self._board = Board(Random(rng.bytes(8)))
+        self._course = Course(layout, self._study, noise, Random(rng.bytes(8)))
+        if self._privacy is not None:
+            self._course.pace.lengthen(1 + self._privacy.variance)
+        self._lineup = self._course.lineup
+        self._home = Home(layout, Study(notebook, self._veil, noise, shared=False), noise)
         self._census = Census(rng)
-        self._lineup = LineUp(layout, self._study)
 
         self._revised_at = 0.0  # the experience at the last revision
         self._must_revise = self._learned_alone = self._met = self._leaving = False
-        self._cycle = self._heard_at = self._news_at = self._learned_at = self._slowed_in = 0
+        self._cycle = self._heard_at = self._learned_at = self._slowed_in = 0
         self._merged = 1  # states in this cycle's average, the peer's own included
-        self._rate = 0.0
         self._model: Model | None = None
 
     @property
     def model(self) -> Model | None:
-        lineup = self._lineup
+        lineup, pace = self._lineup, self._course.pace
         if self._model is None and lineup.champion.rows > 0:
-            weights = self._veil.for_serving(lineup.serving.weights)
-            age = max(1, round(self._pace.total - lineup.serving.born))
-            if lineup.serving is lineup.champion:
-                weights[:, -1] += lineup.referee.tilt.value
-                ttl = age + round(self._pace.memory(self._layout.parameters))
-            else:
-                ttl = age + lineup.referee.ttl
+            serving, tilt = self._home.serving(self._course)
+            weights = self._veil.for_serving(serving.weights)
+            weights[:, -1] += tilt
+            age = max(1, round(pace.total - lineup.serving.born))
+            on_trial = lineup.serving is lineup.challenger
+            ttl = age + (lineup.referee.ttl if on_trial else round(pace.memory(self._layout.parameters)))
             frame = self._veil.frame
-            self._model = Model(lineup.serving.confidence * weights, age, ttl, frame.center, frame.scale)
+            self._model = Model(serving.confidence * weights, age, ttl, frame.center, frame.scale)
         return self._model
 
     @property
@@ -98,14 +99,14 @@ class Challenger:
         peers = self._census.peers
 
         if self._backlog.waiting and self._time_to_learn(peers):
-            self._learned_at = self._cycle
             self._learn(peers)
+            self._learned_at = self._cycle
             self._learned_alone |= peers == 1
         self._study.revise(self._lineup.champion, peers)
-        self._age(peers)
-        self._judge(peers)
+        self._course.tick(self._cycle, peers)
+        self._home.tick(self._course, self._cycle)
         if frame := self._veil.look_around(
-            self._layout.counts(self._lineup.champion.steady), self._pace, peers
+            self._layout.counts(self._lineup.champion.steady), self._course.pace, peers
         ):
             self._move_to(frame)
         self._consider_revision()
@@ -119,7 +120,7 @@ class Challenger:
         if self._learned_alone:  # what it learned from its own rows alone may not suit the others'
             self._learned_alone, self._must_revise = False, True
 
-        lead = self._pace.lead_over(message.pace, self._census.peers)
+        lead = self._course.pace.lead_over(message.pace, self._census.peers)
         if lead > 0 or message.frame is None:
             return  # the sender will catch up from someone; or its frame comes with its next message
         if lead < 0:
@@ -133,8 +134,8 @@ class Challenger:
             self._move_to(message.frame)
         self._merged += 1
         share = 1 / self._merged
-        self._pace.average(message.pace, share)
-        self._board.merge(message.slots)
+        self._course.pace.average(message.pace, share)
+        self._course.board.merge(message.board)
         if message.frame_key == self._veil.frame.key:
             self._lineup.merge(message, share, self._cycle, self._census.peers)
             if message.survey is not None:
@@ -150,11 +151,12 @@ class Challenger:
         return [self._message(whole=True).pack(self._layout)]  # with the rows since the last message
 
     def start_from(self, model: Model) -> None:
-        rows = min(max(model.age, 5 * self._layout.parameters), self._pace.memory(self._layout.parameters))
+        pace, parameters = self._course.pace, self._layout.parameters
+        rows = min(max(model.age, 5 * parameters), pace.memory(parameters))
         evidence = self._layout.assume(self._veil.from_serving(model), rows)
-        self._lineup.replace_champion(self._pace.experience, evidence)
-        self._pace.experience += rows
-        self._revised_at = self._pace.experience
+        self._lineup.replace_champion(pace.experience, evidence)
+        pace.experience += rows
+        self._revised_at = pace.experience
         self._model = None
 
     def report(self) -> Report:
@@ -191,8 +193,12 @@ class Challenger:
             return not self._learned_at
         # In a busy network, others' rows keep the board and the models fresh while a few of ours gather.
         every = min(
-            self._rate / BUSY, peers / BUSY, 2 + self._lineup.contenders[-1].cycles / 4, MAX_GATHERING
+            self._course.rate / BUSY, peers / BUSY, 2 + self._lineup.contenders[-1].cycles / 4, MAX_GATHERING
         )
+        # A lesson costs about the same for one row as for a few, and a settled model can wait for them.
+        waiting = self._backlog.waiting
+        if peers > 1 and waiting < FEW_ROWS and self._course.can_wait(waiting * peers):
+            every = max(every, SETTLED_GATHERING)
         return self._cycle + 1 > self._learned_at + every
 
     def _learn(self, peers: float) -> None:
@@ -200,54 +206,39 @@ class Challenger:
             self._slowed_in = self._lineup.epoch
             self._backlog.slow_down()  # or a load could be over before the trial is
         features, labels = self._backlog.take()
-        scores, residuals = self._study.learn(
-            features, labels, self._lineup.contenders, self._pace, peers, self._cycle
-        )
-        scores[0] += self._lineup.referee.tilt.value
-        wrong = [to_labels(each) != labels for each in scores]
-        self._board.post(self._lineup.epoch, wrong, residuals, peers)
+        exact = self._veil.scale(features)
+        rows = exact, self._veil.hide(exact, labels, peers), labels
+        wrong = self._course.learn(*rows, peers, min(self._cycle - self._learned_at, MAX_GATHERING))
+        stamp = self._cycle, self._course.pace.total, self._lineup.contenders[-1].number
+        self._notebook.write(features, rows[1], labels, stamp)
+        self._home.learn(rows, self._course, wrong, peers, self._cycle)
         if len(labels) >= 8 and wrong[0].mean() > 0.5:
             self._must_revise = True  # rows of a new kind: the old ones were never told apart from them
 
-    def _age(self, peers: float) -> None:
-        pace = self._pace
-        self._rate += 0.05 * (pace.rate - self._rate)
-        rate = self._rate if peers > 8 else max(self._rate, pace.rate)
-        # A young model's weights move for want of rows, not because it lags.
-        forget = pace.tick(
-            self._layout.parameters, self._lineup.champion.rows, adapt=self._lineup.champion.cycles > 30
-        )
-        for contender in self._lineup.contenders:
-            contender.tick(forget, peers, rate)
-
-    def _judge(self, peers: float) -> None:
-        lineup = self._lineup
-        if (news := self._board.news(lineup.epoch)) is not None:
-            self._news_at = self._cycle
-        lineup.judge(news, self._cycle, peers, self._pace.total, self._rate)
-
     def _adopt(self, message: Message, frame: Frame) -> None:
         """Give up this peer's models for the message's, which have learned far more."""
-        self._pace = message.pace
+        self._course.pace = message.pace
         if frame.key != self._veil.frame.key:
             self._move_to(frame)
         self._lineup.adopt(message)
+        self._home.leave()
         if message.survey is not None:
             self._veil.survey.average(message.survey, 1.0)
-        self._board.slots[:] = message.slots
+        self._course.board.packed = message.board
         self._revised_at = message.revised_at
         self._must_revise |= len(self._notebook.select(contender=message.champion_number)) > 0
 
     def _move_to(self, frame: Frame) -> None:
         before = self._veil.frame
-        self._veil.move_to(frame, self._pace, self._census.peers)
+        self._veil.move_to(frame, self._course.pace, self._census.peers)
         self._lineup.transform(*before.change_to(self._veil.frame, self._layout.terms - 1))
+        self._home.leave()
         self._must_revise = True
 
     def _consider_revision(self) -> None:
-        if self._cycle - self._news_at < IDLE:
+        if self._cycle - self._course.news_at < IDLE:
             return
-        total = self._pace.total
+        total = self._course.pace.total
         enough = (
             max(REVISION_GROWTH * self._lineup.champion.rows, self._layout.terms) + self._census.peers / 4
         )
@@ -257,7 +248,8 @@ class Challenger:
 
     def _revise(self, at: float) -> None:
         self._revised_at, self._must_revise = at, False
-        self._study.plan_revision(self._lineup.champion, self._pace, self._census.peers)
+        self._home.leave()
+        self._study.plan_revision(self._lineup.champion, self._course.pace, self._census.peers)
 
     def _message(self, whole: bool) -> Message:
         veil, lineup, challenger = self._veil, self._lineup, self._lineup.challenger
@@ -268,8 +260,9 @@ class Challenger:
             with_frame = not with_survey
         return Message(
             *(lineup.epoch, lineup.champion.number, veil.frame.key, lineup.trial_cycles, lineup.look_back),
-            *(self._pace, lineup.champion.born, challenger.born if challenger else 0.0, self._revised_at),
-            *(self._census.heights, self._board.slots),
+            self._course.pace,
+            *(lineup.champion.born, challenger.born if challenger else 0.0, self._revised_at),
+            *(self._census.heights, self._course.board.packed),
             *(lineup.champion.evidence, challenger.evidence if challenger else None),
             veil.frame if with_frame else None,
             veil.survey.sums if with_survey else None,

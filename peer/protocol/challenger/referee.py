@@ -42,6 +42,11 @@ class Referee:
         self._trial_outcomes = 0
         self._challenger = Average(20)
 
+    @property
+    def calm(self) -> bool:
+        """Whether the latest outcomes foretell nothing: neither a change, nor the next labels."""
+        return not (self._alarm.uneasy or self.tilt.value)
+
     def watch(self, news: Outcomes, cycle: int, serving_challenger: bool) -> int | None:
         """Take a cycle's outcomes. If the champion has begun to err more, return the cycle it began."""
         count = len(news.residuals)

@@ -1,11 +1,11 @@
-"""Teach a peer's own rows to the contenders."""
+"""Go over a peer's earlier rows again: for a newborn challenger, and when the network is idle."""
 
 from math import log2
 
 import numpy as np
 from numpy.random import Generator
 
-from peer.learning.model import Floats, Labels
+from peer.learning.model import Labels
 from peer.protocol.challenger.contender import Contender
 from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
@@ -18,33 +18,15 @@ MAX_LOOKS = 24
 
 
 class Study:
-    def __init__(self, notebook: Notebook, veil: Veil, rng: Generator) -> None:
+    """The notebook records which of the `shared` contenders hold a row, and no others."""
+
+    def __init__(self, notebook: Notebook, veil: Veil, rng: Generator, shared: bool) -> None:
+        self._shared = shared
         self._notebook = notebook
         self._veil = veil
         self._rng = rng
         self._revision: list[Labels] = []  # the places to go over in each cycle to come, last first
         self._due_rows = 0.0  # that the champion should hold, if other peers have as many as this one
-
-    def learn(
-        self,
-        features: Floats,
-        labels: Labels,
-        contenders: list[Contender],
-        pace: Pace,
-        peers: float,
-        cycle: int,
-    ) -> tuple[list[Floats], Floats]:
-        """Teach new rows to each contender, champion first. Returns their scores, and its residuals."""
-        exact = self._veil.scale(features)
-        blurred = self._veil.hide(exact, labels, peers)
-        judged = [contender.judge(exact, blurred, labels, self._rng) for contender in contenders]
-        for contender, (_, taught) in zip(contenders, judged, strict=True):
-            contender.learn(blurred, labels, taught, peers)
-        if not (taught := judged[0][1]).blank:
-            pace.pooled_momentum += peers * contenders[0].momentum(blurred, taught)
-        pace.pooled_rows += peers * len(labels)
-        self._notebook.write(features, blurred, labels, (cycle, pace.total, contenders[-1].number))
-        return [scores for scores, _ in judged], taught.residual
 
     def catch_up(self, newborn: Contender, since: float, peers: float) -> None:
         """Teach a newborn the rows since a cycle. Its scores are all zero, so they give nothing away."""
@@ -53,7 +35,8 @@ class Study:
             blurred, labels = self._notebook.blurred[places], self._notebook.labels[places]
             _, taught = newborn.judge(blurred, blurred, labels, self._rng)
             newborn.learn(blurred, labels, taught, peers)
-            self._notebook.credit(places, newborn.number)
+            if self._shared:
+                self._notebook.credit(places, newborn.number)
 
     def plan_revision(self, champion: Contender, pace: Pace, peers: float) -> None:
         """Spread a few passes over the rows that the champion still remembers across the next cycles.

@@ -11,6 +11,7 @@ MEMORY = 256  # rows, or what the network sees in `MEMORY_STEPS` if that is more
 MEMORY_STEPS = 32
 READ_EVERY = 8  # steps
 SETTLED_STEP = 4  # cycles in a step, once the frame is known to fit; until then, one
+TRIAL_STEPS = 64  # that a small cluster takes to know it: its first rows may all be of one kind
 
 
 class Survey:
@@ -49,7 +50,7 @@ class Survey:
         rows = self._steady[self._width]
         if self._cycles < 2 * log2(peers) or rows < 24 + 4 * sqrt(peers * rate):
             return None
-        self._step = SETTLED_STEP if peers > 8 else 1
+        self._step = SETTLED_STEP if peers > 8 or (peers > 1 and self._steps > TRIAL_STEPS) else 1
         mean = self._steady[: self._width] / rows
         return mean, self._steady[self._width + 1 :] / rows - mean * mean
 

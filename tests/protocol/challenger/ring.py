@@ -32,10 +32,11 @@ class Ring:
         return self.distort(features), (features @ self.truth).argmax(axis=1)
 
     def run(self, cycles, rate=1):
+        """`rate` is the rows per cycle of every peer, or a list of each one's."""
         count = len(self.methods)
         for _ in range(cycles):
             for number, method in enumerate(self.methods):
-                method.observe(*self.rows(rate))
+                method.observe(*self.rows(np.broadcast_to(rate, count)[number]))
                 for payload in method.tick(count == 1):
                     self.methods[(number + self.rng.integers(1, count)) % count].receive(payload)
 

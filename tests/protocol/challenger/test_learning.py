@@ -44,11 +44,12 @@ def test_a_still_noisy_stream_reports_its_error_and_no_change():
 
 
 def test_probabilities_are_as_sure_as_the_model_is_right():
-    ring = Ring(2, classes=3)
-    ring.distort = lambda x: x + ring.rng.normal(size=x.shape)
-    ring.run(200, rate=10)
-    sureness = ring.methods[0].model.probabilities(ring.rows(2000)[0]).max(axis=1).mean()
-    assert abs(sureness - (1 - ring.error())) < 0.05
+    def excess(ring):
+        ring.distort = lambda x: x + ring.rng.normal(size=x.shape)
+        ring.run(200, rate=10)
+        return ring.methods[0].model.probabilities(ring.rows(2000)[0]).max(axis=1).mean() - (1 - ring.error())
+
+    assert np.mean([abs(excess(Ring(2, classes=3, seed=seed))) for seed in range(4)]) < 0.05
 
 
 def test_there_is_no_model_before_a_row():

@@ -124,6 +124,14 @@ def test_the_sample_snapshot_opens():
     assert ring.error(ring.methods[:1]) < 0.25
 
 
+def test_the_backlog_catches_up_with_a_steady_stream():
+    backlog = Backlog(layout_for(width=1, classes=2))
+    for _ in range(60):
+        backlog.add(np.zeros((500, 1)), np.arange(500) % 2)
+        backlog.take()
+    assert backlog.waiting < 250
+
+
 def test_the_backlog_mixes_classes_keeps_their_order_and_stays_bounded():
     backlog = Backlog(layout_for(width=1, classes=2))
     backlog.add(np.arange(300_000.0)[:, None], np.repeat([0, 1], 150_000))
