@@ -100,12 +100,16 @@ def in_memory(moa: list, folder: Path, data_dir: Path | None) -> None:
 
 
 def from_files(moa: list, folder: Path, large_rows: int) -> None:
-    def run(name: str, command: list, cores: int = 2) -> None:
+    def measure(command: list, cores: int) -> list[float]:
         allowed = sorted(os.sched_getaffinity(0))[:cores]
         launcher = [sys.executable, "-S", "-c", LAUNCHER, *command]
         output = subprocess.check_output(launcher, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
-        wall, cpu, megabytes = map(float, output.split())
-        print(f"| {name} | {len(allowed)} | {wall:.2f} | {cpu:.2f} | {megabytes:,.0f} |", flush=True)
+        return list(map(float, output.split()))
+
+    def run(name: str, command: list, cores: tuple[int, ...] = (2,), rounds: int = 1) -> None:
+        medians = np.median([[measure(command, count) for count in cores] for _ in range(rounds)], axis=0)
+        for count, (wall, cpu, megabytes) in zip(cores, medians, strict=True):
+            print(f"| {name} | {count} | {wall:.2f} | {cpu:.2f} | {megabytes:,.0f} |", flush=True)
 
     def ours(file: Path, method: str) -> list:
         return [sys.executable, "-m", "peer", "scan", file, "--label", "class", "--method", method]
@@ -120,11 +124,11 @@ def from_files(moa: list, folder: Path, large_rows: int) -> None:
             )
             for name in ("rows.csv", "rows.arff")
         ]
+        os.sync()  # or writing the files back takes a core from the first run
         for method in METHODS:
             if rows == 60_000:
                 subprocess.run(ours(files[0], method), stdout=subprocess.DEVNULL, check=True)  # compiles
-            for cores in (2, 1) if rows == large_rows else (2,):
-                run(f"{rows:,} rows, {method}", ours(files[0], method), cores)
+            run(f"{rows:,} rows, {method}", ours(files[0], method), (2, 1) if rows == large_rows else (2,), 7)
         run(f"{rows:,} rows, MOA", [*moa, files[1]])
 
 

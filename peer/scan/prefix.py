@@ -91,9 +91,14 @@ def _chunks(tape: Tape, runner: Runner, start: int, mappers: int, chunk: int) ->
             return
         statistics = with_classes(statistics, tape.class_count)
         parts = [(cells[row : row + size], labels[row : row + size]) for row in range(0, len(labels), size)]
-        parallel = len(parts) > 1 and size * tape.width * len(statistics) >= runner.grain
+        classes = len(statistics)
+        parallel = (
+            len(parts) > 1
+            and classes >= runner.fewest_classes
+            and size * tape.width * classes >= runner.grain
+        )
         if parallel:
-            counts = runner.each(count, [(*part, len(statistics)) for part in parts[:-1]])
+            counts = runner.each(count, [(*part, classes) for part in parts[:-1]])
             starts = accumulate(counts, initial=statistics)
             outputs = runner.each(mapper, [(own, *part) for own, part in zip(starts, parts, strict=True)])
         for index, part in enumerate(parts):

@@ -17,6 +17,7 @@ MAX_MAPPERS = 1024
 CONNECT_SECONDS = 15
 READ_AHEAD = 12  # more tasks in hand, so that no worker idles while the reducer places a drift
 THREAD_GRAIN = 50_000  # less work is done sooner than it is handed to a thread
+PARSING = 8  # a file's cell takes as long to read as to score for this many classes
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ class Runner:
     readers: Executor
     workers: int
     grain: float = 0  # the least work worth sending, in cells times classes
+    fewest_classes: float = 0  # with fewer, readers keep the other workers busy while one maps
 
     def each(self, function: Callable[..., T], arguments: list[tuple[Any, ...]]) -> list[T]:
         """Run one task for each tuple of arguments, and wait for all: a barrier."""
@@ -67,13 +69,13 @@ class _OnDask(ThreadPoolExecutor):
 
 
 @contextmanager
-def local(mappers: int | None) -> Iterator[Runner]:
+def local(mappers: int | None, from_file: bool = False) -> Iterator[Runner]:
     """Threads, since the parser and the compiled mappers release the GIL."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(mappers or cores, cores)
     pool = _Inline if workers == 1 else partial(ThreadPoolExecutor, workers)
     with pool() as first, pool() as second:
-        yield Runner(first, second, workers, THREAD_GRAIN)
+        yield Runner(first, second, workers, THREAD_GRAIN, from_file * PARSING / max(workers - 1, 1))
 
 
 @contextmanager

@@ -62,14 +62,17 @@ def scan(
         raise ValueError(f"a scan needs 1 to {MAX_MAPPERS:,} mappers, and a chunk of at least 1 row")
     choices = {"ignore": ignore, "categories": categories, "numbers": numbers}
     with ExitStack() as stack:
-        if not isinstance(data, str | os.PathLike):
+        from_file = isinstance(data, str | os.PathLike)
+        if not from_file:
             source = history.from_memory(data, label, choices)
         elif isinstance(label, str):
             table = stack.enter_context(open_table(data, [label], encoding, decimal))
             source = history.from_table(table, label, choices)
         else:
             raise ValueError("the label of a file is the name of one of its columns")
-        workers = stack.enter_context(runner.dask(scheduler) if scheduler else runner.local(mappers))
+        workers = stack.enter_context(
+            runner.dask(scheduler) if scheduler else runner.local(mappers, from_file)
+        )
         return scan_history(source, workers, method, sync, mappers, chunk, models, progress)
 
 
