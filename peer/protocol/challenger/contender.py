@@ -98,11 +98,6 @@ class Contender:
         seen = own * theirs.sum() > 0.1 * theirs * own.sum()
         return bool(theirs[seen].sum() >= 0.9 * theirs.sum())
 
-    def mirrors(self, other: "Contender") -> bool:
-        """Whether each class has at least half the share of its rows that it has of `other`'s."""
-        own, theirs = self.layout.counts(self.steady), other.layout.counts(other.steady)
-        return bool(((own + 1) * theirs.sum() >= 0.5 * theirs * own.sum()).all())
-
     def transform(self, gain: Floats, offset: Floats) -> None:
         self.layout.transform(self.evidence, gain, offset)
         self.layout.transform(self.steady, gain, offset)

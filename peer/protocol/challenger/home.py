@@ -5,7 +5,7 @@ Others' rows make up for both, unless this peer has much of the data, or enough 
 peer follows a second course on its own rows. It is never sent, and only shapes the peer's predictions.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import exp, sqrt
 from random import Random
 
@@ -16,122 +16,92 @@ from peer.learning.evidence import Layout
 from peer.learning.model import Floats, Labels
 from peer.protocol.challenger.contender import Contender
 from peer.protocol.challenger.course import Course
+from peer.protocol.challenger.load import Variety, Volume
+from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.study import Study
+from peer.protocol.challenger.veil import Veil
 
-# A peer needs its own course if it has this many rows a cycle,
-MANY_ROWS = 8
-# or this share of the network's rows, which is also this many times the mean.
-LARGE_SHARE, ABOVE_MEAN = 0.15, 1.5
-KEEPING = 0.75  # of each, to keep a course once it has one
+KEEPING = 0.75  # of the volume that it takes to begin a course, to keep one
+DOUBTFUL, LAPSED = 2, 10  # missed lessons, after which the course is not served, and is given up
 MAX_SHARE = 0.9  # of the rows, that a blend takes for the peer's own
 WORTH = 0.3  # in a blend, of a row that came by gossip
-
-# In the peer's own rows.
-FEWEST_ROWS, LOAD_MEMORY = 50, 200
-LEAD_MEMORY = 50
-LAPSE = 10  # usual gaps between its rows, after which a peer no longer knows which model is right
-
-
-@dataclass(slots=True)
-class Load:
-    """A peer's recent lessons, and the rows, network's rows and cycles that they came with."""
-
-    experience: float  # the network's rows, at the last lesson
-    cycle: int
-    lessons: float = 0.0
-    rows: float = 0.0
-    network: float = 0.0
-    cycles: float = 0.0
-
-    def add(self, rows: int, experience: float, cycle: int) -> None:
-        keep = max(exp(-rows / LOAD_MEMORY), 0.95)
-        self.lessons = keep * self.lessons + 1
-        self.rows = keep * self.rows + rows
-        self.network = keep * self.network + experience - self.experience
-        self.cycles = keep * self.cycles + cycle - self.cycle
-        self.experience, self.cycle = experience, cycle
-
-    @property
-    def share(self) -> float:
-        return self.rows / max(self.network, 1.0)
-
-    def heavy(self, peers: float, bar: float) -> bool:
-        if peers == 1 or self.rows < FEWEST_ROWS:
-            return False
-        large = self.share > bar * max(LARGE_SHARE, ABOVE_MEAN / peers)
-        return large or self.rows > bar * MANY_ROWS * self.cycles
-
-    def lapsed(self, experience: float, cycle: int) -> bool:
-        """Whether the network has gone on, and this peer's rows have not."""
-        gaps = LAPSE / self.lessons
-        return cycle - self.cycle > gaps * self.cycles and experience - self.experience > LAPSE / self.share
+LEAD_MEMORY = 50  # rows
 
 
 class Home:
-    def __init__(self, layout: Layout, study: Study, noise: Generator) -> None:
-        self._layout, self._study, self._noise = layout, study, noise
-        self._course: Course | None = None
-        self._load: Load | None = None
+    def __init__(
+        self, layout: Layout, shared: Course, notebook: Notebook, veil: Veil, noise: Generator
+    ) -> None:
+        self._layout, self._shared, self._veil, self._noise = layout, shared, veil, noise
+        self._study = Study(notebook, veil, noise, shared=False)
+        self._volume: Volume | None = None
+        self._own: tuple[Course, Variety] | None = None
+        self._missed = 0.0
         # For an own and a shared contender: the first's lead in recent errors, and the rows they differed on.
         self._records: dict[tuple[Contender, Contender], tuple[float, float]] = {}
 
     def learn(
         self,
-        rows: tuple[Floats, Floats, Labels],
-        shared: Course,
+        exact: Floats,
+        blurred: Floats,
+        labels: Labels,
         wrong: list[np.ndarray],
         peers: float,
         cycle: int,
     ) -> None:
-        """Take rows that the `shared` course has just learned, and where its contenders were `wrong`."""
-        count = len(rows[2])
-        if self._load is None:
-            self._load = Load(shared.pace.experience, cycle - 1)
-        self._load.add(count, shared.pace.experience, cycle)
-        if not self._load.heavy(peers, 1.0 if self._course is None else KEEPING):
-            self._course = None
+        """Take rows that the shared course has just learned, and where its contenders were `wrong`."""
+        experience = self._shared.pace.experience
+        self._volume = self._volume or Volume(experience, cycle - 1)
+        self._volume.add(len(labels), experience, cycle)
+        if self._veil.least_variance is None or not self._volume.heavy(peers, KEEPING if self._own else 1.0):
+            self._own = None
             return
-        if self._course is None:
-            self._course = self._fork(shared)
-        own = zip(self._course.lineup.contenders, self._course.learn(*rows, 1.0, 1), strict=True)
-        keep, before, self._records = exp(-count / LEAD_MEMORY), self._records, {}
+        course, variety = self._own = self._own or self._fork()
+        variety.add(exact, labels)
+        own = zip(course.lineup.contenders, course.learn(exact, blurred, labels, 1.0, 1), strict=True)
+        keep, before, self._records = exp(-len(labels) / LEAD_MEMORY), self._records, {}
         for mine, my_errors in own:
-            for theirs, their_errors in zip(shared.lineup.contenders, wrong, strict=True):
+            for theirs, their_errors in zip(self._shared.lineup.contenders, wrong, strict=True):
                 lead, differed = before.get((mine, theirs), (0.0, 0.0))
                 self._records[mine, theirs] = (
                     keep * lead + np.count_nonzero(their_errors) - np.count_nonzero(my_errors),
                     keep * differed + np.count_nonzero(their_errors != my_errors),
                 )
 
-    def tick(self, shared: Course, cycle: int) -> None:
-        if self._course is None or self._load is None:
-            return
-        if self._load.lapsed(shared.pace.experience, cycle):
-            self.leave()
-        else:
-            self._course.tick(cycle, 1.0)
+    def tick(self, cycle: int) -> None:
+        if self._own and self._volume:
+            self._own[0].tick(cycle, 1.0)
+            self._missed = self._volume.missed(self._shared.pace.experience, cycle)
+            if self._missed > LAPSED:
+                self.leave()
 
     def leave(self) -> None:
         """Go by the shared course alone, until the peer's rows call for its own again."""
-        self._course = self._load = None
+        self._own = self._volume = None
 
-    def serving(self, shared: Course) -> tuple[Contender, float]:
+    def serving(self) -> tuple[Contender, float]:
         """The model to predict with, and its tilt: the one clearly ahead on own rows, or a blend."""
+        shared, variance = self._shared, self._veil.least_variance
         theirs = shared.lineup.serving
-        if self._course is None or self._load is None or not self._course.lineup.serving.mirrors(theirs):
+        if not (self._own and self._volume) or variance is None or self._missed > DOUBTFUL:
             return theirs, shared.tilt
-        mine = self._course.lineup.serving
-        lead, differed = self._records.get((mine, theirs), (0.0, 0.0))
+        course, variety = self._own
+        mine = course.lineup.serving
+        record = self._records.get((mine, theirs))
+        # Own rows can't show what the own model gets wrong about columns and classes that they lack.
+        if record is None or not variety.matches(variance, self._layout.counts(theirs.steady)):
+            return theirs, shared.tilt
+        lead, differed = record
         if abs(lead) > 1 + 1.5 * sqrt(differed):
-            return (mine, self._course.tilt) if lead > 0 else (theirs, shared.tilt)
+            return (mine, course.tilt) if lead > 0 else (theirs, shared.tilt)
         # By rows: here the shared evidence holds this peer's latest many times over, and looks too firm.
-        share = min(self._load.share, MAX_SHARE)
+        share = min(self._volume.share, MAX_SHARE)
         own, other = share * (theirs.rows + 1), WORTH * (1 - share) * (mine.rows + 1)
         blend = (own * mine.steady + other * theirs.steady) / max(own, other)
-        return Contender(self._layout, 0, 0.0, blend), self._course.tilt if share > 0.5 else shared.tilt
+        return Contender(self._layout, 0, 0.0, blend), course.tilt if share > 0.5 else shared.tilt
 
-    def _fork(self, shared: Course) -> Course:
+    def _fork(self) -> tuple[Course, Variety]:
         course = Course(self._layout, self._study, self._noise, Random(self._noise.bytes(8)))
-        course.pace = replace(shared.pace, pooled_rows=0.0, pooled_momentum=0.0)
-        course.lineup.replace_champion(0.0, shared.lineup.serving.steady)
-        return course
+        course.pace = replace(self._shared.pace, pooled_rows=0.0, pooled_momentum=0.0)
+        course.lineup.replace_champion(0.0, self._shared.lineup.serving.steady)
+        return course, Variety(self._layout.terms, self._layout.classes)

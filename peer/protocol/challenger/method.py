@@ -56,7 +56,7 @@ class Challenger:
         if self._privacy is not None:
             self._course.pace.lengthen(1 + self._privacy.variance)
         self._lineup = self._course.lineup
-        self._home = Home(layout, Study(notebook, self._veil, noise, shared=False), noise)
+        self._home = Home(layout, self._course, notebook, self._veil, noise)
         self._census = Census(rng)
 
         self._revised_at = 0.0  # the experience at the last revision
@@ -69,7 +69,7 @@ class Challenger:
     def model(self) -> Model | None:
         lineup, pace = self._lineup, self._course.pace
         if self._model is None and lineup.champion.rows > 0:
-            serving, tilt = self._home.serving(self._course)
+            serving, tilt = self._home.serving()
             weights = self._veil.for_serving(serving.weights)
             weights[:, -1] += tilt
             age = max(1, round(pace.total - lineup.serving.born))
@@ -104,7 +104,7 @@ class Challenger:
             self._learned_alone |= peers == 1
         self._study.revise(self._lineup.champion, peers)
         self._course.tick(self._cycle, peers)
-        self._home.tick(self._course, self._cycle)
+        self._home.tick(self._cycle)
         if frame := self._veil.look_around(
             self._layout.counts(self._lineup.champion.steady), self._course.pace, peers
         ):
@@ -207,11 +207,12 @@ class Challenger:
             self._backlog.slow_down()  # or a load could be over before the trial is
         features, labels = self._backlog.take()
         exact = self._veil.scale(features)
-        rows = exact, self._veil.hide(exact, labels, peers), labels
-        wrong = self._course.learn(*rows, peers, min(self._cycle - self._learned_at, MAX_GATHERING))
+        blurred = self._veil.hide(exact, labels, peers)
+        gathered = min(self._cycle - self._learned_at, MAX_GATHERING)
+        wrong = self._course.learn(exact, blurred, labels, peers, gathered)
         stamp = self._cycle, self._course.pace.total, self._lineup.contenders[-1].number
-        self._notebook.write(features, rows[1], labels, stamp)
-        self._home.learn(rows, self._course, wrong, peers, self._cycle)
+        self._notebook.write(features, blurred, labels, stamp)
+        self._home.learn(exact, blurred, labels, wrong, peers, self._cycle)
         if len(labels) >= 8 and wrong[0].mean() > 0.5:
             self._must_revise = True  # rows of a new kind: the old ones were never told apart from them
 

@@ -12,6 +12,8 @@ from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.survey import MEMORY, Survey
 
+DOUBT = 0.3  # the survey's error in a variance, as a share of the blur's
+
 
 def with_bias(features: Floats) -> Floats:
     rows = np.ones((len(features), features.shape[1] + 1))
@@ -36,6 +38,7 @@ class BlurVeil:
         self._numeric = numeric
         self._notebook = notebook
         self._spread: Floats | None = None
+        self.least_variance: Floats | None = None  # of the network's features, allowing for the noise
         self._refit_at = 0  # rows
 
     def scale(self, features: Floats) -> Floats:
@@ -68,6 +71,7 @@ class BlurVeil:
         if (moments := self.survey.tick(peers, pace.rate)) is None:
             return None
         mean, variance = moments
+        self.least_variance = variance - DOUBT * self.blur.variance
         spread = np.sqrt(np.maximum(variance, 0.0))
         far = self._numeric & (np.maximum(np.abs(mean), spread) > TOO_FAR)
         if not class_counts.all() and pace.total < MEMORY * len(class_counts):
@@ -77,7 +81,7 @@ class BlurVeil:
         self._spread = spread
         if not self._numeric.all():
             self._swap.fit(mean)
-        fine = self._numeric & ~far & (spread**2 < TOO_FINE**2 + 0.3 * self.blur.variance)
+        fine = self._numeric & ~far & (spread**2 < TOO_FINE**2 + DOUBT * self.blur.variance)
         if fine.any():
             # Through the blur, a fine column looks like a constant or mostly zero one, best left alone.
             # And any column may be narrow within one class.
@@ -90,6 +94,7 @@ class BlurVeil:
         width, notebook = len(self._numeric), self._notebook
         moved = np.not_equal(self.frame.arrays(width), frame.arrays(width)).any(axis=0) & self._numeric
         self.frame, self.survey, self._spread, self._refit_at = frame, Survey(width), None, 0
+        self.least_variance = None
         self._fit_blur(*self._latest())
         places = notebook.latest(notebook.capacity)
         blurred = frame.apply(notebook.features[places]) + self.blur.noise(len(places))
@@ -110,6 +115,8 @@ class BlurVeil:
 
 class PrivateVeil:
     """With epsilon: rows arrive randomised already, in the schema's scaling, and need no more noise."""
+
+    least_variance = None  # a survey of such rows is too coarse to tell
 
     def __init__(self, privacy: LocalPrivacy, width: int) -> None:
         self.frame = Frame()

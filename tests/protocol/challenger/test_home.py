@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from peer.learning.schema import Column, Schema
+from peer.protocol.cluster import Cluster
 from tests.protocol.challenger.ring import Ring
 
 LOPSIDED = [18, 1, 1] + [0] * 17
@@ -40,6 +42,35 @@ def test_it_still_knows_a_class_that_only_others_see():
         ring.run(1, [0, 1, 1, 1, 1])
     features, labels = ring.rows(2000)
     assert np.mean(ring.methods[0].model.predict(features[labels == 2]) == 2) > 0.6
+
+
+def test_it_still_knows_the_categories_that_only_others_see():
+    ring, effects = Ring(10), np.array([0, 0, 3, -3, 3, -3])
+    columns = (Column("x", "number"), Column("site", "category", values=tuple("abcdef")))
+    ring.cluster = Cluster(Schema("y", ("0", "1"), columns))
+    ring.methods = [ring.newcomer() for _ in ring.methods]
+
+    def rows(count, categories=range(2, 6)):
+        features, chosen = np.zeros((count, ring.cluster.schema.width)), ring.rng.choice(categories, count)
+        features[:, 0], features[np.arange(count), 1 + chosen] = 2 * ring.rng.normal(size=count), 1
+        return features, (features[:, 0] + effects[chosen] > 0).astype(np.intp)
+
+    ring.rows = rows
+    for _ in range(250):
+        ring.methods[0].observe(*rows(30, range(2)))
+        ring.run(1, [0] + [1] * 9)
+    assert ring.error(ring.methods[:1]) < ring.error(ring.methods[1:]) + 0.02
+
+
+def test_between_its_batches_it_follows_a_change_that_the_others_saw():
+    ring, others = Ring(10), [0] + [1] * 9
+    for _ in range(20):
+        ring.run(10, others)
+        ring.methods[0].observe(*ring.rows(30))
+    ring.run(3, others)
+    ring.truth = -ring.truth
+    ring.run(25, others)
+    assert ring.error(ring.methods[:1]) < ring.error(ring.methods[1:]) + 0.05 < 0.2
 
 
 def test_once_its_rows_stop_it_follows_the_others():
