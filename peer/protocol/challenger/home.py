@@ -19,12 +19,13 @@ from peer.protocol.challenger.course import Course
 from peer.protocol.challenger.load import Variety, Volume
 from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.study import Study
-from peer.protocol.challenger.veil import Veil
+from peer.protocol.challenger.veil import PrivateVeil, Veil
 
 KEEPING = 0.75  # of the volume that it takes to begin a course, to keep one
 DOUBTFUL, LAPSED = 2, 10  # missed lessons, after which the course is not served, and is given up
 MAX_SHARE = 0.9  # of the rows, that a blend takes for the peer's own
 WORTH = 0.3  # in a blend, of a row that came by gossip
+YOUNG = 10  # rows for each parameter, below which a shared model is too rough to start from
 LEAD_MEMORY = 50  # rows
 
 
@@ -50,10 +51,12 @@ class Home:
         cycle: int,
     ) -> None:
         """Take rows that the shared course has just learned, and where its contenders were `wrong`."""
+        if isinstance(self._veil, PrivateVeil):
+            return  # nothing could show that its rows are like the others'
         experience = self._shared.pace.experience
         self._volume = self._volume or Volume(experience, cycle - 1)
         self._volume.add(len(labels), experience, cycle)
-        if self._veil.least_variance is None or not self._volume.heavy(peers, KEEPING if self._own else 1.0):
+        if not self._volume.heavy(peers, KEEPING if self._own else 1.0):
             self._own = None
             return
         course, variety = self._own = self._own or self._fork()
@@ -103,5 +106,6 @@ class Home:
     def _fork(self) -> tuple[Course, Variety]:
         course = Course(self._layout, self._study, self._noise, Random(self._noise.bytes(8)))
         course.pace = replace(self._shared.pace, pooled_rows=0.0, pooled_momentum=0.0)
-        course.lineup.replace_champion(0.0, self._shared.lineup.serving.steady)
+        if course.pace.experience > YOUNG * self._layout.parameters:
+            course.lineup.replace_champion(0.0, self._shared.lineup.serving.steady)
         return course, Variety(self._layout.terms, self._layout.classes)

@@ -12,12 +12,13 @@ MANY_ROWS = 8
 LARGE_SHARE, ABOVE_MEAN = 0.15, 1.5
 
 FEWEST_ROWS, MEMORY = 50, 200
+SPREAD_MEMORY = 2000  # rows: a column that is mostly zero has its variance in a few
 ALIKE = 0.5  # of the network's variance in each feature, and of its share of each class
 SLACK = 4  # cycles, for which rows may just be gathering
 
 
-def _kept(rows: int) -> float:
-    return max(exp(-rows / MEMORY), 0.95)
+def _kept(rows: int, memory: int = MEMORY) -> float:
+    return max(exp(-rows / memory), 0.95)
 
 
 class Volume:
@@ -59,14 +60,14 @@ class Variety:
         self._sums, self._squares, self._counts = np.zeros(terms), np.zeros(terms), np.zeros(classes)
 
     def add(self, exact: Floats, labels: Labels) -> None:
-        keep = _kept(len(labels))
+        keep = _kept(len(labels), SPREAD_MEMORY)
         self._sums = keep * self._sums + exact.sum(axis=0)
         self._squares = keep * self._squares + (exact * exact).sum(axis=0)
-        self._counts = keep * self._counts + np.bincount(labels, minlength=len(self._counts))
+        self._counts = _kept(len(labels)) * self._counts + np.bincount(labels, minlength=len(self._counts))
 
     def matches(self, variance: Floats, counts: Floats) -> bool:
         """Whether they show all that rows with at least this variance, and these classes, would."""
         rows = self._sums[-1]
         own = self._squares[:-1] / rows - (self._sums[:-1] / rows) ** 2
-        classes = (self._counts + 1) * counts.sum() >= ALIKE * counts * rows
+        classes = (self._counts + 1) * counts.sum() >= ALIKE * counts * self._counts.sum()
         return bool((own >= ALIKE * variance).all() and classes.all())
