@@ -10,6 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: idle B
 
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -119,10 +120,11 @@ def shapes(make: Make, data: Data) -> Table:
         yield name, together, one_class if "deal" in settings else settled_error(alone, cycles)
 
 
-def joined_and_alone(simulation: Simulation, cycles: int) -> list[float]:
+def joined_and_alone(scenario: Scenario, cycles: int) -> list[float]:
     """The mean error of peer 0, of its twin that gets the same rows and meets no one, and so for peer 1."""
+    simulation = Simulation(scenario)
     workload, errors = simulation.workload, []
-    twins = [Challenger(simulation.cluster, simulation.scenario.rng("twin", peer)) for peer in (0, 1)]
+    twins = [Challenger(simulation.cluster, scenario.rng("twin", peer)) for peer in (0, 1)]
     tests = workload.features[workload.test_index]
     for cycle in range(cycles):
         rows = simulation.step()
@@ -147,8 +149,11 @@ def joining(make: Make, data: Data) -> Table:
         ("50 rows a cycle each", {"rate": 50}, (150,)),
     ):
         for gap in gaps:
-            runs = (make(offset, peers=20, **settings | {"drift_every": gap}) for offset in range(SEEDS))
-            errors = np.array([joined_and_alone(run, max(3 * gap, 900)) for run in runs])
+            runs = [
+                make(offset, peers=20, **settings | {"drift_every": gap}).scenario for offset in range(SEEDS)
+            ]
+            with ProcessPoolExecutor() as pool:
+                errors = np.array(list(pool.map(partial(joined_and_alone, cycles=max(3 * gap, 900)), runs)))
             means, excess = [f"{mean:.4f}" for mean in errors.mean(axis=0)], errors[:, 0] - errors[:, 1]
             difference = f"{excess.mean():+.4f} ± {excess.std(ddof=1) / SEEDS**0.5:.4f}"
             yield name, f"{gap:,}" if gap else "no change", *means[:2], difference, *means[2:]

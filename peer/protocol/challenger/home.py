@@ -78,6 +78,12 @@ class Home:
             if self._missed > LAPSED:
                 self.leave()
 
+    def transform(self, gain: Floats, offset: Floats) -> None:
+        if self._own:
+            self._own[0].lineup.transform(gain, offset)
+            self._own = self._own[0], Variety(self._layout.terms, self._layout.classes)
+            self._records = {}
+
     def leave(self) -> None:
         """Go by the shared course alone, until the peer's rows call for its own again."""
         self._own = self._volume = None

@@ -222,7 +222,6 @@ class Challenger:
         if frame.key != self._veil.frame.key:
             self._move_to(frame)
         self._lineup.adopt(message)
-        self._home.leave()
         if message.survey is not None:
             self._veil.survey.average(message.survey, 1.0)
         self._course.board.packed = message.board
@@ -232,8 +231,9 @@ class Challenger:
     def _move_to(self, frame: Frame) -> None:
         before = self._veil.frame
         self._veil.move_to(frame, self._course.pace, self._census.peers)
-        self._lineup.transform(*before.change_to(self._veil.frame, self._layout.terms - 1))
-        self._home.leave()
+        change = before.change_to(self._veil.frame, self._layout.terms - 1)
+        self._lineup.transform(*change)
+        self._home.transform(*change)
         self._must_revise = True
 
     def _consider_revision(self) -> None:
