@@ -31,11 +31,11 @@ from peer.lab.eavesdrop import lone_row, row_sums
 from peer.learning.blur import SWAP, Blur
 from peer.learning.lesson import STEPS
 from peer.learning.model import squash, to_probabilities, unsquash
-from peer.learning.schema import Schema
 from peer.protocol.challenger.contender import Contender
 from peer.protocol.cluster import Cluster
 from peer.protocol.methods import METHODS
 from peer.scenario import Scenario, Workload
+from peer.schema.columns import Schema
 
 SAMPLES = 3000  # from the posterior, for each row
 NETWORK_ROWS = 600

@@ -27,8 +27,8 @@ import uvloop
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Schema
 from tests.peers import Peers, wait_until
 
 INFER = "/v2/models/default/infer"

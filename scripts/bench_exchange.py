@@ -29,8 +29,8 @@ import uvloop
 from peer.daemon import logs
 from peer.daemon.config import Options
 from peer.daemon.peer import ADDRESS_FILE, Peer
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Schema
 
 WARM_CYCLES = 100
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from peer.learning.schema import Schema
 from peer.protocol import wire
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Rejected
 from peer.protocol.node import Node
+from peer.schema.columns import Schema
 
 FEATURES = np.random.default_rng(0).normal(size=(40, 3))
 LABELS = (FEATURES[:, 0] > 0).astype(np.intp)

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from peer.data.batch import Batch
-from peer.learning.names import fold
+from peer.schema.names import fold
 
 VERSION = 1
 

@@ -10,7 +10,7 @@ from peer.client import Client
 from peer.data.batch import Batch, Kinds, concatenate
 from peer.data.table import Table
 from peer.learning.encode import Encoder, RowError
-from peer.learning.schema import Schema
+from peer.schema.columns import Schema
 
 BATCH_ROWS = 5_000
 BATCH_CELLS = 100_000

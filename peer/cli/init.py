@@ -13,7 +13,7 @@ from peer.cli.progress import progress
 from peer.cli.tables import Skipped, column_options, list_option, notes, skip_option, table_options
 
 if TYPE_CHECKING:
-    from peer.learning.schema import Column, Schema
+    from peer.schema.columns import Column, Schema
 
 SHOWN_COLUMNS = 40
 
@@ -65,9 +65,9 @@ def command(
     from peer.daemon.config import CLUSTER_FILE, write_cluster
     from peer.daemon.keys import KEY_FILE
     from peer.learning.modelfile import load_model
-    from peer.learning.names import fold
-    from peer.learning.schema import Schema
     from peer.protocol.cluster import Cluster
+    from peer.schema.columns import Schema
+    from peer.schema.names import fold
 
     if extra := click.get_current_context().args:
         raise click.UsageError(
@@ -118,9 +118,9 @@ def _from_flags(
     categories: list[str],
     numbers: list[str],
 ) -> tuple["Schema", list[str]]:
-    from peer.learning.infer import WIDE_BUCKETS
-    from peer.learning.names import match_columns
-    from peer.learning.schema import Column, Schema
+    from peer.schema.columns import Column, Schema
+    from peer.schema.infer import WIDE_BUCKETS
+    from peer.schema.names import match_columns
 
     if not classes:
         raise click.UsageError("--features needs --classes too")
@@ -144,8 +144,8 @@ def _from_table(
     from peer.data.batch import Kind, TableError
     from peer.data.cells import kind_of_label
     from peer.data.table import open_table
-    from peer.learning.infer import decide
-    from peer.learning.names import match_columns
+    from peer.schema.infer import decide
+    from peer.schema.names import match_columns
 
     skipped = Skipped()
     with open_table(source, [label], encoding, decimal) as table, progress(f"Reading {table.name}") as update:
@@ -176,7 +176,7 @@ def _from_table(
 
 
 def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -> list[str]:
-    from peer.learning.names import fold, show
+    from peer.schema.names import fold, show
 
     counts: Counter[str] = Counter()
     for label, count in labels.items():
@@ -201,7 +201,7 @@ def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -
 
 
 def _details(column: "Column") -> str:
-    from peer.learning.names import listing
+    from peer.schema.names import listing
 
     if column.kind == "number":
         return f"center {column.center:g}, scale {column.scale:g}"

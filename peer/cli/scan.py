@@ -96,7 +96,7 @@ def _load_numba() -> None:
     gc.disable()
     sys.modules.setdefault(blas, None)  # type: ignore[arg-type]
     try:
-        from peer.learning.cusum import threshold
+        from peer.drift.cusum import threshold
 
         threshold(0.0)  # numba finishes its imports at the first call
     finally:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from peer.client import Client
     from peer.data.batch import Kind, Kinds
     from peer.data.table import Table
-    from peer.learning.schema import Schema
+    from peer.schema.columns import Schema
 
 SHOWN_SKIPS = 10
 
@@ -81,7 +81,7 @@ class Skipped:
 def peer_schema(client: "Client") -> "Schema":
     import msgspec
 
-    from peer.learning.schema import Schema
+    from peer.schema.columns import Schema
 
     answer = client.schema()
     return msgspec.convert({name: answer[name] for name in Schema.__struct_fields__}, Schema)
@@ -90,7 +90,7 @@ def peer_schema(client: "Client") -> "Schema":
 def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     """How to read `table` for a cluster. Says what else the table holds."""
     from peer.data.cells import kind_of_label
-    from peer.learning.names import fold, listing
+    from peer.schema.names import fold, listing
 
     notes(table.notes)
     try:

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from peer.daemon.keys import KEY_FILE, create_key, read_keys
-from peer.learning.schema import Column
 from peer.protocol.address import split
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Column
 
 CLUSTER_FILE = "cluster.toml"
 FORMAT = 1

@@ -14,7 +14,7 @@ import msgspec
 
 from peer.daemon.pacing import paced
 from peer.daemon.store_file import Database, StorageError, lock, read_token
-from peer.learning.names import fold
+from peer.schema.names import fold
 
 # Labelled rows, and pending rows, each keep the latest MAX_ROWS or MAX_BYTES, whichever is less.
 MAX_ROWS = 100_000

@@ -1,1 +1,1 @@
-"""Schemas, models and learners. Nothing here touches a socket, clock, file or global random state."""
+"""Models and learners. Nothing here touches a socket, clock, file or global random state."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from peer.learning.model import Floats, Labels
-from peer.learning.schema import Schema
+from peer.schema.columns import Schema
 
 BLUR = 0.65  # the noise on a number, as a share of its column's s.d.
 LONE_BLUR = 0.9  # the same, while the peer has too few rows to mix

@@ -15,17 +15,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.learning.frames import as_cells
 from peer.learning.model import Floats, Labels
-from peer.learning.names import fold, listing, match_columns, show, suggest
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
+from peer.schema.frames import as_cells
+from peer.schema.names import MISSING, TRUTH, fold, listing, match_columns, show, suggest
 
 LIMIT = 1e15  # standard deviations; its square still fits in a float32
-TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0"), False
-)
-# What is missing in a file, folded. A category that is sent as JSON must mean the same.
-MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
 _ALL_NUMBERS = list[float]
 _REMEMBERED = 4096  # spellings a column keeps the answer for

@@ -7,8 +7,8 @@ import numpy as np
 
 from peer.learning.encode import Encoder
 from peer.learning.model import Floats, Model, outputs_for
-from peer.learning.names import fold, listing
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
+from peer.schema.names import fold, listing
 
 FORMAT = "driftpeer-model"
 VERSION = 1

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from peer.learning.schema import Schema
 from peer.protocol.methods import METHODS
+from peer.schema.columns import Schema
 
 
 class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from peer.learning.ddm import RIGHT, SKIPPED, WRONG, Correctness
+from peer.drift.ddm import RIGHT, SKIPPED, WRONG, Correctness
 from peer.learning.encode import LIMIT
 from peer.learning.model import LINEAR_RANGE, Floats
 

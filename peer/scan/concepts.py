@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from peer.learning.ddm import WRONG
+from peer.drift.ddm import WRONG
 from peer.learning.fit import fit
 from peer.learning.model import LINEAR_RANGE, Floats, Model, unsquash
 from peer.learning.modelfile import adapt
-from peer.learning.schema import Schema
 from peer.scan.bayes import Cells, Classes, count, score
 from peer.scan.sample import Sample
 from peer.scan.ties import changed_features, without_strays
+from peer.schema.columns import Schema
 
 REMEMBERED = 32  # concepts that can be recognised when they come back; the one unseen for longest goes
 PROBE_ROWS = 2000  # to train on, and as many to test on

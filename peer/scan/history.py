@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from peer.data.batch import Batch, Coded, Kinds, TableError, code
 from peer.data.table import SAMPLE_ROWS, Table
 from peer.learning.encode import Encoder, RowError
-from peer.learning.frames import as_cells, as_columns
-from peer.learning.infer import decide
 from peer.learning.model import Floats
-from peer.learning.names import find_column, match_columns, show, spell
-from peer.learning.schema import MAX_CLASSES, Schema
 from peer.scan.bayes import Cells, to_cells
+from peer.schema.columns import MAX_CLASSES, Schema
+from peer.schema.frames import as_cells, as_columns
+from peer.schema.infer import decide
+from peer.schema.names import find_column, match_columns, show, spell
 
 PIECE_CELLS = 2**17
 

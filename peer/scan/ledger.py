@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from peer.learning.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.learning.model import Floats
 from peer.scan.concepts import Concepts
 from peer.scan.result import Drift, Segment

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from peer.learning.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.learning.model import Floats
 from peer.scan.bayes import Classes, Margins
 

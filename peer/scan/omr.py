@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from peer.learning.ddm import NO_WARNING, SKIPPED, Correctness, Detector, new_detector, watch
+from peer.drift.ddm import NO_WARNING, SKIPPED, Correctness, Detector, new_detector, watch
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, Classes, mapper, untrained, with_classes
 from peer.scan.ledger import Ledger, Tally

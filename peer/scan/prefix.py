@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peer.learning import cusum
+from peer.drift import cusum
 from peer.learning.model import Floats
 from peer.scan.bayes import BLOCK, Scored, count, mapper, score, untrained, with_classes
 from peer.scan.ledger import Ledger

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from peer.learning.model import Model
-from peer.learning.schema import Schema
+from peer.schema.columns import Schema
 
 HEADINGS = ("From row", "Rows", "Detected at", "Error", "Concept", "Columns that changed most")
 

@@ -9,14 +9,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from peer.data.table import open_table
-from peer.learning.infer import infer_classes
-from peer.learning.names import show
 from peer.scan import history, omr, prefix, runner
 from peer.scan.concepts import Concepts
 from peer.scan.ledger import Ledger
 from peer.scan.result import Result
 from peer.scan.runner import MAX_MAPPERS
 from peer.scan.tape import Tape
+from peer.schema.infer import infer_classes
+from peer.schema.names import show
 
 MAX_ROUND_CELLS = 2**28  # 1 GB of rows in memory
 CHUNK_CELLS, MAX_CHUNK = 2**20, 65_536  # of `cusum`, unless told

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from peer.data.batch import Coded
-from peer.learning.names import fold, listing, show, spell
-from peer.learning.schema import MAX_CLASSES, Schema
 from peer.scan.bayes import Cells, Classes
 from peer.scan.history import Encoded
+from peer.schema.columns import MAX_CLASSES, Schema
+from peer.schema.names import fold, listing, show, spell
 
 MAX_REACH, REACH_CELLS = 65_536, 2**23
 

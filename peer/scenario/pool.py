@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from peer.data.streams import Hyperplane, sea_labels, sea_points
 from peer.learning.encode import Encoder
 from peer.learning.model import Floats, Labels
-from peer.learning.schema import Column, Schema
 from peer.scenario.settings import Scenario
+from peer.schema.columns import Column, Schema
 
 POOL = 2_000  # training rows of a stream, unless it is too wide to be learned from so few
 ROWS_PER_FEATURE = 20
@@ -58,8 +58,8 @@ def stream_pool(scenario: Scenario) -> Pool:
 def table_pool(scenario: Scenario) -> Pool:
     """A user's table. Each change of concept gives every row the next class (Section VI-C)."""
     from peer.data.table import open_table  # loads pyarrow, which streams do without
-    from peer.learning.infer import infer_classes, infer_schema
-    from peer.learning.names import find_column
+    from peer.schema.infer import infer_classes, infer_schema
+    from peer.schema.names import find_column
 
     assert scenario.data is not None and scenario.label is not None
     reading = {"encoding": scenario.encoding, "decimal": scenario.decimal}

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from peer.learning.schema import MAX_WIDTH
 from peer.scenario.faults import FAULTS, Faults
+from peer.schema.columns import MAX_WIDTH
 
 STREAMS = ("hyperplane-sudden", "hyperplane-incremental", "sea")
 DEALS = ("even", "by-class")

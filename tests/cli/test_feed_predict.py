@@ -15,8 +15,8 @@ from peer.cli.main import cli
 from peer.client import Client
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
-from peer.learning.schema import Column, Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Column, Schema
 from tests.peers import DRIFTPEER, Peers, driftpeer, wait_until
 
 SCHEMA = Schema("class", ("-1", "=high"), (Column("x", "number"), Column("ok", "boolean")), ("id",))

@@ -6,7 +6,7 @@ from peer.cli.main import cli
 from peer.daemon.config import load_cluster
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
 
 ROWS = "order_id,price,zip,member,Class\n" + "".join(
     f"{7 * n},{n % 10 + 0.5},{n % 3},{'yes' if n % 2 else 'no'},{'kept' if n < 90 else 'Returned'}\n"

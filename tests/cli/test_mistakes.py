@@ -12,8 +12,8 @@ from peer.cli.main import cli
 from peer.client import Client
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Schema
 from tests.peers import Peers
 
 CLUSTER = Cluster(Schema.of_numbers("x", "ab"), cycle=0.5)

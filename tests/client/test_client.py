@@ -9,8 +9,8 @@ from peer.client import AsyncClient, BadRows, Client, NoModel, PeerError, Unreac
 from peer.learning.encode import Encoder
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model, load_model
-from peer.learning.schema import Column, Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Column, Schema
 from tests.peers import Peers
 
 pd = pytest.importorskip("pandas")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Schema
 from tests.peers import wait_until
 
 PROBES = [{"x0": 1.5, "x1": 0.0}, {"x0": 0.0, "x1": 1.5}]

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from peer.daemon.config import Options, load_cluster, write_cluster
-from peer.learning.schema import Column, Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Column, Schema
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "cluster-1.toml"
 COLUMNS = (

@@ -14,9 +14,9 @@ from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.store import Batch, KeyConflict, Pending, Store
 from peer.daemon.store_file import StateError
 from peer.learning.encode import Encoder
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
 from peer.protocol.node import Node
+from peer.schema.columns import Schema
 
 SCHEMA = Schema.of_numbers(["x", "y"], ["no", "yes"])
 CLUSTER = Cluster(SCHEMA, "adagolf")

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 from peer.data.cells import MISSING
 from peer.learning.encode import LIMIT, Encoder, RowError
-from peer.learning.frames import as_columns
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
+from peer.schema.frames import as_columns
 
 COLUMNS = (
     Column("price", "number", 10, 2),

@@ -7,7 +7,7 @@ import pytest
 from peer.learning.encode import Encoder
 from peer.learning.model import Model
 from peer.learning.modelfile import ModelFileError, adapt, dump_model, load_model
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
 
 SCHEMA = Schema(
     "class",

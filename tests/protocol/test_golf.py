@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from peer.learning.model import Model
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
 from peer.protocol.golf import MAX_QUEUED, PATIENCE, AdaGoLF, GoLF
 from peer.protocol.golf_min import EXPIRY, MinAdaGoLF, score
 from peer.protocol.method import Rejected
+from peer.schema.columns import Schema
 
 CLUSTER = Cluster(Schema.of_numbers("ab", "ny"), "adagolf")
 ROW = np.array([[1.0, -2.0]]), np.array([1])

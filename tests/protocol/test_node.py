@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from peer.learning.schema import Schema
 from peer.protocol import replay
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Rejected
 from peer.protocol.node import TICKET_LIFE, Node
 from peer.protocol.packet import GREETING
 from peer.protocol.view import MAX_AGE
+from peer.schema.columns import Schema
 
 CLUSTER = Cluster(Schema.of_numbers("ab", "ny"), "adagolf")
 

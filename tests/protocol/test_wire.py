@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from peer.learning.schema import Schema
 from peer.protocol import wire
 from peer.protocol.cluster import Cluster
 from peer.protocol.envelope import OVERHEAD, Envelope
 from peer.protocol.method import Rejected
 from peer.protocol.methods import METHODS
 from peer.protocol.packet import PUSH, Packet
+from peer.schema.columns import Schema
 from tests.fuzzing import Target
 
 CLUSTER = Cluster(Schema.of_numbers("ab", "ny"), "adagolf")

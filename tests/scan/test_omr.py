@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from peer.learning.ddm import NO_WARNING, WRONG, new_detector, watch
+from peer.drift.ddm import NO_WARNING, WRONG, new_detector, watch
 from peer.scan import Drift, history, omr, scan
 from peer.scan.bayes import count, mapper, untrained
 from peer.scan.concepts import Concepts

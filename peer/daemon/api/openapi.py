@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
 
 Json = dict[str, Any]
 

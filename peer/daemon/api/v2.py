@@ -17,7 +17,7 @@ from peer.daemon.api.service import Prediction, Service
 from peer.daemon.api.v1 import array_json
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
-from peer.learning.names import match_columns, show
+from peer.schema.names import match_columns, show
 
 MODEL = "default"
 HEADER_LENGTH = "Inference-Header-Content-Length"

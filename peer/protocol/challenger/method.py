@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from peer.learning.evidence import layout_for
-from peer.learning.local_privacy import LocalPrivacy
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.rescaling import Frame
+from peer.privacy.local import LocalPrivacy
 from peer.protocol.challenger.backlog import Backlog
 from peer.protocol.challenger.census import Census
 from peer.protocol.challenger.course import Course

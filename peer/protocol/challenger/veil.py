@@ -4,13 +4,13 @@ import numpy as np
 from numpy.random import Generator
 
 from peer.learning.blur import FEWEST_ROWS, MOST_ROWS, Blur, Swap
-from peer.learning.local_privacy import LocalPrivacy
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.rescaling import TOO_FAR, TOO_FINE, Frame, varies_finely
-from peer.learning.schema import Schema
+from peer.privacy.local import LocalPrivacy
 from peer.protocol.challenger.notebook import Notebook
 from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.survey import MEMORY, Survey
+from peer.schema.columns import Schema
 
 DOUBT = 0.3  # the survey's error in a variance, as a share of the blur's
 

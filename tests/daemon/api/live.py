@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from peer.learning.schema import Column, Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Column, Schema
 from tests.peers import wait_until
 
 SCHEMA = Schema(

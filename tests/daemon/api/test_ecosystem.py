@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from peer.daemon.api import page
-from peer.learning.schema import Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Schema
 from tests.daemon.api.live import PROBES, address, call, labelled, train
 from tests.peers import Peers, wait_until
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from peer.daemon.api import body, quick
 from peer.learning.encode import Encoder
 from peer.learning.model import Model, outputs_for
-from peer.learning.schema import Column, Schema
+from peer.schema.columns import Column, Schema
 
 COLUMNS = [
     Column("colour", "category", values=("red", "1")),

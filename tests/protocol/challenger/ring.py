@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from peer.learning.schema import Schema
 from peer.protocol.challenger import Challenger
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Schema
 
 
 def cluster_of(width=5, classes=2, **settings):

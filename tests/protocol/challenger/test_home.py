@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from peer.learning.schema import Column, Schema
 from peer.protocol.cluster import Cluster
+from peer.schema.columns import Column, Schema
 from tests.protocol.challenger.ring import Ring
 
 LOPSIDED = [18, 1, 1] + [0] * 17

@@ -4,9 +4,9 @@ import pytest
 from peer.lab.eavesdrop import lone_row, row_sums
 from peer.learning.blur import SWAP, Swap
 from peer.learning.encode import Encoder
-from peer.learning.schema import Column, Schema
 from peer.protocol.cluster import Cluster
 from peer.protocol.methods import METHODS
+from peer.schema.columns import Column, Schema
 from tests.protocol.challenger.ring import Ring, cluster_of
 
 

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.learning.encode import TRUTH
-from peer.learning.frames import as_cells
-from peer.learning.model import Floats
-from peer.learning.names import find_column, fold, listing, match_columns, show, spell
-from peer.learning.schema import MAX_CLASSES, Column, Schema
+from peer.schema.columns import MAX_CLASSES, Column, Schema
+from peer.schema.frames import as_cells
+from peer.schema.names import TRUTH, find_column, fold, listing, match_columns, show, spell
 
 MAX_VALUES = 50  # a category's commonest values get a feature each
 WIDE_BUCKETS = 16  # for a category that has many more
@@ -127,7 +125,7 @@ def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
     return _number(name, values)
 
 
-def _is_time(name: str, values: Floats) -> bool:
+def _is_time(name: str, values: NDArray[np.float64]) -> bool:
     """Unix times, or dates like 20240131. Every later row lies beyond them, so a weight would mislead."""
     if values.max() < 19_000_101:
         return False
@@ -171,7 +169,7 @@ def _category(name: str, counts: Counter[str]) -> Column:
     return Column(name, "category", values=values)
 
 
-def _number(name: str, values: Floats) -> Column:
+def _number(name: str, values: NDArray[np.float64]) -> Column:
     values = np.clip(values[np.isfinite(values)], -1e150, 1e150)  # so that squares stay finite
     if _only_0_and_1(values):
         return Column(name, "number")
@@ -190,6 +188,6 @@ def _only_0_and_1(values: NDArray[Any]) -> bool:
     return np.count_nonzero(values == 1) == np.count_nonzero(values != 0)
 
 
-def _quantile(values: Floats, share: float) -> float:
+def _quantile(values: NDArray[np.float64], share: float) -> float:
     at = int(share * (len(values) - 1))
     return np.partition(values, at)[at]  # np.quantile has an overhead that adds up over many columns

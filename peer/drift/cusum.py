@@ -9,8 +9,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from peer.learning.ddm import SKIPPED, WRONG, Correctness
-from peer.learning.schema import MAX_CLASSES
+from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.schema.columns import MAX_CLASSES
 
 ODDS = (0.5, 1.5, 2.5, 6.0)  # each group has a chart for each of these changes in the odds of an error
 UNSURE = 0.25  # the share of a class's predictions, by lowest margin, that make its unsure group

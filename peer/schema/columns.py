@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.learning.names import fold, match_columns, show
+from peer.schema.names import fold, match_columns, show
 
 MAX_WIDTH = 10_000  # features, after categories are spread out
 MAX_CLASSES = 256

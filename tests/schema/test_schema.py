@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from peer.learning.names import find_column, fold, spell
-from peer.learning.schema import MAX_CLASSES, MAX_WIDTH, Column, Schema
+from peer.schema.columns import MAX_CLASSES, MAX_WIDTH, Column, Schema
+from peer.schema.names import find_column, fold, spell
 
 COLUMNS = (Column("a", "number", 1, 2), Column("c", "category", values=("x", "y")), Column("b", "boolean"))
 SCHEMA = Schema("class", ("no", "yes"), COLUMNS)

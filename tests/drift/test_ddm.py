@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from river.drift.binary import DDM
 
-from peer.learning.ddm import NO_WARNING, RIGHT, SKIPPED, WRONG, new_detector, watch
+from peer.drift.ddm import NO_WARNING, RIGHT, SKIPPED, WRONG, new_detector, watch
 
 
 def our_signals(correct):

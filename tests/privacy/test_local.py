@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from peer.learning.local_privacy import LocalPrivacy
+from peer.privacy.local import LocalPrivacy
 
 DRAWS = 40_000
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from peer.learning.infer import MAX_VALUES, decide, infer_classes, infer_schema
+from peer.schema.infer import MAX_VALUES, decide, infer_classes, infer_schema
 
 N = 400
 NOISE = np.random.default_rng(0).normal(size=N)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from peer.learning.cusum import new_groups, watch
-from peer.learning.ddm import RIGHT, WRONG
+from peer.drift.cusum import new_groups, watch
+from peer.drift.ddm import RIGHT, WRONG
 
 ROWS, CHANGE = 40_000, 20_000
 

@@ -5,6 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+# What is missing in a file, folded. A category that is sent as JSON must mean the same.
+MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+
 _WRITTEN_AS_FLOAT = re.compile(r"[+-]?\d{1,15}(\.\d*|,0{1,2})(e[+-]?\d{1,2})?", re.IGNORECASE)
 
 

@@ -1,0 +1,1 @@
+"""Drift detectors, for peers and for `scan`."""

@@ -1,0 +1,1 @@
+"""What a site does to its rows before anything about them leaves it."""
