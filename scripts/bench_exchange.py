@@ -27,8 +27,9 @@ import rivals
 import uvloop
 
 from peer.daemon import logs
+from peer.daemon.announce import ADDRESS_FILE
 from peer.daemon.config import Options
-from peer.daemon.peer import ADDRESS_FILE, Peer
+from peer.daemon.peer import Peer
 from peer.protocol.cluster import Cluster
 from peer.schema.columns import Schema
 

@@ -1,6 +1,7 @@
 """`driftpeer run`"""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     Example:
       driftpeer run --cluster cluster --state state --join first.example.org:7470
     """
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # before the slow imports, or an early reload would kill
     _skip_what_a_peer_never_uses()
     from peer.daemon import logs
     from peer.daemon.config import Options, load_cluster
@@ -44,7 +46,11 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     for name in ("gossip", "http", "advertise"):
         if options[name] is not None:
             _check(options[name], f"--{name}")
-    run(*load_cluster(cluster), Options(join=seeds, cluster_dir=cluster, **options))
+    try:
+        run(*load_cluster(cluster), Options(join=seeds, cluster_dir=cluster, **options))
+    except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        # As bad input these exit with 2, which tells a supervisor that a restart will not help.
+        raise ValueError(f"{error.filename}: {error.strerror}") from None
 
 
 def _seed(address: str) -> str:

@@ -28,13 +28,7 @@ def command(client: "Client", as_json: bool) -> None:
         return
     for name, value in _facts(status).items():
         click.echo(f"{name:<9} {value}")
-    problems = list(status["diagnosis"])
-    if status["storage_error"]:
-        problems.append(f"Rows are refused until the state can be written: {status['storage_error']}.")
-    if skipped := status["report"]["skipped"]:
-        problems.append(
-            f"{skipped:,} rows came too fast to be learned, and were skipped. Feed with a --rate."
-        )
+    problems = status["diagnosis"]
     click.echo()
     for problem in problems:
         click.echo(textwrap.fill(problem, 100, initial_indent="! ", subsequent_indent="  "))

@@ -18,4 +18,4 @@ def read_state(state: str | PathLike[str]) -> tuple[str, str]:
 
 
 def read_token(file: str | PathLike[str]) -> str:
-    return Path(file).read_text(encoding="utf-8-sig", errors="replace").strip()
+    return Path(file).read_text(encoding="utf-8-sig", errors="replace").strip().partition("\n")[0].strip()

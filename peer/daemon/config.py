@@ -43,19 +43,22 @@ class Options:
 
 
 def load_cluster(folder: Path) -> tuple[Cluster, list[bytes]]:
+    return read_cluster(folder), read_keys(folder)
+
+
+def read_cluster(folder: Path) -> Cluster:
     path = Path(folder, CLUSTER_FILE)
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if (found := settings.pop("format", None)) != FORMAT:
             raise ValueError(f"this driftpeer reads format = {FORMAT}, not {found!r}")
-        cluster = msgspec.convert(settings, Cluster)
+        return msgspec.convert(settings, Cluster)
     except (FileNotFoundError, NotADirectoryError):
         raise ValueError(
             f"{path} does not exist; make it with `driftpeer init`, or copy it from a peer"
         ) from None
     except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"{path}: {error}") from None
-    return cluster, read_keys(folder)
 
 
 def write_cluster(folder: Path, cluster: Cluster) -> None:

@@ -1,13 +1,19 @@
-"""What is wrong with a peer's gossip, in plain words. docs/operations.md lists the codes."""
+"""What is wrong with a peer, in plain words. docs/operations.md lists the codes."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
+from peer.daemon.store import Store
 from peer.daemon.transport import UDP_TRIES, Transport, clock
-from peer.protocol.node import PATIENCE, UNREACHABLE
+from peer.protocol.node import PATIENCE, UNREACHABLE, Node
 from peer.protocol.view import MAX_AGE
 
 RECENT = 30  # cycles or seconds, whichever is longer: how long a mismatch is shown after its last sign
 TCP_TRIES = 8  # messages lost in a row
+LOSS_SHOWN = 3600.0  # seconds for which lost rows are shown: long enough for an alert to fire
+MIN_FREE_BYTES = 2**20
 
 _MISMATCHES = {
     "key": ("Wrong key", "does not share this peer's key. If it is of this cluster, copy cluster.key again."),
@@ -17,7 +23,85 @@ _MISMATCHES = {
 }
 
 
-def diagnose(transport: Transport, unresolved: list[str]) -> dict[str, str]:
+class _Count:
+    """Remembers when a count last changed."""
+
+    def __init__(self) -> None:
+        self._count, self._moved_at = 0, float("-inf")
+
+    def seconds_still(self, count: int) -> float:
+        if count != self._count:
+            self._count, self._moved_at = count, clock()
+        return clock() - self._moved_at
+
+
+class RowDiagnosis:
+    """Whatever refuses, loses or holds up rows. It compares counts between calls, so call it regularly."""
+
+    def __init__(self, node: Node, store: Store, state: Path) -> None:
+        self._node, self._store, self._state = node, store, state
+        self._failed, self._skipped, self._dropped = _Count(), _Count(), _Count()
+        self._waiting, self._learned_at, self._learned = 0, clock(), 0
+
+    def __call__(self) -> dict[str, str]:
+        return dict((*self._storage(), *self._losses(), *self._delay()))
+
+    def _storage(self) -> Iterator[tuple[str, str]]:
+        store, advice = self._store, f"Free some space for {self._state}, or check its disk."
+        # A small snapshot may fit where rows do not, so one good write does not end the diagnosis.
+        failed_lately = self._failed.seconds_still(store.failed_writes) < RECENT
+        if store.failure:
+            yield "storage", f"Rows are refused until the state can be written: {store.failure}. {advice}"
+        elif _is_full(self._state):
+            yield "storage", f"The disk is full, so rows may be refused. {advice}"
+        elif failed_lately:
+            yield "storage", f"A write failed in the last {RECENT} seconds, so rows may be refused. {advice}"
+
+    def _losses(self) -> Iterator[tuple[str, str]]:
+        skipped, dropped = self._node.method.report().skipped, self._store.pending_dropped
+        if self._skipped.seconds_still(skipped) < LOSS_SHOWN:
+            yield (
+                "rows_skipped",
+                f"{skipped:,} rows came too fast to be learned, and were skipped. Feed with a --rate.",
+            )
+        if self._dropped.seconds_still(dropped) < LOSS_SHOWN:
+            yield (
+                "pending_dropped",
+                f"{dropped:,} predicted rows were pushed out by newer ones before their labels came. "
+                "Send labels sooner, or give ids only to rows that will get one.",
+            )
+
+    def _delay(self) -> Iterator[tuple[str, str]]:
+        waiting = self._node.method.report().waiting
+        learned = self._store.rows_accepted - waiting
+        if not (waiting and self._waiting) or learned != self._learned:
+            self._learned, self._learned_at = learned, clock()
+        self._waiting = waiting
+        if clock() - self._learned_at > RECENT * max(self._node.cluster.cycle, 1.0):
+            yield (
+                "rows_held",
+                f"{waiting:,} rows are stored but not learned yet, and none has been learned lately. "
+                "They wait for enough rows to make a batch, or for other peers.",
+            )
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        total, _, free = shutil.disk_usage(folder)
+        return free < MIN_FREE_BYTES < total  # some network file systems report no size at all
+    return False
+
+
+def diagnose_files(errors: Iterable[str | None]) -> dict[str, str]:
+    if causes := "; ".join(filter(None, errors)):
+        return {
+            "unusable_file": f"Unusable file: {causes}. The peer goes on with what it read before. "
+            "Mend this before the next restart."
+        }
+    return {}
+
+
+def diagnose_gossip(transport: Transport, unresolved: list[str]) -> dict[str, str]:
     """Messages by code; empty if all is well."""
     found = dict(_mismatches(transport))
     if unresolved:

@@ -1,11 +1,14 @@
 """Logs go to stderr: readable on a terminal, and one JSON object a line elsewhere."""
 
 import logging
+import os
 import sys
 import traceback
 
 import structlog
 from structlog.typing import Processor
+
+_SYSLOG_PRIORITIES = {"critical": 2, "error": 3, "exception": 3, "warning": 4, "info": 6, "debug": 7}
 
 
 def configure(level: str = "info") -> None:
@@ -14,6 +17,8 @@ def configure(level: str = "info") -> None:
     render: list[Processor] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     if sys.stderr.isatty():
         render = [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+    elif _stderr_is_journal():
+        render.append(_with_priority)
     structlog.configure(
         processors=stamp + render,
         wrapper_class=structlog.make_filtering_bound_logger(level),
@@ -28,6 +33,16 @@ def configure(level: str = "info") -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+
+
+def _stderr_is_journal() -> bool:
+    stream = os.fstat(sys.stderr.fileno()) if "JOURNAL_STREAM" in os.environ else None
+    return stream is not None and os.environ["JOURNAL_STREAM"] == f"{stream.st_dev}:{stream.st_ino}"
+
+
+def _with_priority(logger: object, level: str, line: object) -> str:
+    """The journal strips this prefix, and `journalctl -p` filters by it. See sd-daemon(3)."""
+    return f"<{_SYSLOG_PRIORITIES.get(level, 6)}>{line}"
 
 
 def failure(event: str, error: BaseException) -> None:

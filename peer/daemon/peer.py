@@ -2,13 +2,14 @@
 
 import asyncio
 import gc
-import json
 import os
 import random
 import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +17,17 @@ import structlog
 import uvloop
 
 from peer.daemon import logs
+from peer.daemon.announce import AddressFile, notify_systemd
 from peer.daemon.api import serve
 from peer.daemon.checkpoint import Checkpoint
-from peer.daemon.config import Options
-from peer.daemon.diagnosis import diagnose
-from peer.daemon.keys import read_keys
+from peer.daemon.config import CLUSTER_FILE, Options, read_cluster
+from peer.daemon.diagnosis import RowDiagnosis, diagnose_files, diagnose_gossip
+from peer.daemon.keys import KEY_FILE, read_keys
 from peer.daemon.seeds import Seeds
 from peer.daemon.store import Store
 from peer.daemon.store_file import StorageError
 from peer.daemon.transport import Link, Transport, clock
+from peer.daemon.watch import WatchedFile
 from peer.learning.encode import Encoder
 from peer.learning.modelfile import adapt, load_model
 from peer.protocol.address import join
@@ -34,8 +37,7 @@ from peer.protocol.node import Node
 
 log = structlog.get_logger()
 
-ADDRESS_FILE = "addresses.json"
-UPKEEP_EVERY = 5.0  # seconds between looks at the key file, and at least between snapshots
+UPKEEP_EVERY = 5.0  # seconds between looks at the key and token files, and at least between snapshots
 SAVE_CYCLES, SAVE_WITHIN = 20, 30.0  # a snapshot is due after this many cycles, or seconds
 LEAVE_WITHIN = 2.0  # seconds for the last messages to arrive
 
@@ -58,10 +60,11 @@ class Peer:
         self.options = options
         self.encoder = Encoder(cluster.schema)
         self.cycles_missed = 0
-        self._keys = list(keys)
+        folder = options.cluster_dir or Path()  # read only if it was given
+        self._keys = WatchedFile(folder / KEY_FILE, partial(read_keys, folder), list(keys))
+        self._cluster_file = WatchedFile(folder / CLUSTER_FILE, partial(read_cluster, folder), cluster)
         self._wrap_transport = wrap_transport
         self._diagnosis: dict[str, str] = {}
-        self._skipped = 0  # rows, as last logged
         self._milestones = (False, False)  # has had a model, has had a view
 
     async def __aenter__(self) -> Self:
@@ -75,8 +78,9 @@ class Peer:
             await self._save()  # before any row: the method's secrets must outlive a crash
             self._drifts = self.node.method.report().drifts
             self._started_at = clock()
+            self._diagnose_rows = RowDiagnosis(self.node, self.store, self.options.state)
 
-            self.transport = Transport(self.node, self._keys, self._wrap_transport)
+            self.transport = Transport(self.node, self._keys.value, self._wrap_transport)
             await self.transport.start(self.options.gossip)
             stack.push_async_callback(self._leave)
             self.gossip_address = self.transport.address
@@ -103,7 +107,7 @@ class Peer:
         """The body of `GET /v1/status`."""
         node, transport, store = self.node, self.transport, self.store
         model, report = node.model, node.method.report()
-        diagnosis = diagnose(transport, self._seeds.unresolved)
+        diagnosis = self._diagnose()
         return {
             "id": f"{node.identity:016x}",
             "method": self.cluster.method,
@@ -144,17 +148,15 @@ class Peer:
             for identity, address, age in self.node.view.members(clock())
         ]
 
-    def reload_keys(self) -> None:
+    def reload(self) -> None:
+        """Take up changed tokens and keys. A file that has become unusable is a diagnosis."""
+        if self.store.tokens.reload():
+            log.info("API tokens changed", count=len(self.store.tokens.value))
         if self.options.cluster_dir is None:
             return
-        try:
-            keys = read_keys(self.options.cluster_dir)
-        except (ValueError, OSError) as error:
-            log.warning("keeping the keys in use", cause=str(error))
-            return
-        if keys != self._keys:
-            self._keys = keys
-            self.transport.envelope = Envelope(self.cluster, keys)
+        self._cluster_file.reload()  # only to check it: its settings apply from the next start
+        if self._keys.reload():
+            self.transport.envelope = Envelope(self.cluster, self._keys.value)
             log.info("keys changed", keys=[name.hex() for name in self.transport.envelope.keys])
 
     def _start_from_model_file(self) -> None:
@@ -175,11 +177,9 @@ class Peer:
         local = join({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
         url = f"{'https' if self.options.tls_cert else 'http'}://{local}"
         found = {"gossip": self.gossip_address, "http": self.http_address, "url": url, "pid": os.getpid()}
-        path = self.options.state / ADDRESS_FILE
-        stack.callback(path.unlink, missing_ok=True)
-        with suppress(OSError):  # a full disk must not stop predictions
-            path.with_suffix(".new").write_text(json.dumps(found))
-            path.with_suffix(".new").replace(path)
+        self._address_file = AddressFile(self.options.state, found)
+        self._address_file.publish()
+        stack.callback(self._address_file.withdraw)
         log.info("started", id=f"{self.node.identity:016x}", method=self.cluster.method, **found)
 
     def _tick(self) -> None:
@@ -214,26 +214,25 @@ class Peer:
             try:
                 self.transport.server.sweep()
                 self.transport.client.sweep()
-                self.reload_keys()
+                self._address_file.publish()
+                self.reload()
                 self._log_diagnosis()
-                self._log_skipped()
                 if save:
                     saved_at = clock()
                     await self._save()
             except Exception as error:  # or the peer would serve on, and never save or read its keys again
                 logs.failure("upkeep failed", error)
 
+    def _diagnose(self) -> dict[str, str]:
+        files = diagnose_files(file.error for file in (self._keys, self._cluster_file, self.store.tokens))
+        return self._diagnose_rows() | files | diagnose_gossip(self.transport, self._seeds.unresolved)
+
     def _log_diagnosis(self) -> None:
-        before, self._diagnosis = self._diagnosis, diagnose(self.transport, self._seeds.unresolved)
+        before, self._diagnosis = self._diagnosis, self._diagnose()
         for code in self._diagnosis.keys() - before.keys():
             log.warning(self._diagnosis[code], diagnosis=code)
         for code in before.keys() - self._diagnosis.keys():
             log.info("resolved", diagnosis=code)
-
-    def _log_skipped(self) -> None:
-        before, self._skipped = self._skipped, self.node.method.report().skipped
-        if self._skipped > before:
-            log.warning("rows came too fast to be learned; feed more slowly", skipped=self._skipped - before)
 
     async def _save(self) -> None:
         with suppress(StorageError):  # the store logs it, and status shows it
@@ -267,7 +266,7 @@ def run(
     options: Options,
     wrap_transport: Callable[[Link], Link] | None = None,
 ) -> None:
-    """Run a peer until SIGTERM or SIGINT. SIGHUP makes it read its keys again at once."""
+    """Run a peer until SIGTERM or SIGINT. SIGHUP makes it read its keys and tokens again at once."""
 
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -275,8 +274,9 @@ def run(
         loop.add_signal_handler(signal.SIGINT, stop.set)
         loop.add_signal_handler(signal.SIGHUP, lambda: None)  # a reload must not kill a peer that is starting
         async with Peer(cluster, keys, options, wrap_transport) as peer:
-            loop.add_signal_handler(signal.SIGHUP, peer.reload_keys)
+            loop.add_signal_handler(signal.SIGHUP, peer.reload)
             gc.freeze()  # or a full collection would walk every import, and stall predictions
+            notify_systemd("READY=1")
             await stop.wait()
 
     uvloop.run(main())

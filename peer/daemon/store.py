@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -13,7 +14,8 @@ import msgpack
 import msgspec
 
 from peer.daemon.pacing import paced
-from peer.daemon.store_file import Database, StorageError, lock, read_token
+from peer.daemon.store_file import TOKEN_FILE, Database, StorageError, lock, read_tokens
+from peer.daemon.watch import WatchedFile
 from peer.schema.names import fold
 
 # Labelled rows, and pending rows, each keep the latest MAX_ROWS or MAX_BYTES, whichever is less.
@@ -60,7 +62,8 @@ class Store:
             self._file = Database(state_dir / "state.db")
             self._db = self._file.connection
             undo.callback(self._db.close)
-            self.token = read_token(state_dir / "api.token")
+            load = partial(read_tokens, state_dir / TOKEN_FILE)
+            self.tokens = WatchedFile(state_dir / TOKEN_FILE, load, load())
             try:
                 self._load()
             except sqlite3.Error as error:
@@ -73,7 +76,17 @@ class Store:
         self.identity: bytes = self._get("identity")
         self.rows_accepted = self._last_batch()[1]
         self.pending_rows: int = self._db.execute("SELECT count(*) FROM pending").fetchone()[0]
+        self.pending_dropped = 0  # rows pushed out before their labels came, since the start
         self.labels_scored, self._outcomes = self._scores()
+
+    @property
+    def token(self) -> str:
+        """The one for a client to send."""
+        return self.tokens.value[0]
+
+    @property
+    def failed_writes(self) -> int:
+        return self._file.failed_writes
 
     @property
     def failure(self) -> str | None:
@@ -173,22 +186,24 @@ class Store:
     async def hold(self, rows: Sequence[Pending]) -> None:
         """Keep rows until their labels come. An id that comes again replaces its row."""
 
-        async def job() -> int:
+        async def job() -> tuple[int, int]:
             position = self._db.execute("SELECT coalesce(max(position), 0) FROM pending").fetchone()[0]
-            gone = 0
+            replaced = dropped = 0
             async for row in paced(rows, STRIDE):
                 position += weight(1, len(row.json) + len(row.id))
-                gone += self._db.execute("DELETE FROM pending WHERE id = ?", (row.id,)).rowcount
+                replaced += self._db.execute("DELETE FROM pending WHERE id = ?", (row.id,)).rowcount
                 oldest = position - MAX_BYTES
-                gone += self._db.execute("DELETE FROM pending WHERE position <= ?", (oldest,)).rowcount
+                dropped += self._db.execute("DELETE FROM pending WHERE position <= ?", (oldest,)).rowcount
                 self._db.execute(
                     "INSERT INTO pending VALUES (?, ?, ?, ?, ?)",
                     (position, row.id, row.predicted, row.json, crc32(row.json)),
                 )
-            return len(rows) - gone
+            return replaced, dropped
 
-        def then(added: int) -> None:
-            self.pending_rows += added
+        def then(counts: tuple[int, int]) -> None:
+            replaced, dropped = counts
+            self.pending_rows += len(rows) - replaced - dropped
+            self.pending_dropped += dropped
 
         await self._file.run(job, then)
 

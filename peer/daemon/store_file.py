@@ -19,6 +19,7 @@ log = structlog.get_logger()
 
 APPLICATION_ID = int.from_bytes(b"drft")
 VERSION = 1
+TOKEN_FILE = "api.token"
 
 # `position` is a running total of weights (see `store.weight`), so one range delete bounds a table.
 TABLES = """
@@ -31,9 +32,11 @@ CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE, digest BLOB);
 """
 
 # A small cache and log, since a testbed runs a thousand of these on one machine.
+# On macOS a plain fsync leaves the data in the drive's cache, hence fullfsync.
 PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
 PRAGMA secure_delete = FAST;
 PRAGMA cache_size = -256;
 PRAGMA wal_autocheckpoint = 256;
@@ -71,14 +74,15 @@ def _creating(path: Path) -> Iterator[Path]:
     draft.replace(path)  # SQLite syncs the folder when it makes its log
 
 
-def read_token(path: Path) -> str:
-    if not path.exists():
+def read_tokens(path: Path) -> list[str]:
+    """One a line. All are accepted, so that clients can change over from one to the next."""
+    if not path.exists() and not path.is_symlink():
         with _creating(path) as draft:
             draft.write_text(secrets.token_hex(32) + "\n")
-    token = path.read_text(errors="replace").strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise StateError(f"{path} holds no usable token; delete it to get a new one")
-    return token
+    tokens = list(filter(None, map(str.strip, path.read_text("utf-8-sig", "replace").split("\n"))))
+    if not (tokens and all(token.isascii() and token.isprintable() for token in tokens)):
+        raise StateError(f"{path} holds no usable token; delete it and restart, to get a new one")
+    return tokens
 
 
 def _create(path: Path) -> None:
@@ -126,6 +130,7 @@ class Database:
             )
         self.path = path
         self.failure: str | None = None
+        self.failed_writes = 0
         self._thread = ThreadPoolExecutor(1, "commit")
         self._waiting: list[tuple[Callable[[], Awaitable[Any]], Callable[[Any], None] | None, Any]] = []
         self._writer: asyncio.Task[None] | None = None
@@ -176,6 +181,7 @@ class Database:
                 return results
             await asyncio.get_running_loop().run_in_executor(self._thread, db.commit)
         except sqlite3.Error as error:
+            self.failed_writes += 1
             if self.failure is None:
                 log.error("cannot write state", path=str(self.path), cause=str(error))
             self.failure = "the disk is full" if error.sqlite_errorcode == sqlite3.SQLITE_FULL else str(error)

@@ -2,7 +2,6 @@
 
 import errno
 import random
-import secrets
 import socket
 import time
 from dataclasses import asdict
@@ -49,8 +48,8 @@ def bind(port: int | None) -> socket.socket:
 class Dashboard:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
-        # A loopback peer's rules, with a token that nobody has: only this page, or a local program.
-        self._access = Access(secrets.token_hex(), "127.0.0.1", open_predict=False, open_metrics=False)
+        # A loopback peer's rules, with no token: only this page, or a local program.
+        self._access = Access(lambda: (), "127.0.0.1", open_predict=False, open_metrics=False)
         self._files = {f"/{file.name}": file for file in files(__package__).joinpath("page").iterdir()}
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:

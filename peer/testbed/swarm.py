@@ -7,7 +7,7 @@ from typing import Self
 
 import aiohttp
 
-from peer.client import AsyncClient, PeerError, Unreachable
+from peer.client import AsyncClient, PeerError, Unreachable, read_token
 from peer.daemon.config import load_cluster
 from peer.testbed.folder import Folder
 from peer.testbed.switchboard import Switchboard
@@ -44,7 +44,7 @@ class Swarm:
         if not line.pid or not line.http:
             raise Unreachable(f"peer {index} is not running")
         if index not in self._clients or self._clients[index].url != url:
-            token = (self.folder.state(index) / "api.token").read_text()
+            token = read_token(self.folder.state(index) / "api.token")
             self._clients[index] = AsyncClient(url, token, timeout=CALL_SECONDS, session=self._session)
         return self._clients[index]
 

@@ -16,8 +16,9 @@ def test_an_exported_model_starts_another_peer(tmp_path):
 
         assert driftpeer("export", "--state", train(peer).state, "--out", file).returncode == 0
         assert (
-            json.loads(driftpeer("export", "--url", peer.url).stdout).keys()
+            json.loads(driftpeer("export", "--state", peer.state).stdout).keys()
             == json.loads(file.read_text()).keys()
         )
+        assert "needs its token" in driftpeer("export", "--url", peer.url).stderr
         answer = peers.start(args=["--model", file]).post("/v1/predict", {"rows": PROBES})
         assert answer["labels"] == ["no", "yes"] and np.max(answer["probabilities"]) > 0.6

@@ -129,7 +129,7 @@ def test_status_counts_no_fewer_peers_than_it_sees(peer):
 
 
 def test_rows_that_wait_or_were_skipped_are_told_of(peer, monkeypatch, capsys):
-    facts = peer.status() | {"model": {"age": 70}}
+    facts = peer.status() | {"model": {"age": 70}, "diagnosis": ["12 rows came too fast"]}
     facts["report"] |= {"waiting": 2900, "skipped": 12}
     monkeypatch.setattr(Client, "status", lambda _: facts)
     shown = invoke(f"status --url {peer.url}").stdout

@@ -230,4 +230,6 @@ async def test_rows_that_come_too_fast_to_learn_are_counted_and_logged(tmp_path,
             await peer.api.learn(rows("low", 500))
             while not logged:
                 await asyncio.sleep(0.01)
-        assert logged[0]["skipped"] == peer.status()["rows_skipped"] >= 400
+        skipped = peer.status()["rows_skipped"]
+        assert logged[0]["diagnosis"] == "rows_skipped" and logged[0]["event"].startswith(f"{skipped} rows")
+        assert skipped >= 400

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -18,7 +19,13 @@ class Need(Enum):
     METRICS = 2
     READ = 3
     PAGE = 4
-    LEARN = 5
+    LEARN = 5  # any change of state
+    MODEL = 6  # the model itself, and whatever gives it away, such as explanations
+
+
+# A proxy makes every client look local, and need not say that it is there. So being local earns only these.
+_OPEN_LOCALLY = (Need.PREDICT, Need.METRICS, Need.READ, Need.PAGE)
+_FORWARDING = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via")
 
 
 @lru_cache(maxsize=16)
@@ -32,8 +39,10 @@ def _is_loopback_name(host_header: str) -> bool:
 
 
 class Access:
-    def __init__(self, token: str, bound_host: str, open_predict: bool, open_metrics: bool) -> None:
-        self._token = token.encode()
+    def __init__(
+        self, tokens: Callable[[], Iterable[str]], bound_host: str, open_predict: bool, open_metrics: bool
+    ) -> None:
+        self._tokens = tokens
         self._loopback = ipaddress.ip_address(bound_host).is_loopback
         self._open = [Need.PREDICT] * open_predict + [Need.METRICS] * open_metrics
 
@@ -49,14 +58,15 @@ class Access:
             raise Refusal(403, "requests from web pages on other origins are refused")
         if need is not Need.PAGE and headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
             raise Refusal(403, "requests from web pages on other origins are refused")
-        if self._loopback:
-            if need is not Need.LEARN and _is_loopback_name(host):
+        local = self._loopback and not any(map(headers.__contains__, _FORWARDING))
+        if local:
+            if need in _OPEN_LOCALLY and _is_loopback_name(host):
                 return
         elif need in self._open:
             return
         if self._has_token(headers.get("Authorization", ""), need):
             return
-        if self._loopback and need is not Need.LEARN:
+        if local and need in _OPEN_LOCALLY:
             raise Refusal(403, "call this peer as localhost or by its address, or send its token")
         challenge = 'Basic realm="any name; the password is the API token"' if need is Need.PAGE else "Bearer"
         raise Refusal(
@@ -75,4 +85,4 @@ class Access:
                 return False
         elif scheme.lower() != b"bearer":
             return False
-        return hmac.compare_digest(credential.strip(), self._token)
+        return any(hmac.compare_digest(credential.strip(), token.encode()) for token in self._tokens())

@@ -157,17 +157,26 @@ def document(schema: Schema, max_rows: int) -> Json:
     gets = {
         "/v1/status": _operation("status", "Counters and problems.", _named("Status"), READING),
         "/v1/members": _operation("members", "The view.", _object({"members": _array(member)}), READING),
-        "/v1/model": _operation("model", "The serving model, as a model file.", _object({}), (*READING, 503)),
+        "/v1/model": _operation(
+            "model", "The serving model, as a model file.", _object({}), (*READING, 503), **token
+        ),
         "/v1/schema": _operation("schema", "Columns, classes and limits.", _named("Schema"), READING),
         "/healthz": _operation("live", "Alive.", _object({"live": {"const": True}}), (), security=[]),
         "/readyz": _operation("ready", "Serving.", _object({"ready": {"const": True}}), (503,), security=[]),
+        "/startupz": _operation(
+            "started",
+            "Serving, or no longer expecting a model from another peer.",
+            _object({"started": {"const": True}}),
+            (503,),
+            security=[],
+        ),
     }
     return {
         "openapi": "3.1.0",
         "info": {"title": "driftpeer", "version": version()},
         "paths": {path: {"post": post} for path, post in posts.items()}
         | {path: {"get": get} for path, get in gets.items()},
-        "security": [{}, {"token": []}],  # reading needs no token on loopback
+        "security": [{}, {"token": []}],  # most reading needs no token on loopback
         "components": {
             "schemas": _schemas(schema),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

@@ -25,6 +25,8 @@ from peer.protocol.address import split
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
 
+STARTUP_CYCLES = 20  # ample to be sent a model, if any peer in reach has one
+
 
 class Route(NamedTuple):
     method: str
@@ -37,7 +39,7 @@ class Router:
         self._peer, self._service = peer, service
         options = peer.options
         self._access = Access(
-            peer.store.token, service.address[0], options.open_predict, options.open_metrics
+            lambda: peer.store.tokens.value, service.address[0], options.open_predict, options.open_metrics
         )
         self._answers: Counter[tuple[str, int]] = Counter()
         v1, v2 = V1(peer, service, self._access), V2(service, peer.encoder)
@@ -45,6 +47,7 @@ class Router:
             "/": Route("GET", Need.PAGE, self._page),
             "/healthz": Route("GET", Need.PROBE, self._live),
             "/readyz": Route("GET", Need.PROBE, self._ready),
+            "/startupz": Route("GET", Need.PROBE, self._started),
             "/metrics": Route("GET", Need.METRICS, self._metrics),
             "/openapi.json": Route("GET", Need.PREDICT, self._openapi),
             "/v1/predict": Route("POST", Need.PREDICT, v1.predict),
@@ -53,14 +56,14 @@ class Router:
             "/v1/schema": Route("GET", Need.PREDICT, v1.schema),
             "/v1/status": Route("GET", Need.READ, v1.status),
             "/v1/members": Route("GET", Need.READ, v1.members),
-            "/v1/model": Route("GET", Need.READ, v1.model),
+            "/v1/model": Route("GET", Need.MODEL, v1.model),
             "/v2": Route("GET", Need.PREDICT, v2.server),
-            "/v2/health/live": Route("GET", Need.PREDICT, self._live),
-            "/v2/health/ready": Route("GET", Need.PREDICT, self._ready),
+            "/v2/health/live": Route("GET", Need.PROBE, self._live),
+            "/v2/health/ready": Route("GET", Need.PROBE, v2.ready),
         }
         for model in (f"/v2/models/{MODEL}", f"/v2/models/{MODEL}/versions/1"):
             self._routes[model] = Route("GET", Need.PREDICT, v2.metadata)
-            self._routes[f"{model}/ready"] = Route("GET", Need.PREDICT, self._ready)
+            self._routes[f"{model}/ready"] = Route("GET", Need.PREDICT, v2.ready)
             self._routes[f"{model}/infer"] = Route("POST", Need.PREDICT, v2.infer)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -92,6 +95,12 @@ class Router:
     async def _ready(self, request: web.BaseRequest) -> web.Response:
         self._service.model()
         return json_response({"ready": True})
+
+    async def _started(self, request: web.BaseRequest) -> web.Response:
+        """For a rollout to wait on. `/readyz` would stall it for good where no peer has a model to give."""
+        if self._peer.node.cycles < STARTUP_CYCLES:
+            self._service.model()
+        return json_response({"started": True})
 
     async def _openapi(self, request: web.BaseRequest) -> web.Response:
         return json_response(openapi.document(self._service.schema, self._service.max_rows))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from peer.daemon.api import body
 from peer.daemon.api.listener import Refusal, json_response, read_body
 from peer.daemon.api.openapi import version
-from peer.daemon.api.service import Prediction, Service
+from peer.daemon.api.service import NoModel, Prediction, Service
 from peer.daemon.api.v1 import array_json
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
@@ -73,6 +73,15 @@ class V2:
         return json_response(
             {"name": "driftpeer", "version": version(), "extensions": ["binary_tensor_data"]}
         )
+
+    async def ready(self, request: web.BaseRequest) -> web.Response:
+        """The protocol says no with a 4xx. Its answer for a model has the model's name."""
+        name = {"name": MODEL} if request.path.startswith("/v2/models/") else {}
+        try:
+            self._service.model()
+        except NoModel as error:
+            return json_response({**name, "ready": False, "error": str(error)}, 400)
+        return json_response({**name, "ready": True})
 
     async def metadata(self, request: web.BaseRequest) -> web.Response:
         columns = self._schema.columns

@@ -1,6 +1,7 @@
 import base64
 import datetime
 import ipaddress
+import signal
 import ssl
 from http.client import HTTPException
 
@@ -9,14 +10,15 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from peer.client import read_state
 from tests.daemon.api.live import PROBES, address, call, labelled
-from tests.peers import driftpeer
+from tests.peers import driftpeer, wait_until
 
-PROBING = {"/healthz": None, "/readyz": None}
+PROBING = dict.fromkeys(["/healthz", "/readyz", "/startupz", "/v2/health/live", "/v2/health/ready"])
 PREDICTING = {"/v1/predict": {"rows": PROBES}, "/v1/schema": None, "/openapi.json": None, "/v2": None}
-READING = {"/v1/status": None, "/v1/members": None, "/v1/model": None, "/": None}
-LEARNING = {"/v1/learn": {"rows": labelled(1)}, "/v1/label": {"ids": [], "labels": []}}
-ROUTES = PROBING | PREDICTING | READING | LEARNING | {"/metrics": None}
+READING = {"/v1/status": None, "/v1/members": None, "/": None}
+GUARDED = {"/v1/learn": {"rows": labelled(1)}, "/v1/label": {"ids": [], "labels": []}, "/v1/model": None}
+ROUTES = PROBING | PREDICTING | READING | GUARDED | {"/metrics": None}
 
 
 def let_in(peer, headers=(), token=False):
@@ -25,11 +27,38 @@ def let_in(peer, headers=(), token=False):
     return {path for path, answer in answers.items() if answer.status not in (401, 403)}
 
 
-def test_on_loopback_only_learning_needs_the_token(trained):
-    assert let_in(trained) == ROUTES.keys() - LEARNING.keys()
-    assert let_in(trained, {"Authorization": "Bearer wröng"}) == ROUTES.keys() - LEARNING.keys()
+def test_on_loopback_only_learning_and_the_model_need_the_token(trained):
+    assert let_in(trained) == ROUTES.keys() - GUARDED.keys()
+    assert let_in(trained, {"Authorization": "Bearer wröng"}) == ROUTES.keys() - GUARDED.keys()
     assert let_in(trained, token=True) == ROUTES.keys()
     assert call(trained, "/v1/predict", {"rows": PROBES, "ids": [1, 2]}, token=False).status == 401
+
+
+@pytest.mark.parametrize(
+    "header", ["Forwarded", "x-forwarded-for", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via"]
+)
+def test_a_forwarded_request_is_not_local(trained, header):
+    assert let_in(trained, {"Host": "localhost", header: ""}) == PROBING.keys()
+    assert let_in(trained, {"Host": "localhost", header: "127.0.0.1"}, token=True) == ROUTES.keys()
+
+
+def test_open_predict_holds_through_a_proxy(peers):
+    peer = peers.start(args=["--open-predict"])
+    assert let_in(peer, {"Host": "site.example", "X-Forwarded-For": "192.0.2.1"}) == {*PROBING, *PREDICTING}
+
+
+def test_the_token_changes_with_no_restart_and_no_gap(peers):
+    peer = peers.start()
+
+    def accepted():
+        tokens = {"old": peer.token, "new": "new", "none": ""}
+        return {n for n, t in tokens.items() if "/v1/learn" in let_in(peer, {"Authorization": f"Bearer {t}"})}
+
+    for text, expected in (f"new\r\n\n{peer.token}\n", {"old", "new"}), ("new", {"new"}):
+        (peer.state / "api.token").write_text(text)
+        peer.process.send_signal(signal.SIGHUP)
+        wait_until(lambda expected=expected: accepted() == expected)
+        assert read_state(peer.state)[1] == "new"
 
 
 @pytest.mark.parametrize("origin", ["https://site.example", "null", "http://127.0.0.1:1"])

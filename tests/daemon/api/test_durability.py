@@ -12,6 +12,7 @@ from http.client import HTTPException
 import pytest
 
 from tests.daemon.api.live import PROBES, call, knows_the_task, labelled, train
+from tests.daemon.gossiping import diagnosed
 from tests.peers import driftpeer, wait_until
 
 KILLS = int(os.environ.get("KILLS", "5"))
@@ -102,6 +103,9 @@ def test_a_full_disk_refuses_learning_keeps_predicting_and_recovers(small_disk, 
         return b"driftpeer_storage_failing 1" in call(peer, "/metrics").body
 
     wait_until(failing)
+    assert "storage" in peer.status()["diagnosis_codes"]
+    assert b"driftpeer_problems 0" not in call(peer, "/metrics").body
+    assert b'<p class="good">' not in call(peer, "/").body
     assert knows_the_task(peer)
     assert call(peer, "/v1/predict", {"rows": PROBES * 2_000, "ids": list(range(4_000))}).json["pending"] == 0
 
@@ -111,3 +115,14 @@ def test_a_full_disk_refuses_learning_keeps_predicting_and_recovers(small_disk, 
     wait_until(lambda: peer.status()["storage_error"] is None)
     peer.kill()
     assert peers.start(state=peer.state).status()["rows_accepted"] == accepted + 2_000
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_peer_restarted_on_a_full_disk_is_found_and_says_so(small_disk, peers, end):
+    peer = train(peers.start(state=small_disk / "state"))
+    getattr(peer, end)()
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(2**22))
+    peer = peers.start(state=peer.state)
+    assert "disk is full" in diagnosed(peer, "storage")
+    assert "disk is full" in driftpeer("status", "--state", peer.state).stdout
