@@ -1,4 +1,4 @@
-"""Users' arrays and data frames as plain numpy columns. Neither pandas nor polars is imported."""
+"""Users' arrays and data frames as plain numpy columns. Neither pandas, polars nor Arrow is imported."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,9 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from peer.schema.names import spell
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """Of a mapping, a pandas or polars frame, an Arrow table or a record array. None for anything else."""
+    if isinstance(table, Mapping):
+        return list(table)
+    if hasattr(table, "columns"):  # which in Arrow are the arrays themselves
+        return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
+    names = getattr(getattr(table, "dtype", None), "names", None)
+    return list(names) if names else None
+
+
+def is_missing(cell: object) -> bool:
+    """None, NaN, and pandas's NA and NaT."""
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
 
 def as_cells(column: Any) -> NDArray[Any]:
     """A list, array or series as an array, in which a missing cell is NaN or None."""
+    if hasattr(column, "to_pylist") and _is_categorical(column):
+        column = column.to_pylist()  # Arrow's way to numpy can give a null one of the values
     if isinstance(column, list | tuple):
         # Left to itself, numpy would turn [1, "a"] into text and [1, True] into numbers.
         return np.fromiter(column, object, len(column))
@@ -18,13 +37,27 @@ def as_cells(column: Any) -> NDArray[Any]:
     return cells
 
 
+def as_declared(column: Any) -> NDArray[Any]:
+    """As `as_cells`, but a categorical column is text, so that its codes are not taken for amounts."""
+    cells = as_cells(column)
+    if not _is_categorical(column):
+        return cells
+    given = cells.tolist()
+    texts = {cell: spell(cell) for cell in set(given) if not is_missing(cell)}
+    return as_cells(list(map(texts.get, given)))
+
+
 def as_columns(table: Any) -> dict[str, NDArray[Any]]:
-    """A mapping, a pandas or polars frame, a record array, or a matrix, whose columns become x0, x1..."""
-    if isinstance(table, Mapping) or hasattr(table, "columns"):
-        return {str(name): as_cells(table[name]) for name in getattr(table, "columns", table)}
+    """A table with `column_names`, or a matrix, whose columns become x0, x1..."""
+    if (names := column_names(table)) is not None:
+        return {str(name): as_declared(table[name]) for name in names}
     array = np.asarray(table)
-    if array.dtype.names:
-        return {name: array[name] for name in array.dtype.names}
     if array.ndim != 2:
         raise ValueError(f"expected a data frame or a (rows, columns) array, not shape {array.shape}")
     return {f"x{index}": column for index, column in enumerate(array.T)}
+
+
+def _is_categorical(column: Any) -> bool:
+    """A pandas Categorical or an Arrow dictionary. Those of polars hold text already."""
+    kind = column.dtype if hasattr(column, "dtype") else getattr(column, "type", "")
+    return str(kind).startswith(("category", "dictionary"))

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peer.schema.columns import MAX_CLASSES, Column, Schema
-from peer.schema.frames import as_cells
+from peer.schema.frames import as_cells, as_declared, is_missing
 from peer.schema.names import TRUTH, find_column, fold, listing, match_columns, show, spell
 
 MAX_VALUES = 50  # a category's commonest values get a feature each
@@ -17,12 +17,20 @@ WIDE_BUCKETS = 16  # for a category that has many more
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
 UNIX_TIMES = (946_684_800, 2_208_988_800)  # seconds, from 2000 to 2040
 HOUR, DECADE = 3600, 315_576_000  # seconds: the spans that tell times from other large numbers
+# A spreadsheet writes a date as the number of days since 30 December 1899.
+RECENT_DAYS = (36_526, 51_136)  # from 2000 to 2040
+ANY_DAYS = (7_306, 73_051)  # from 1920 to 2100
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
 _SERIAL_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?|.*nummer|.+#)|.*[a-z](No|Nr|Number)")
 _POSTCODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)[\W_]?code|plz|postleitzahl)")
 _TIME_NAME = re.compile(r"(?i:.*(time|date|datum|stamp|epoch).*|(.*[\W_])?(ts|at|day|created))|.*[a-z]At")
-_COUNTER_NAME = re.compile(r"(?i)index|row|no\.?|nr\.?|#|column 1|unnamed: 0|__index_level_0__")
+_DATE_NAME = re.compile(r"(?i:(.*[\W_])?(date|dob|birthda(te|y))([\W_].*)?|.*datum)|.*[a-z]Date")
+_COUNTER_NAME = re.compile(r"(?i)index|level_0|row|no\.?|nr\.?|#|column 1|\.\.\.1")
+_INDEX_NAME = re.compile(r"(?i)unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|row[\W_]?names?")
+_WEIGHT_NAME = re.compile(
+    r"(?i)[\W_]*(sample|sampling|instance|row|case|obs|observation|example|survey)[\W_]?(weights?|wgt|wt)[\W_]*"
+)
 _DATE = re.compile(
     r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ](\d\d|\d{4}))([ t,].*)?"
 )
@@ -41,8 +49,12 @@ def decide(
     ignore: Iterable[str] = (),
     categories: Iterable[str] = (),
     numbers: Iterable[str] = (),
+    declared: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[Schema, dict[str, str]]:
-    """The schema, and why each ignored column is ignored. `classes` defaults to the sample's labels."""
+    """The schema, and why each ignored column is ignored. `classes` defaults to the sample's labels.
+
+    `declared` holds the values that a file's header lists for its categories, which the sample may lack.
+    """
     label = find_column(columns, label)
     reasons = dict.fromkeys(match_columns(columns, ignore), "as asked")
     categories, numbers = set(match_columns(columns, categories)), set(match_columns(columns, numbers))
@@ -50,7 +62,7 @@ def decide(
     for name, given in columns.items():
         if name == label or name in reasons:
             continue
-        cells = as_cells(given)
+        cells = as_cells(given) if name in numbers else as_declared(given)
         if name in categories:
             decision: Column | str = _category(name, _count(cells.tolist()))
         elif name in numbers:
@@ -58,6 +70,8 @@ def decide(
         else:
             decision = _guess(name, cells, alone=len(columns) == 2)
         if isinstance(decision, Column):
+            if declared and name in declared:
+                decision = _with_declared(decision, cells, declared[name])
             kept.append(decision)
         else:
             reasons[name] = decision
@@ -84,7 +98,7 @@ def _count(cells: Iterable[object]) -> Counter[str]:
     spellings: dict[str, str] = {}
     for cell, count in Counter(cells).most_common():
         value = cell.item() if isinstance(cell, np.generic) else cell
-        if value is not None and value == value and (key := fold(value)):
+        if not is_missing(value) and (key := fold(value)):
             counts[spellings.setdefault(key, spell(value))] += count
     return counts
 
@@ -98,6 +112,10 @@ def _in_order(values: Iterable[str]) -> tuple[str, ...]:
 
 def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
     """A column, or the reason to ignore it."""
+    if _WEIGHT_NAME.fullmatch(name):
+        return "row weights, which are not used: every row counts once"
+    if _INDEX_NAME.fullmatch(name):
+        return "a data frame's index"
     if cells.dtype.kind in "mM":
         return "dates"
     if cells.dtype.kind == "O" and {type(cell) for cell in cells.tolist()} - {type(None)} <= {int, float}:
@@ -109,7 +127,7 @@ def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
     values = cells[np.isfinite(cells)].astype(float)
     if not len(values):
         return "empty"
-    if not alone and _is_time(name, values):
+    if not alone and (_is_time(name, values) or _is_day_number(name, values)):
         return "times or dates, written as numbers"
     if not alone and (values == np.round(values)).all():
         if _POSTCODE_NAME.fullmatch(name):
@@ -119,10 +137,31 @@ def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
         if _ID_NAME.fullmatch(name):
             counts = _count(values.tolist())
             return _category(name, counts) if len(counts) <= min(MAX_VALUES, len(values) / 2) else "an id"
-        enough = 2 if _COUNTER_NAME.fullmatch(name) else 20
-        if len(values) >= enough and (np.diff(values[:200]) == 1).all():
+        if _is_row_number(name, values):
             return "a row number"
     return _number(name, values)
+
+
+def _is_row_number(name: str, values: NDArray[np.float64]) -> bool:
+    """Numbers that count up. Under an index's name they may also be filtered or shuffled."""
+    named = bool(_COUNTER_NAME.fullmatch(name))
+    if len(values) < (2 if named else 20):
+        return False
+    return bool((np.diff(values[:200]) == 1).all()) or (named and len(np.unique(values)) >= 0.9 * len(values))
+
+
+def _is_day_number(name: str, values: NDArray[np.float64]) -> bool:
+    """A spreadsheet's dates. Amounts lie in this range too, so the name or the order must say so as well."""
+    values = values[values > 0]
+    if not len(values):
+        return False
+    first, last = ANY_DAYS if _DATE_NAME.fullmatch(name) else RECENT_DAYS
+    if values.min() < first or values.max() > last:
+        return False
+    if _DATE_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name):
+        return True
+    steps = np.diff(values)
+    return bool(len(values) >= 20 and steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def _is_time(name: str, values: NDArray[np.float64]) -> bool:
@@ -157,6 +196,12 @@ def _guess_text(name: str, counts: Counter[str]) -> Column | str:
     if len(counts) >= 10 and len(counts) > 0.8 * counts.total():
         return "an id or free text: its values hardly repeat"
     return _category(name, counts)
+
+
+def _with_declared(column: Column, cells: NDArray[Any], values: Sequence[str]) -> Column:
+    if column.kind == "number" or (column.kind == "boolean" and all(fold(v) in TRUTH for v in values)):
+        return column
+    return _category(column.name, _count([*values, *values, *cells.tolist()]))  # twice, so each is listed
 
 
 def _category(name: str, counts: Counter[str]) -> Column:

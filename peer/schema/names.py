@@ -8,10 +8,16 @@ from collections.abc import Iterable
 TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
-# What is missing in a file, folded. A category that is sent as JSON must mean the same.
-MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+MISSING_SPELLINGS = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
+)
+# The same, folded: a category that is sent as JSON must mean what it means in a file.
+MISSING = tuple(sorted({spelling.casefold() for spelling in MISSING_SPELLINGS}))
 
 _WRITTEN_AS_FLOAT = re.compile(r"[+-]?\d{1,15}(\.\d*|,0{1,2})(e[+-]?\d{1,2})?", re.IGNORECASE)
+_FULL_STOP = re.compile(r"(?<=[^.\s])\.\Z")
+_SIGNED = re.compile(r"[+\u2212]\d+(\.\d+)?")
+_AS_DIGIT = {"true": "1", "false": "0"}
 
 
 def spell(value: object) -> str:
@@ -24,9 +30,26 @@ def spell(value: object) -> str:
     return text
 
 
-def fold(value: object) -> str:
-    """The key that all spellings of a value share."""
+def fold_case(value: object) -> str:
+    """A value without regard to letter case, spaces or Unicode form."""
     return unicodedata.normalize("NFKC", spell(value)).casefold()
+
+
+def fold(value: object) -> str:
+    """The key that all spellings of a value share: also `low` and `low.`, or `1`, `+1` and `true`."""
+    key = _FULL_STOP.sub("", fold_case(value))
+    if _SIGNED.fullmatch(key):
+        return spell(key.removeprefix("+").replace("\u2212", "-"))
+    return _AS_DIGIT.get(key, key)
+
+
+def twins(values: Iterable[str]) -> list[str]:
+    """The first two of `values` that are written differently and fold together; none if there are none."""
+    first: dict[str, str] = {}
+    for value in values:
+        if (earlier := first.setdefault(fold(value), value)) != value:
+            return [earlier, value]
+    return []
 
 
 def show(value: object) -> str:

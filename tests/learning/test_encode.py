@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from peer.data.cells import MISSING
 from peer.learning.encode import LIMIT, Encoder, RowError
 from peer.schema.columns import Column, Schema
 from peer.schema.frames import as_columns
+from peer.schema.names import MISSING_SPELLINGS
 
 COLUMNS = (
     Column("price", "number", 10, 2),
@@ -56,7 +56,7 @@ def test_a_finite_outlier_is_bounded():
         ("member", "perhaps", "true or false"),
         ("member", 2, "true or false"),
         ("class", "2", "unknown label"),
-        ("class", True, "unknown label"),
+        ("class", "maybe", "unknown label"),
         ("class", None, "missing"),
         ("prize", 14, "did you mean 'price'"),
         ("PRICE", 14, "a second value"),
@@ -65,6 +65,10 @@ def test_a_finite_outlier_is_bounded():
 def test_a_bad_cell_is_named_by_row_and_column(column, cell, message):
     with pytest.raises(RowError, match=f"row 1, column '{column}': .*{message}"):
         ENCODER.labelled_rows([GOOD | {"class": 1}, GOOD | {column: cell}, GOOD])
+
+
+def test_a_class_is_the_same_in_each_spelling():
+    assert len(set(ENCODER.labels([1, "1", "+1", True, "TRUE", "1."]).tolist())) == 1
 
 
 def test_a_row_that_is_no_object_is_refused():
@@ -94,7 +98,7 @@ def features_of(values, cells):
 
 
 def test_what_is_missing_in_a_file_is_missing_in_json_unless_it_is_listed():
-    assert features_of(("x",), MISSING) == [[0, 0]] * len(MISSING)
+    assert features_of(("x",), MISSING_SPELLINGS) == [[0, 0]] * len(MISSING_SPELLINGS)
     assert features_of(("Na",), ["Na"]) == [[1, 0]]
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from peer.schema.infer import MAX_VALUES, decide, infer_classes, infer_schema
@@ -45,8 +46,16 @@ def test_a_constant_is_scaled_by_its_size(value, scale):
         ("created_at", np.linspace(1e18, 2e18, N), "times"),
         ("booked", 20240101 + np.arange(N) % 28 + np.arange(N) % 12 * 100, "times"),
         ("Kundennummer", np.arange(N) * 7919 % 100_003, "an id"),
+        ("Unnamed: 0", np.arange(N) * 7 % 101, "a data frame's index"),
+        ("__index_level_0__", ["x", "y"] * (N // 2), "a data frame's index"),
+        ("column 1", np.arange(N) * 7 % 1009, "a row number"),
+        ("order_date", 45_297 + np.arange(N) * 7 % 101, "times"),
+        ("DOB", 20_000.0 + np.arange(N) * 37 % 9001, "times"),
+        ("booked", 45_297.25 + np.arange(N) // 3, "times"),
+        ("sample_weight", np.abs(NOISE), "row weights"),
+        ("instanceWeight", np.ones(N), "row weights"),
     ],
-    ids=range(11),
+    ids=range(19),
 )
 def test_columns_that_teach_nothing_are_ignored(name, cells, reason):
     assert decided(name, cells).startswith(reason)
@@ -65,11 +74,22 @@ def test_columns_that_teach_nothing_are_ignored(name, cells, reason):
         ("runtime", np.linspace(0, 2e9, N), "number"),
         ("revenue", 20_000_000 + np.arange(N) * 997, "number"),
         ("floor_number", np.arange(N) % 30, "number"),
+        ("weight", 70 + NOISE, "number"),
+        ("salary", 45_000 + np.arange(N) * 37 % 3001, "number"),
+        ("index", 100 + NOISE, "number"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_kinds(name, cells, kind):
     assert decided(name, cells).kind == kind
+
+
+def test_a_categorical_of_numbers_is_a_category():
+    pd = pytest.importorskip("pandas")
+    codes = [10, 20, 30, None] * (N // 4)
+    for cells in (pd.Series(codes, dtype="category"), pa.chunked_array([codes]).dictionary_encode()):
+        assert decided("ward", cells).values == ("10", "20", "30")
+        assert decided("ward", cells, numbers=["ward"]).center == 20
 
 
 def test_the_user_overrules_a_guess():

@@ -48,10 +48,22 @@ def test_an_unusable_schema_is_refused(names, classes, message):
 
 @pytest.mark.parametrize(
     "spellings",
-    [(1, 1.0, "1", "1.0", " 1,0", "1.000000000000000000e+00"), ("Café", "CAFE\u0301 "), (True, "TRUE")],
+    [
+        (1, 1.0, "1", "1.0", " 1,0", "1.000000000000000000e+00"),
+        ("Café", "CAFE\u0301 "),
+        (True, "TRUE", 1, "+1", "+1.0"),
+        (False, "0"),
+        ("low", "Low.", "low. "),
+        (-1, "\u22121"),
+    ],
 )
 def test_spellings_of_a_value_fold_together(spellings):
     assert len(set(map(fold, spellings))) == 1
+
+
+def test_other_values_stay_apart():
+    values = ["1", "-1", "10", ".1", "+", "-", ".", "..", "A+", "A", "yes", "<=50K", ">50K"]
+    assert len(set(map(fold, values))) == len(values)
 
 
 def test_codes_keep_their_spelling():
