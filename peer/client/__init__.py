@@ -1,4 +1,4 @@
-"""A client for a peer's HTTP API, for dicts, numpy arrays and pandas or polars frames."""
+"""A client for a peer's HTTP API, for dicts, numpy arrays, data frames and Arrow tables."""
 
 from peer.client.answers import (
     BadRows,

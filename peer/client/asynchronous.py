@@ -5,7 +5,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from peer.client.answers import Id, Labelled, Member, Prediction, Unreachable
-from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T, pauses
+from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T
+from peer.client.retries import Retries
 from peer.client.rows import Rows
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class AsyncClient:
         import aiohttp
 
         self._session = self._session or aiohttp.ClientSession()
-        waits = pauses(self.patience)
+        retries = Retries(self.patience)
         while True:
             body = request.body
             try:
@@ -96,8 +97,9 @@ class AsyncClient:
                     timeout=aiohttp.ClientTimeout(self._timeout),
                     allow_redirects=False,
                 ) as response:
-                    return Reply(response.status, await response.read(), response.headers.get(HEADER_LENGTH))
+                    reply = Reply(response.status, await response.read(), response.headers.get(HEADER_LENGTH))
+                return self._calls.check_gateway(request, reply)
             except (OSError, aiohttp.ClientError) as error:
-                if (pause := next(waits, None)) is None:
+                if (pause := retries.pause(error)) is None:
                     raise self._calls.unreachable(error) from error
                 await asyncio.sleep(pause)

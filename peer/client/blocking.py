@@ -4,11 +4,13 @@ import http.client
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Self
 
 from peer.client.answers import Id, Labelled, Member, Prediction, Unreachable
-from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T, pauses
+from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T
+from peer.client.retries import Retries
 from peer.client.rows import Rows
 
 
@@ -88,20 +90,22 @@ class Client:
             return done.value
 
     def _send(self, request: Request) -> Reply:
-        waits = pauses(self.patience)
+        retries = Retries(self.patience)
         while True:
             try:
                 with self._lock:
-                    return self._exchange(request)
+                    return self._calls.check_gateway(request, self._exchange(request))
             except (OSError, http.client.HTTPException) as error:
-                if (pause := next(waits, None)) is None:
+                if (pause := retries.pause(error)) is None:
                     raise self._calls.unreachable(error) from error
                 time.sleep(pause)
 
     def _exchange(self, request: Request) -> Reply:
         path, headers = self._calls.parts.path + request.path, self._calls.headers | request.headers
         try:
-            self._connection.request(request.method, path, request.body, headers)
+            # A proxy may answer 413 and hang up while the body is still being sent.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                self._connection.request(request.method, path, request.body, headers)
             response = self._connection.getresponse()
             return Reply(response.status, response.read(), response.getheader(HEADER_LENGTH))
         except BaseException:

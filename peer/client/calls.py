@@ -3,8 +3,7 @@
 import re
 import secrets
 import ssl
-import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from os import PathLike
@@ -17,7 +16,9 @@ from numpy.typing import NDArray
 
 from peer.client import rows as shapes
 from peer.client.answers import BadRows, Labelled, Member, NoModel, PeerError, Prediction, Unreachable
+from peer.client.retries import BadGateway
 from peer.client.rows import Records, Rows
+from peer.schema.frames import as_cells
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -26,6 +27,7 @@ _URL = re.compile(r"https?://(\[[^\]\s]+\]|[^\s:/@\[]+)(:\d+)?(/[!-~]*)?")
 _FEW_ROWS = 256  # every peer takes this many at once, so its limits need not be asked for
 _PART_CELLS = 100_000  # of one JSON request
 _PART_BYTES = 4 * 2**20
+_HEADER_BYTES = 1024  # room for the JSON before a binary tensor
 _PART_IDS = 2_000
 
 T = TypeVar("T")
@@ -51,13 +53,23 @@ class Reply(NamedTuple):
 Call = Generator[Request, Reply, T]
 
 
-def pauses(patience: float) -> Iterator[float]:
-    """Seconds before each retry. The first is at once: the peer may have closed an idle connection."""
-    deadline, pause = time.monotonic() + patience, 0.05
-    yield 0.0
-    while time.monotonic() < deadline:
-        yield pause
-        pause = min(2 * pause, 1.0)
+class _Parts(NamedTuple):
+    """The rows of a call, to be sent `step` at a time."""
+
+    rows: int
+    step: int
+    records: Callable[[slice], Records]
+
+    def json(self, part: slice) -> bytes:
+        try:
+            return shapes.to_json(self.records(part))
+        except BadRows as error:
+            error.row = None if error.row is None else part.start + error.row
+            raise
+
+
+class _SchemaChanged(Exception):
+    """The peer has come back with another schema than the one that the rows were laid out by."""
 
 
 class _Column(msgspec.Struct):
@@ -92,10 +104,20 @@ class Calls:
                 raise ValueError("that is not an API token: the peer keeps it in STATE/api.token")
             self.headers["Authorization"] = f"Bearer {token.strip()}"
         self._schema: _Schema | None = None
+        self._too_large: dict[str, int] = {}  # by path, the smallest body in bytes that got a 413
+
+    def check_gateway(self, request: Request, reply: Reply) -> Reply:
+        """Raises if a proxy says that it got no answer. A peer's own 503 means that it has no model."""
+        from_peer = reply.status == 503 and reply.body.startswith(b'{"error"')
+        if reply.status in (502, 503, 504) and not from_peer and request.path != "/readyz":
+            raise BadGateway(reply.status)
+        return reply
 
     def unreachable(self, error: Exception) -> Unreachable:
         reason = getattr(error, "strerror", None) or str(error) or "it timed out"
-        return Unreachable(f"no answer from a peer at {self.url}: {reason}")
+        unreachable = Unreachable(f"no answer from a peer at {self.url}: {reason}")
+        unreachable.status = error.status if isinstance(error, BadGateway) else None
+        return unreachable
 
     def get(self, path: str, kind: Any = dict[str, Any]) -> Call[Any]:
         return self._json((yield Request(path)), kind)
@@ -117,31 +139,38 @@ class Calls:
                 try:
                     if (matrix := _numbers(rows, schema)) is None:
                         break
-                    if prediction := (yield from self._predict_binary(matrix, schema)):
-                        return prediction
+                    return (yield from self._predict_binary(matrix, schema))
+                except _SchemaChanged:
+                    pass
                 except BadRows:
                     if (yield from self._fetch_schema()).fingerprint == schema.fingerprint:
                         raise
                 self._schema = None
-        count, parts = yield from self._parts(rows, records, most=None if ids is None else _PART_IDS)
-        ids = None if ids is None else _list(ids, count, "ids")
-        answers, untrained = [], None
-        for part, text in parts:
-            body = {"rows": msgspec.Raw(text)} | ({} if ids is None else {"ids": ids[part]})
+        parts = yield from self._parts(rows, records, most=None if ids is None else _PART_IDS)
+        ids = None if ids is None else _list(ids, parts.rows, "ids")
+        answers, untrained = [], []
+
+        def request(part: slice) -> Request:
+            body = {"rows": msgspec.Raw(parts.json(part))} | ({} if ids is None else {"ids": ids[part]})
+            return Request("/v1/predict", shapes.encode(body))
+
+        def take(reply: Reply, part: slice) -> None:
             try:
-                answers.append(self._json((yield Request("/v1/predict", shapes.encode(body))), at=part.start))
+                answers.append(self._json(reply, at=part.start))
             except NoModel as error:
                 if ids is None:
                     raise
-                untrained = error  # it holds the rows all the same, so it gets the rest too
+                untrained.append(error)  # it holds the rows all the same, so it gets the rest too
+
+        yield from self._post(parts.rows, parts.step, request, take)
         if untrained:
-            raise untrained
+            raise untrained[-1]
         last = answers[-1]
         flat = chain.from_iterable(chain.from_iterable(answer["probabilities"] for answer in answers))
         return Prediction(
             labels=list(chain.from_iterable(answer["labels"] for answer in answers)),
             classes=last["classes"],
-            probabilities=np.fromiter(flat, float).reshape(count, len(last["classes"])),
+            probabilities=np.fromiter(flat, float).reshape(parts.rows, len(last["classes"])),
             age=last["model"]["age"],
             ttl=last["model"]["ttl"],
             pending=sum(answer.get("pending", 0) for answer in answers),
@@ -149,14 +178,20 @@ class Calls:
 
     def learn(self, rows: Rows, labels: Any, key: str | None) -> Call[int]:
         # Every request has a key, so that one whose answer is lost can be sent again.
-        key = quote(key) if key else secrets.token_hex(16)
-        _, parts = yield from self._parts(rows, shapes.as_records(rows), labelled=True, labels=labels)
+        prefix = quote(key) if key else secrets.token_hex(16)
+        parts = yield from self._parts(rows, shapes.as_records(rows), labelled=True, labels=labels)
         accepted = 0
+
+        def request(part: slice) -> Request:
+            headers = {"Idempotency-Key": f"{prefix}#{part.start}" if part.start else prefix}
+            return Request("/v1/learn", b'{"rows":%b}' % parts.json(part), headers)
+
+        def take(reply: Reply, part: slice) -> None:
+            nonlocal accepted
+            accepted += self._json(reply, at=part.start)["accepted"]
+
         try:
-            for part, text in parts:
-                headers = {"Idempotency-Key": f"{key}#{part.start}" if part.start else key}
-                reply = yield Request("/v1/learn", b'{"rows":%b}' % text, headers)
-                accepted += self._json(reply, at=part.start)["accepted"]
+            yield from self._post(parts.rows, parts.step, request, take)
         except PeerError as error:
             error.accepted = accepted
             raise
@@ -171,16 +206,43 @@ class Calls:
             else min(_PART_IDS, (yield from self._fetch_schema()).limits["rows"])
         )
         total = Labelled(0, [], None)
+
+        def request(part: slice) -> Request:
+            return Request("/v1/label", shapes.encode({"ids": ids[part], "labels": labels[part]}))
+
+        def take(reply: Reply, part: slice) -> None:
+            nonlocal total
+            answer = self._json(reply, Labelled, part.start)
+            total.unknown.extend(answer.unknown)
+            total = Labelled(total.accepted + answer.accepted, total.unknown, answer.live_accuracy)
+
         try:
-            for at in range(0, len(ids) or 1, step):
-                body = shapes.encode({"ids": ids[at : at + step], "labels": labels[at : at + step]})
-                part = self._json((yield Request("/v1/label", body)), Labelled, at)
-                total.unknown.extend(part.unknown)
-                total = Labelled(total.accepted + part.accepted, total.unknown, part.live_accuracy)
+            yield from self._post(len(ids), step, request, take)
         except PeerError as error:
             error.accepted = total.accepted
             raise
         return total
+
+    def _post(
+        self, rows: int, step: int, request: Callable[[slice], Request], take: Callable[[Reply, slice], None]
+    ) -> Call[None]:
+        """Send `rows` in order, `step` at a time. A part that is too large for the peer or a proxy is halved.
+
+        Halving always ends in the same parts, so a repeated call has the same idempotency keys.
+        """
+        parts = [slice(at, min(at + step, rows)) for at in reversed(range(0, rows or 1, step))]
+        while parts:
+            part = parts.pop()
+            post, count = request(part), part.stop - part.start
+            size = len(post.body or b"")
+            if count <= 1 or size < self._too_large.get(post.path, _PART_BYTES):
+                reply = yield post
+                if reply.status != 413 or count <= 1:
+                    take(reply, part)
+                    continue
+                self._too_large[post.path] = size
+            middle = part.start + (count + 1) // 2
+            parts += [slice(middle, part.stop), slice(part.start, middle)]
 
     def _fetch_schema(self) -> Call[_Schema]:
         schema = self._schema = yield from self.get("/v1/schema", _Schema)
@@ -193,45 +255,50 @@ class Calls:
         most: int | None = None,
         labelled: bool = False,
         labels: Any = None,
-    ) -> Call[tuple[int, Iterator[tuple[slice, bytes]]]]:
-        """How many rows there are, and their JSON in parts that the peer takes."""
+    ) -> Call[_Parts]:
         if records is not None and labels is None and len(records) <= _FEW_ROWS:
-            return len(records), _cut(records.__getitem__, 0, len(records), _FEW_ROWS)
+            return _Parts(len(records), _FEW_ROWS, records.__getitem__)
         schema = yield from self._fetch_schema()
         step = min(schema.limits["rows"], most or _PART_CELLS, max(1, _PART_CELLS // len(schema.columns)))
         if records is not None:
             if labels is not None:
                 pairs = zip(records, _list(labels, len(records), "labels"), strict=True)
                 records = [{**record, schema.label: label} for record, label in pairs]
-            return len(records), _cut(records.__getitem__, 0, len(records), step)
+            return _Parts(len(records), step, records.__getitem__)
         columns = shapes.as_columns(rows, schema.names + [schema.label] * (labelled and labels is None))
         count = len(columns[schema.columns[0].name])
         if labels is not None:
-            columns[schema.label] = shapes.as_cells(_list(labels, count, "labels"))
-        return count, _cut(lambda part: shapes.records_of(columns, part), 0, count, step)
+            columns[schema.label] = as_cells(_list(labels, count, "labels"))
+        return _Parts(count, step, lambda part: shapes.records_of(columns, part))
 
-    def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction | None]:
-        """None if `schema` is out of date."""
-        step = max(1, min(schema.limits["rows"], _PART_BYTES // matrix[0].nbytes))
+    def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction]:
+        step = max(1, min(schema.limits["rows"], (_PART_BYTES - _HEADER_BYTES) // matrix[0].nbytes))
         probabilities = np.empty((len(matrix), len(schema.classes)))
-        for at in range(0, len(matrix), step):
-            part = matrix[at : at + step]
-            tensor = {"name": "rows", "shape": part.shape, "datatype": f"FP{8 * part.itemsize}"}
+        model: dict[str, Any] = {}
+
+        def request(part: slice) -> Request:
+            cells = matrix[part]
+            tensor = {"name": "rows", "shape": cells.shape, "datatype": f"FP{8 * cells.itemsize}"}
             header = shapes.encode(
                 {
-                    "inputs": [tensor | {"parameters": {"binary_data_size": part.nbytes}}],
+                    "inputs": [tensor | {"parameters": {"binary_data_size": cells.nbytes}}],
                     "outputs": [{"name": "probabilities", "parameters": {"binary_data": True}}],
                 }
             )
             headers = {HEADER_LENGTH: str(len(header)), "Content-Type": "application/octet-stream"}
-            reply = yield Request("/v2/models/default/infer", header + part.tobytes(), headers)
+            return Request("/v2/models/default/infer", header + cells.tobytes(), headers)
+
+        def take(reply: Reply, part: slice) -> None:
+            nonlocal model
             length = int(reply.json_length or len(reply.body))
-            model = self._json(reply._replace(body=reply.body[:length]), at=at)["parameters"]
+            model = self._json(reply._replace(body=reply.body[:length]), at=part.start)["parameters"]
             if model["schema"] != schema.fingerprint:
-                return None
-            probabilities[at : at + step] = np.frombuffer(reply.body, "<f8", offset=length).reshape(
-                len(part), -1
+                raise _SchemaChanged
+            probabilities[part] = np.frombuffer(reply.body, "<f8", offset=length).reshape(
+                -1, len(schema.classes)
             )
+
+        yield from self._post(len(matrix), step, request, take)
         labels = np.array(schema.classes, object)[probabilities.argmax(axis=1)].tolist()
         return Prediction(labels, list(schema.classes), probabilities, model["age"], model.get("ttl"))
 
@@ -243,7 +310,13 @@ class Calls:
                 return answer
             error = _error(reply.status, answer, at)
         except (msgspec.DecodeError, KeyError):
-            error = PeerError(f"{self.url} answered with status {reply.status}, but not as a peer's API does")
+            error = (
+                BadRows("the row is larger than a proxy before the peer allows (status 413)", at)
+                if reply.status == 413
+                else PeerError(
+                    f"{self.url} answered with status {reply.status}, but not as a peer's API does"
+                )
+            )
         error.status = reply.status
         raise error
 
@@ -277,27 +350,11 @@ def _numbers(rows: Rows, schema: _Schema) -> NDArray[Any] | None:
     return matrix.astype("<f4" if matrix.dtype == np.float32 else "<f8", copy=False)
 
 
-def _cut(
-    records: Callable[[slice], Records], start: int, stop: int, step: int
-) -> Iterator[tuple[slice, bytes]]:
-    for at in range(start, stop or 1, step):
-        part = slice(at, min(at + step, stop))
-        try:
-            text = shapes.to_json(records(part))
-        except BadRows as error:
-            error.row = None if error.row is None else at + error.row
-            raise
-        if len(text) > _PART_BYTES and part.stop - at > 1:
-            yield from _cut(records, at, part.stop, (part.stop - at + 1) // 2)
-        else:
-            yield part, text
-
-
 def _list(values: Any, count: int | None, what: str) -> list[Any]:
     values = (
         [values]
         if isinstance(values, str | int)
-        else np.ravel(values).tolist()
+        else np.ravel(as_cells(values)).tolist()
         if hasattr(values, "__array__")
         else list(values)
     )

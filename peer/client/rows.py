@@ -1,7 +1,6 @@
 """Users' rows in one of two shapes, a list of dicts or an array per column, and those as JSON."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any, Protocol
@@ -11,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
+from peer.schema.frames import as_cells, column_names, is_missing
+from peer.schema.names import match_columns
 
 
 class Frame(Protocol):
-    """A pandas or polars DataFrame."""
+    """A pandas or polars DataFrame, or an Arrow table."""
 
     @property
     def columns(self) -> Any: ...
@@ -41,9 +42,7 @@ def as_records(rows: Any) -> Records | None:
 
 def as_matrix(rows: Any, names: list[str]) -> NDArray[Any] | None:
     """Rows whose columns have no names, and so are in the schema's order; None for any others."""
-    if isinstance(rows, Mapping) or getattr(getattr(rows, "dtype", None), "names", None):
-        return None
-    if hasattr(rows, "columns") and list(rows.columns) != list(range(len(names))):
+    if isinstance(rows, Mapping) or column_names(rows) not in (None, list(range(len(names)))):
         return None
     matrix = np.atleast_2d(np.array(rows, object) if isinstance(rows, Sequence) else rows)
     if matrix.shape[1:] != (len(names),):
@@ -58,25 +57,14 @@ def as_columns(rows: Any, names: list[str]) -> Columns:
         rows = {name: [cell] for name, cell in rows.items()}  # one row of a pandas frame
     elif (matrix := as_matrix(rows, names)) is not None:
         return dict(zip(names, matrix.T, strict=True))
-    given = list(
-        rows if isinstance(rows, Mapping) else rows.columns if hasattr(rows, "columns") else rows.dtype.names
-    )
-    own = {_plain(name): name for name in given}
-    exact = set(given)
-    columns = {}
-    for name in names:
-        if name not in exact and _plain(name) not in own:
-            raise BadRows(f"no column is named {name!r}; there are {', '.join(map(repr, given[:12]))}")
-        columns[name] = as_cells(rows[name if name in exact else own[_plain(name)]])
+    try:
+        spelled = match_columns(column_names(rows) or (), names)
+    except ValueError as error:
+        raise BadRows(str(error)) from None
+    columns = {name: as_cells(rows[own]) for name, own in zip(names, spelled, strict=True)}
     if len(shapes := {cells.shape for cells in columns.values()}) > 1 or len(shapes.pop()) != 1:
         raise BadRows("the columns must be flat, of one length, and each named once")
     return columns
-
-
-def as_cells(column: Any) -> NDArray[Any]:
-    return (
-        np.fromiter(column, object, len(column)) if isinstance(column, list | tuple) else np.asarray(column)
-    )
 
 
 def records_of(columns: Columns, part: slice) -> Records:
@@ -98,17 +86,15 @@ def to_json(records: Records) -> bytes:
     return text
 
 
-def _plain(name: object) -> str:
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
-
-
 def _builtin(cell: Any) -> Any:
     if isinstance(cell, np.generic):
         return cell.item()
     if isinstance(cell, Mapping):
         return dict(cell)
-    if type(cell).__name__ in ("NAType", "NaTType"):  # pandas's missing cells
+    if not hasattr(cell, "__len__") and is_missing(cell):
         return None
+    if type(cell).__name__ == "Interval":  # a category made by pandas.cut
+        return str(cell)
     if hasattr(cell, "isoformat"):
         return cell.isoformat()
     raise TypeError(f"a cell is a number, text, a boolean or None, not {type(cell).__name__}")

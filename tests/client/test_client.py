@@ -2,6 +2,7 @@ import asyncio
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -37,6 +38,8 @@ SHAPES = {
     "nullable pandas": lambda: pd.DataFrame(TABLE).convert_dtypes(),
     "unnamed pandas": lambda: pd.DataFrame(MATRIX),
     "polars": lambda: pl.DataFrame(TABLE),
+    "arrow": lambda: pa.table(TABLE),
+    "arrow batch": lambda: pa.record_batch(TABLE),
 }
 
 
@@ -75,6 +78,13 @@ def test_every_shape_of_rows_gives_the_same(client, shape):
     assert client.learn(SHAPES[shape](), np.array(["no", "yes", "no"])) == 3
 
 
+def test_a_frames_names_fold_as_the_peer_folds_a_dicts(client):
+    row = {" A.": 1.0, "\uff42": pd.NA}
+    assert_allclose(client.predict(pd.DataFrame([row])).probabilities, client.predict(row).probabilities)
+    with pytest.raises(BadRows, match="could each be 'a'"):
+        client.predict({"A": [1], "a ": [2], "b": [3]})
+
+
 def test_one_row_and_none(client):
     rows = (RECORDS[0], MATRIX[0], pd.DataFrame(TABLE).iloc[0])
     assert len({client.predict(row).probabilities.round(9).tobytes() for row in rows}) == 1
@@ -89,6 +99,7 @@ def test_frames_with_categories_and_gaps(tmp_path):
         pd.DataFrame(table).astype({"c": "category"}),
         pd.DataFrame(table).convert_dtypes(),
         pl.DataFrame(table),
+        pa.table(table | {"c": pa.array(table["c"]).dictionary_encode()}),
     ]
     with still(tmp_path, MIXED) as peers:
         peer = start(peers, MIXED)
