@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from peer.data.batch import Batch
-from peer.schema.names import fold
+from peer.schema.names import fold_case
 
 VERSION = 1
 
@@ -27,8 +27,11 @@ class Bookmark(msgspec.Struct):
     finished: bool = False
     first: dict[str, int] = {}  # checksums by column, of the first row
     sums: dict[str, int] = {}  # and of all `rows`
+    # And of all but the last, if that had no line end: its writer may still add to it.
+    whole_sums: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, unended: bool = False) -> None:
+        self.whole_sums = self.sums if unended else msgspec.UNSET
         if not self.rows:
             self.first = _checksums(batch[:1], {})
         self.sums = _checksums(batch, self.sums)
@@ -39,6 +42,12 @@ class Bookmark(msgspec.Struct):
 
     def matches(self, other: "Bookmark") -> bool:
         return self.rows == other.rows and _agree(self.sums, other.sums)
+
+    def before_unended(self) -> "Bookmark | None":
+        """The place before the last row, if that had no line end."""
+        if self.whole_sums is msgspec.UNSET:
+            return None
+        return Bookmark(rows=self.rows - 1, sums=self.whole_sums)
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".new")
@@ -91,7 +100,7 @@ def _checksums(batch: Batch, sums: dict[str, int]) -> dict[str, int]:
             data = "".join([f"{cell or ''}\0" for cell in cells.tolist()]).encode(errors="replace")
         else:
             data = cells.tobytes()
-        key = fold(name)
+        key = fold_case(name)
         result[key] = zlib.crc32(data, sums.get(key, 0))
     return result
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from peer.client import Client
 
 START_UP = 5.0  # seconds to wait for a peer that the line before may have started
+PATIENCE = 30.0  # seconds to wait for a peer that goes away part of the way through a file
 
 
 def connection_options(command: Callable[..., Any], wait: bool = False) -> Callable[..., Any]:

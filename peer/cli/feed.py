@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from peer.cli.connection import waiting_connection_options
+from peer.cli.connection import PATIENCE, waiting_connection_options
 from peer.cli.flags import TABLE
 from peer.cli.progress import progress
-from peer.cli.tables import Skipped, kinds_for, note, peer_schema, skip_option, table_options
+from peer.cli.tables import Reading, Skipped, kinds_for, note, peer_schema, skip_option, table_options
 
 if TYPE_CHECKING:
     from peer.client import Client
-
-PATIENCE = 30.0  # seconds to wait for a peer that goes away part of the way through
 
 
 @click.command("feed")
@@ -35,8 +33,7 @@ def command(
     again: bool,
     skip: int | None,
     skip_bad: bool,
-    encoding: str | None,
-    decimal: str | None,
+    reading: Reading,
 ) -> None:
     """Send the labelled rows of FILE (- for stdin) to a peer, which keeps them to itself.
 
@@ -47,7 +44,8 @@ def command(
       driftpeer feed orders.csv --state state --rate 100
     """
     from peer.cli.bookmark import bookmark_path, load_bookmark
-    from peer.cli.feeding import Feed, good_rows
+    from peer.cli.feeding import Feed, unless_growing
+    from peer.cli.screening import good_rows
     from peer.data.table import open_table
 
     if rate is not None and math.isnan(rate):  # which is in every range
@@ -56,11 +54,13 @@ def command(
     client.patience = PATIENCE
     skipped = Skipped()
     with ExitStack() as stack:
-        table = stack.enter_context(open_table(file, [schema.label, *schema.names], encoding, decimal))
+        table = stack.enter_context(open_table(file, [schema.label, *schema.names], **reading))
         rows = good_rows(table, schema, kinds_for(table, schema, labelled=True), skipped, skip_bad)
-        resumable = file != "-" and Path(file).is_file()
-        path = stack.enter_context(bookmark_path(Path(file), peer_id)) if resumable else None
-        feed = Feed(client, rows, path)
+        path = None
+        if file != "-" and (Path(file).is_file() or Path(file).is_dir()):
+            path = stack.enter_context(bookmark_path(Path(file), peer_id))
+            rows = unless_growing(rows, table, Path(file), Path(file).stat().st_size)
+        feed = Feed(client, rows, path, table.is_unended)
         try:
             with progress(f"Feeding {table.name}") as update:
                 if skip is not None:

@@ -1,50 +1,29 @@
 """Send a table's rows to a peer, each exactly once, however often the work is interrupted."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from peer.cli.bookmark import Bookmark
-from peer.cli.tables import Skipped
+from peer.cli.screening import BATCH_ROWS
+from peer.cli.tables import note
 from peer.client import Client
-from peer.data.batch import Batch, Kinds, concatenate
+from peer.data.batch import Batch, concatenate
 from peer.data.table import Table
-from peer.learning.encode import Encoder, RowError
-from peer.schema.columns import Schema
 
-BATCH_ROWS = 5_000
-BATCH_CELLS = 100_000
+QUIET = 1.0  # seconds without a write, after which a last line with no line end counts as whole
 
 
-def good_rows(
-    table: Table, schema: Schema, kinds: Kinds, skipped: Skipped, skip_bad: bool
-) -> Iterator[Batch]:
-    """Rows that the peer will take, under the schema's names. A bad one raises after those before it."""
-    encoder = Encoder(schema)
-    size = max(100, min(BATCH_ROWS, BATCH_CELLS // schema.width))
-    for read in table.batches(kinds, size, on_error=skipped if skip_bad else None):
-        names = (*schema.names, schema.label)
-        batch = Batch(read.origin, dict(zip(names, read.columns.values(), strict=True)), read.lines)
-        labelled = batch.known(schema.label)
-        for line in batch.lines[~labelled].tolist():
-            skipped(batch.origin.error(line, "it has no label"))
-        parts = [batch if labelled.all() else batch[labelled]]
-        while parts:
-            part = parts.pop()
-            try:
-                encoder.labels(part.columns[schema.label])
-                encoder.columns(part.columns)
-            except RowError as error:
-                if error.row:
-                    parts += [part[error.row :], part[: error.row]]
-                elif skip_bad:
-                    skipped(part.locate(error))
-                    parts.append(part[1:])
-                else:
-                    raise part.locate(error) from None
-            else:
-                if len(part):
-                    yield part
+def unless_growing(batches: Iterator[Batch], table: Table, file: Path, size: int) -> Iterator[Batch]:
+    """Leave out a last row with no line end, if the file has grown from `size` or is about to."""
+    for batch in batches:
+        if table.is_unended(batch):
+            time.sleep(min(QUIET, max(0.0, file.stat().st_mtime + QUIET - time.time())))
+            if file.stat().st_size != size:
+                note(f"{table.name}: line {batch.lines[0]} is still being written; the next run sends it")
+                return
+        yield batch
 
 
 class Cursor:
@@ -76,7 +55,10 @@ class Cursor:
 class Feed:
     """With a `path`, the bookmark is kept there."""
 
-    def __init__(self, client: Client, batches: Iterator[Batch], path: Path | None) -> None:
+    def __init__(
+        self, client: Client, batches: Iterator[Batch], path: Path | None, is_unended: Callable[[Batch], bool]
+    ) -> None:
+        self._is_unended = is_unended
         self._client, self._cursor, self._path = client, Cursor(batches), path
         self._bookmark = Bookmark()
         self.passed = 0  # rows that the peer had before this run
@@ -85,7 +67,7 @@ class Feed:
 
     def skip(self, count: int) -> None:
         for batch in self._cursor.take_exactly(count):
-            self._bookmark.add(batch)
+            self._add(batch)
         self.passed = self._bookmark.rows
 
     def resume(self, saved: Bookmark, name: str) -> None:
@@ -96,10 +78,15 @@ class Feed:
         start.add(first[:1])
         if saved.finished and not start.starts_like(saved):
             return  # a new file under the old name
-        self.skip(saved.rows - saved.in_doubt)
+        whole = saved.before_unended()
+        self.skip(whole.rows if whole else saved.rows - saved.in_doubt)
+        if whole and self._bookmark.matches(whole) and self._next_row_changed(saved):
+            note(f"{name}: the last row sent was half written. The peer keeps it, and gets it whole too.")
+            return
+        self.skip(saved.rows - saved.in_doubt - self.passed)
         in_doubt = list(self._cursor.take_exactly(saved.in_doubt))
         for batch in in_doubt:
-            self._bookmark.add(batch)
+            self._add(batch)
         if not self._bookmark.matches(saved):
             self.passed = 0
             raise ValueError(
@@ -118,11 +105,22 @@ class Feed:
                 # Time lost to a slow peer or a quiet pipe is not made up in a burst.
                 due = max(due, time.monotonic() - 0.1) + len(batch) / rate
                 time.sleep(max(0.0, due - time.monotonic()))
-            self._bookmark.add(batch)
+            self._add(batch)
             self._save(in_doubt=len(batch))
             self._learn(batch)
             on_batch()
         self._save(in_doubt=0, finished=True)
+
+    def _add(self, batch: Batch) -> None:
+        self._bookmark.add(batch, self._is_unended(batch))
+
+    def _next_row_changed(self, saved: Bookmark) -> bool:
+        """Whether the next row is another than the last that `saved` counts."""
+        if not (batch := self._cursor.peek()):
+            return False
+        ahead = copy.copy(self._bookmark)
+        ahead.add(batch[:1])
+        return not ahead.matches(saved)
 
     def _next(self, most: int) -> Batch | None:
         try:

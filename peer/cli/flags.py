@@ -20,7 +20,7 @@ class _Named(click.Path):
 
 FOLDER = _Named(file_okay=False, path_type=Path)
 FILE = _Named(exists=True, dir_okay=False, path_type=Path)
-TABLE = _Named(exists=True, dir_okay=False, allow_dash=True)
+TABLE = _Named(exists=True, allow_dash=True)
 
 
 def option(name: str, **settings: Any) -> Any:

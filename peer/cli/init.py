@@ -10,7 +10,7 @@ import click
 
 from peer.cli.flags import FOLDER, TABLE
 from peer.cli.progress import progress
-from peer.cli.tables import Skipped, column_options, list_option, notes, skip_option, table_options
+from peer.cli.tables import Reading, Skipped, column_options, list_option, notes, skip_option, table_options
 
 if TYPE_CHECKING:
     from peer.schema.columns import Column, Schema
@@ -49,8 +49,7 @@ def command(
     cycle: float,
     epsilon: float | None,
     force: bool,
-    encoding: str | None,
-    decimal: str | None,
+    reading: Reading,
     skip_bad: bool,
     **choices: list[str],
 ) -> None:
@@ -95,7 +94,7 @@ def command(
     elif label is None:
         raise click.UsageError("say which column to predict with --label")
     else:
-        schema, report = _from_table(source, label, encoding, decimal, skip_bad, **choices)
+        schema, report = _from_table(source, label, reading, skip_bad, **choices)
     wrote = f"Wrote {CLUSTER_FILE} and {'kept ' * (out / KEY_FILE).exists()}{KEY_FILE}"
     write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon))
     click.echo("\n".join(report))
@@ -135,8 +134,7 @@ def _from_flags(
 def _from_table(
     source: str,
     label: str,
-    encoding: str | None,
-    decimal: str | None,
+    reading: Reading,
     skip_bad: bool,
     classes: list[str],
     **choices: list[str],
@@ -145,11 +143,11 @@ def _from_table(
     from peer.data.cells import kind_of_label
     from peer.data.table import open_table
     from peer.schema.infer import decide
-    from peer.schema.names import match_columns
+    from peer.schema.leaks import leaking_columns
+    from peer.schema.names import listing, match_columns, twins
 
     skipped = Skipped()
-    with open_table(source, [label], encoding, decimal) as table, progress(f"Reading {table.name}") as update:
-        notes(table.notes)
+    with open_table(source, [label], **reading) as table, progress(f"Reading {table.name}") as update:
         try:
             [label] = match_columns(table.names, [label])
             kinds: dict[str, Kind] = {
@@ -157,22 +155,35 @@ def _from_table(
                 for flag, names in choices.items()
                 for name in match_columns(table.names, names)
             }
+            declared = table.values.get(label, [])
+            if alike := twins(declared):
+                raise ValueError(f"the classes {listing(alike)} would be taken as one; rename one of them")
             kinds[label] = kind_of_label(classes)
             survey = table.survey(label, kinds, skipped if skip_bad else None, lambda: update(table.fraction))
-            labels = survey.labels + Counter(classes)
-            schema, reasons = decide(survey.sample.columns, label, classes=labels, **choices)
+            labels = survey.labels + Counter([*classes, *declared])
+            schema, reasons = decide(
+                survey.sample.columns, label, classes=labels, declared=table.values, **choices
+            )
         except TableError as error:
             hint = " (or take the column as it is with --category, or go on with --skip-bad)"
             raise TableError(f"{error}{hint * str(error).endswith('not a number')}") from None
         except ValueError as error:
             raise ValueError(f"{table.name}: {error}") from None
+        finally:
+            notes(table.notes)
     skipped.report()
     unlabelled = survey.rows - survey.labels.total()
     read = f"Read {survey.rows:,} rows" + (
         f", {unlabelled:,} of them without a label." if unlabelled else "."
     )
     overrule = "To overrule a line, give --ignore, --category or --number, with --force."
-    return schema, [read, *_describe(schema, survey.labels, reasons), overrule]
+    report = [read, *_describe(schema, survey.labels, reasons), overrule]
+    if leaks := leaking_columns(survey.sample.columns, schema):
+        report.append(
+            f"Warning: the label can be read off {listing(leaks)} alone, in nearly every row. "
+            "Give --ignore for a column that is filled in only once the outcome is known."
+        )
+    return schema, report
 
 
 def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -> list[str]:

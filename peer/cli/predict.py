@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from peer.cli.connection import waiting_connection_options
+from peer.cli.connection import PATIENCE, waiting_connection_options
 from peer.cli.flags import TABLE
 from peer.cli.progress import progress
-from peer.cli.tables import kinds_for, note, peer_schema, table_options
+from peer.cli.tables import Reading, kinds_for, note, peer_schema, table_options
 
 if TYPE_CHECKING:
     from peer.client import Client
@@ -27,7 +27,7 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicol
 @click.argument("file", type=TABLE)
 @table_options
 @waiting_connection_options
-def command(client: "Client", file: str, encoding: str | None, decimal: str | None) -> None:
+def command(client: "Client", file: str, reading: Reading) -> None:
     """Predict each row of FILE (- for stdin), and write CSV to stdout in the same order.
 
     A row of the output has the input's line number, the prediction, each class's probability, and
@@ -40,7 +40,8 @@ def command(client: "Client", file: str, encoding: str | None, decimal: str | No
     from peer.data.table import open_table
 
     schema = peer_schema(client)
-    with open_table(file, schema.names, encoding, decimal) as table, progress("Predicting") as update:
+    client.patience = PATIENCE
+    with open_table(file, schema.names, **reading) as table, progress("Predicting") as update:
         kinds = kinds_for(table, schema, labelled=False)
         _allow_for_learning(client)
         kept = [name for name in table.names if name not in kinds]

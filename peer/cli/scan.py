@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from peer.cli.progress import progress
-from peer.cli.tables import column_options, note, notes, table_options
+from peer.cli.tables import Reading, column_options, note, notes, table_options
 
 if TYPE_CHECKING:
     from peer.scan import Result
@@ -54,10 +54,10 @@ _NUMBER_COLUMNS = 4
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
 @column_options
 @table_options
-def command(file: str, label: str, out: Path | None, as_json: bool, **options: Any) -> None:
+def command(file: str, label: str, out: Path | None, as_json: bool, reading: Reading, **options: Any) -> None:
     """Find where the concept changes in a labelled history.
 
-    FILE is CSV, TSV, Parquet, JSON Lines or ARFF, with its rows in time order; - reads stdin.
+    FILE is a table, such as CSV, Parquet or a workbook, with its rows in time order; - reads stdin.
 
     \b
     Example:
@@ -77,6 +77,7 @@ def command(file: str, label: str, out: Path | None, as_json: bool, **options: A
             label,
             models=bool(out),
             progress=lambda fraction, rows: update(fraction, f"{rows:,} rows"),
+            **reading,
             **options,
         )
     notes(result.notes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from peer.cli.tables import table_options
+from peer.cli.tables import Reading, table_options
 
 
 def _span(kind: type, text: str) -> tuple[float, float]:
@@ -42,7 +42,7 @@ _FLAGS: tuple[tuple[str, Any, str, str], ...] = (
     ("epsilon", float, "E", "Local differential privacy for each row (challenger only)."),
     ("seed", int, "N", "Seed of every random draw."),
 )  # fmt: skip
-_NAMES = (*(flag.replace("-", "_") for flag, *_ in _FLAGS), "encoding", "decimal")
+_NAMES = tuple(flag.replace("-", "_") for flag, *_ in _FLAGS)
 
 
 def scenario_options(**defaults: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -50,10 +50,10 @@ def scenario_options(**defaults: Any) -> Callable[[Callable[..., None]], Callabl
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @wraps(function)
-        def command(scenario_file: Path | None, **arguments: Any) -> None:
+        def command(scenario_file: Path | None, reading: Reading, **arguments: Any) -> None:
             from peer.scenario import load_scenario
 
-            given = {name: value for name in _NAMES if (value := arguments.pop(name)) is not None}
+            given = {name: value for name in _NAMES if (value := arguments.pop(name)) is not None} | reading
             if "data" in given and "stream" in given:
                 raise click.UsageError("give --stream or --data, not both")
             function(scenario=load_scenario(scenario_file, defaults, given), **arguments)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -14,18 +15,30 @@ if TYPE_CHECKING:
 
 SHOWN_SKIPS = 10
 
+Reading = dict[str, Any]
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def table_options(command: Command) -> Command:
-    """Adds `encoding` and `decimal`, for `open_table`."""
+def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `reading`: the keywords for `open_table` that were given as flags."""
     decimal = click.option(
         "--decimal",
         type=click.Choice([".", ","]),
         help="The decimal mark, where the file leaves it in doubt.",
     )
     encoding = click.option("--encoding", metavar="NAME", help="The file's encoding, if it is not UTF-8.")
-    return encoding(decimal(command))
+    columns = list_option("--columns", help="The names of the columns, in order, if the file has no header.")
+    sheet = click.option(
+        "--sheet", metavar="NAME", help="The sheet to read, if a workbook has several tables."
+    )
+
+    @wraps(command)
+    def gathered(**arguments: Any) -> Any:
+        flags = ("encoding", "decimal", "columns", "sheet")
+        reading = {name: value for name in flags if (value := arguments.pop(name))}
+        return command(reading=reading, **arguments)
+
+    return encoding(decimal(columns(sheet(gathered))))
 
 
 def list_option(*flags: str, help: str) -> Callable[[Command], Command]:

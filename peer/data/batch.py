@@ -19,7 +19,7 @@ class TableError(ValueError):
 @dataclass(frozen=True, slots=True)
 class Origin:
     file: str
-    unit: str = "line"  # Parquet has rows instead
+    unit: str = "line"  # a format that is not text has rows instead
 
     def error(self, line: int, reason: str, column: str | None = None) -> TableError:
         cell = "" if column is None else f", column {column!r}"
@@ -124,3 +124,15 @@ class Source:
     delimiter: str = ","
     declared: Kinds = field(default_factory=dict)  # of the columns that the format gives a type
     notes: list[str] = field(default_factory=list)
+    values: Mapping[str, list[str]] = field(default_factory=dict)  # of the categories whose values it lists
+    unended: Callable[[], int | None] = lambda: None  # the last line, once it is found to have no line end
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What a caller knows of a file, and the file may not say."""
+
+    expect: Sequence[str] = ()  # names of columns, by which the header is found
+    encoding: str | None = None
+    columns: Sequence[str] = ()  # the names for a file that has no header
+    sheet: str | None = None

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.data.batch import Batch, Coded, Kind, Kinds, Origin, Parsed, TableError, code
+from peer.schema.names import MISSING, MISSING_SPELLINGS
 
-MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"])
 # As text these may be values, such as a colour "none" or the element "Na".
-_NO_NUMBER = {token.casefold() for token in MISSING} | {"none", "-", ".", "n.a."}
+_NO_NUMBER = {*MISSING, "none", "-", ".", "n.a."}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -31,9 +31,26 @@ _WITH_UNIT = re.compile(r"[-+]?(?:[$€£¥] ?-?\d[\d.,]*|\d[\d.,]*(?: ?[$€£�
 _NOT_PLAIN = re.compile(r"[^0-9eE+\-.\n ]")
 
 
+class Numeral(str):
+    """The text of a cell that its format stores as a number. Its decimal mark is always a point."""
+
+
+def as_text(value: object) -> str:
+    """A typed cell, of JSON or a workbook, as a CSV file would have it."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return Numeral(value) if isinstance(value, int | float) else str(value)
+
+
+def is_number(cell: str) -> bool:
+    return bool(cell and _readings(cell, ".,"))
+
+
 def text(cell: str) -> str | None:
     cell = cell.strip().strip("\0")
-    return None if cell in MISSING else cell
+    return None if cell in MISSING_SPELLINGS else cell
 
 
 def verbatim(cell: str) -> str | None:
@@ -45,7 +62,7 @@ MEANING = {"text": text, "verbatim": verbatim}
 
 def kind_of_label(classes: Iterable[str]) -> Kind:
     """A label "NA" is missing, unless there is such a class."""
-    return "text" if MISSING.isdisjoint(classes) else "verbatim"
+    return "text" if MISSING_SPELLINGS.isdisjoint(classes) else "verbatim"
 
 
 def _readings(cell: str, marks: str) -> dict[str, float]:
@@ -59,6 +76,7 @@ def _readings(cell: str, marks: str) -> dict[str, float]:
 
 def number(cell: str, marks: str) -> float:
     """`marks` holds the decimal marks that the file may be using."""
+    marks = "." if isinstance(cell, Numeral) else marks
     cell = text(cell) or ""
     if cell.casefold() in _NO_NUMBER:
         return math.nan

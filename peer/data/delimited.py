@@ -2,27 +2,26 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from io import StringIO
 from typing import Any
 
 import numpy as np
 
-from peer.data import cells
-from peer.data.batch import Batch, Kinds, Origin, Parsed, Source, TableError
+from peer.data.batch import Batch, Hints, Kinds, Origin, Parsed, Source, TableError
+from peer.data.grid import Grid, Record
 from peer.data.layout import find_layout
 from peer.data.text import HEAD_BYTES, MAX_ROW_CHARS, Block, Text, last_line_end
+from peer.schema.names import MISSING_SPELLINGS
 
 csv.field_size_limit(2 * MAX_ROW_CHARS)  # so that the limit on a row is met first
 
-Record = tuple[int, list[str]]  # a row's first line, and its cells
 
-
-class Delimited:
-    def __init__(self, origin: Origin, names: list[str], delimiter: str) -> None:
-        self.origin, self.names, self.delimiter = origin, names, delimiter
-        self._positions = {name: at for at, name in enumerate(names)}
+class Delimited(Grid):
+    def __init__(self, origin: Origin, names: list[str], header: list[str], delimiter: str) -> None:
+        super().__init__(origin, names, header)
+        self.delimiter = delimiter
         # A quote opens a field only at its start; elsewhere it is a character, as in 5" pipe.
         before = f"[{re.escape(delimiter)}\\n]"
         start = f"(?:^|(?<={before})|(?<={before} ))"
@@ -45,24 +44,10 @@ class Delimited:
             if batch is not None:
                 return batch, {}
         errors: dict[int, TableError] = {}
-        lines, rows = [], []
-        width = len(self.names)
-        for line, row in self.records(block, errors):
-            if not (row and row[0].strip()) and not "".join(row).strip():
-                continue
-            if len(row) == width or (len(row) > width and not "".join(row[width:]).strip()):
-                lines.append(line)
-                rows.append(row)
-            else:
-                errors[line] = self.origin.error(
-                    line, f"the header has {width} cells, and this row {len(row)}"
-                )
-        columns = list(zip(*rows, strict=False)) or [()] * width
-        chosen = {name: columns[self._positions[name]] for name in kinds}
-        return cells.convert(self.origin, chosen, lines, kinds, marks, errors)
+        return self.convert(self.records(block, errors), kinds, marks, errors)
 
     def suits_arrow(self, text: str) -> bool:
-        return '"' not in text or f'{self.delimiter} "' not in text
+        return self.delimiter != " " and ('"' not in text or f'{self.delimiter} "' not in text)
 
     def records(self, block: Block, errors: dict[int, TableError]) -> Iterator[Record]:
         lines = StringIO(block.text).readlines()
@@ -105,7 +90,7 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(types),
-                    null_values=sorted(cells.MISSING),
+                    null_values=sorted(MISSING_SPELLINGS),
                     decimal_point=mark,
                 ),
             )
@@ -120,7 +105,7 @@ class Delimited:
             if kind == "number" and np.isinf(columns[name]).any():
                 return None
         batch = Batch.of(self.origin, columns, np.arange(block.first, block.first + block.lines))
-        return batch if self._has_no_blank_row(batch, block) else None
+        return batch if self._has_no_blank_row(batch, block) and not self.may_hold_header(batch) else None
 
     def _has_no_blank_row(self, batch: Batch, block: Block) -> bool:
         if any(batch.known(name).all() for name in batch.columns):
@@ -128,13 +113,17 @@ class Delimited:
         return not re.search(f'(?m)^[{re.escape(self.delimiter)} \\t"]*\\n', block.text)
 
 
-def open_delimited(text: Text, origin: Origin, expect: Iterable[str]) -> Source:
-    layout = find_layout(text.head, origin, expect)
-    parser = Delimited(origin, layout.names, layout.delimiter)
+def open_delimited(text: Text, origin: Origin, hints: Hints) -> Source:
+    delimiter, layout = find_layout(text.head, origin, hints)
+    parser = Delimited(origin, layout.names, layout.header, delimiter)
     blocks = partial(text.blocks, layout.header_end, parser.cut)
-    source = Source(origin, layout.names, blocks, parser.parse, text.fraction, layout.delimiter)
-    if layout.titles:
-        source.notes.append(
-            f"{origin.file}: the header is on line {layout.header_end}; the lines above are skipped"
-        )
-    return source
+    return Source(
+        origin,
+        layout.names,
+        blocks,
+        parser.parse,
+        text.fraction,
+        delimiter,
+        notes=layout.notes,
+        unended=text.unended,
+    )

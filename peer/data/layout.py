@@ -1,33 +1,36 @@
-"""Find a CSV file's delimiter and its header, which may lie under a title."""
+"""Find a CSV file's delimiter, and the header of such a file or a sheet, which may lie under a title."""
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
+from typing import NamedTuple
 
-from peer.data.batch import Origin, TableError
+from peer.data.batch import Hints, Origin, TableError
+from peer.data.cells import is_number
+from peer.schema.names import MISSING_SPELLINGS, fold, listing
 
 DELIMITERS = ",;\t|"
 MAX_COLUMNS = 20_000
+ROW_NAMES = "row name"  # the column that R writes without a name
 _LOOK_AT = 60  # rows
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    delimiter: str
     names: list[str]
-    header_end: int  # the header's last line
-    titles: int  # rows with text above the header
+    header: list[str]  # its cells, as they are written
+    header_end: int  # its last line; 0 if the file has none
+    notes: list[str]
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class Row:
     cells: list[str]
     end: int  # its last line
 
@@ -36,61 +39,147 @@ class _Row:
         return sum(map(bool, self.cells))
 
 
-def find_layout(head: str, origin: Origin, expect: Iterable[str]) -> Layout:
-    """The header is the row that has most of the `expect`ed names, or else the first full row."""
-    wanted = set(map(_plain, expect))
+class Candidate(NamedTuple):
+    """The first rows of a file under some delimiter, or of a sheet, and the likeliest header among them."""
+
+    rows: list[Row]
+    at: int
+    hits: int  # expected names in it
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[self.at].cells)
+
+    @property
+    def score(self) -> tuple[int, float, int]:
+        agreeing = sum(len(row.cells) == self.width for row in self.rows[self.at :]) / len(self.rows)
+        return self.hits, agreeing if self.width > 1 else 0, self.width
+
+
+def find_layout(head: str, origin: Origin, hints: Hints) -> tuple[str, Layout]:
+    """The delimiter, and the layout that it gives."""
     hint = _EXCEL_HINT.match(head)
-    candidates = []
-    for delimiter in hint[1] if hint else [d for d in DELIMITERS if d == "," or d in head]:
-        if rows := _first_rows(head, delimiter)[bool(hint) :]:
-            check_width(max(len(row.cells) for row in rows), origin)
-            hits, at = _header(rows, wanted)
-            width = len(rows[at].cells)
-            agreeing = sum(len(row.cells) == width for row in rows[at:]) / len(rows) if width > 1 else 0
-            candidates.append(((hits, agreeing, width), delimiter, rows, at))
-    if not candidates:
+
+    def split_at(delimiter: str) -> Candidate | None:
+        return find_header(islice(_split(head, delimiter), bool(hint), None), origin, hints)
+
+    delimiters = hint[1] if hint else [d for d in DELIMITERS if d == "," or d in head]
+    found = {delimiter: candidate for delimiter in delimiters if (candidate := split_at(delimiter))}
+    if not found:
         raise TableError(f"{origin.file} has no header and no rows")
-    _, delimiter, rows, at = max(candidates, key=lambda candidate: candidate[0])
-    return Layout(delimiter, _names(rows[at:], origin), rows[at].end, at)
+    delimiter, best = max(found.items(), key=lambda item: item[1].score)
+    # Spaces are inside cells more often than between them, so they count only where nothing else does.
+    if best.width == 1 and not best.hits and (spaced := split_at(" ")) and len(spaced.rows[-1].cells) > 1:
+        delimiter, best = " ", spaced
+    if hints.columns or not _has_row_names(best, head, delimiter):
+        return delimiter, lay_out(best, origin, hints)
+    header = best.rows[best.at]
+    names = distinct_names([ROW_NAMES, *header.cells], origin, header.end)
+    return delimiter, Layout(names, header.cells, header.end, _title_note(best, origin))
 
 
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
-def _first_rows(head: str, delimiter: str) -> list[_Row]:
-    reader = csv.reader(StringIO(head), delimiter=delimiter, skipinitialspace=True)
-    rows: list[_Row] = []
+def find_header(rows: Iterable[Row], origin: Origin, hints: Hints) -> Candidate | None:
+    """The header is the row that has most of the expected names, or else the first full row."""
+    first: list[Row] = []
     with suppress(csv.Error):  # a wrong delimiter can make one huge field
-        every = (_Row(list(map(str.strip, cells)), reader.line_num) for cells in reader)
-        rows.extend(islice((row for row in every if any(row.cells)), _LOOK_AT))
-    return rows
-
-
-def _header(rows: list[_Row], wanted: set[str]) -> tuple[int, int]:
-    """How many wanted names the header has, and which row it is."""
-    widths = Counter(len(row.cells) for row in reversed(rows))
+        first.extend(islice((row for row in rows if any(row.cells)), _LOOK_AT))
+    if not first:
+        return None
+    check_width(max(len(row.cells) for row in first), origin)
+    if hints.columns:
+        return Candidate(first, 0, int(len(first[0].cells) == len(hints.columns)))
+    widths = Counter(len(row.cells) for row in reversed(first))
     usual = widths.most_common(1)[0][0]
-    fullest = max(row.filled for row in rows if len(row.cells) == usual)
+    fullest = max(row.filled for row in first if len(row.cells) == usual)
     # One cell less will do: a data frame's index has no name.
-    full = [row.filled >= max(fullest - 1, min(fullest, 2)) for row in rows]
-    hits = [0] * len(rows)
-    if wanted:
-        plain = {cell: _plain(cell) for cell in set().union(*(row.cells for row in rows))}
-        found = [wanted.intersection(map(plain.__getitem__, row.cells)) for row in rows]
-        # A name that comes in several rows is a value, as when --label is given a class.
-        repeats = Counter(name for names in found for name in names)
-        hits = [sum(repeats[name] == 1 for name in names) for names in found]
-    at = max(range(len(rows)), key=lambda at: (hits[at], full[at]))
-    return hits[at], at
+    full = [row.filled >= max(fullest - 1, min(fullest, 2)) for row in first]
+    hits = _hits(first, set(map(fold, hints.expect)))
+    at = max(range(len(first)), key=lambda at: (hits[at], full[at]))
+    return Candidate(first, at, hits[at])
 
 
-def _names(rows: list[_Row], origin: Origin) -> list[str]:
-    header = rows[0].cells
-    while not header[-1] and not any(any(row.cells[len(header) - 1 :]) for row in rows[1:]):
-        header = header[:-1]
-    names = [name or f"column {at}" for at, name in enumerate(header, 1)]
-    return distinct_names(names, origin, rows[0].end)
+def lay_out(found: Candidate, origin: Origin, hints: Hints) -> Layout:
+    header, *body = found.rows[found.at :]
+    cells = header.cells
+    while not cells[-1] and not any(any(row.cells[len(cells) - 1 :]) for row in body):
+        cells = cells[:-1]
+    if hints.columns:
+        names = list(hints.columns)
+        if not len(cells) <= len(names) <= len(header.cells):
+            raise origin.error(
+                header.end, f"--columns names {len(names)} columns, and this row has {len(cells)}"
+            )
+        return Layout(distinct_names(names, origin, header.end), names, 0, [])
+    if _is_data(found):
+        raise TableError(
+            f"{origin.file} seems to have no header, as it starts with {listing(found.rows[0].cells, 4)}; "
+            f"add one, or name its {len(cells):,} columns with --columns A,B"
+        )
+    names = [name or f"column {at}" for at, name in enumerate(cells, 1)]
+    return Layout(distinct_names(names, origin, header.end), cells, header.end, _title_note(found, origin))
+
+
+def _split(head: str, delimiter: str) -> Iterable[Row]:
+    reader = csv.reader(StringIO(head), delimiter=delimiter, skipinitialspace=True)
+    return (Row([cell.lstrip("\ufeff").strip() for cell in cells], reader.line_num) for cells in reader)
+
+
+def _hits(rows: list[Row], wanted: set[str]) -> list[int]:
+    """How many of the `wanted` names each row has."""
+    if not wanted:
+        return [0] * len(rows)
+    keys = {cell: fold(cell) for cell in set().union(*(row.cells for row in rows))}
+    folded = [frozenset(map(keys.__getitem__, row.cells)) for row in rows]
+    # A name that comes in several rows is a value, as when --label is given a class. But a row of words
+    # that comes again is the header of joined exports, and counts once.
+    words = {row for row in folded if row & wanted and not any(map(is_number, row))}
+    counted = [*words, *(row for row in folded if row not in words)]
+    repeats = Counter(name for row in counted for name in row & wanted)
+    return [sum(repeats[name] == 1 for name in row & wanted) for row in folded]
+
+
+def _is_data(found: Candidate) -> bool:
+    """Whether the row that was taken for the header is like the rows around it."""
+    header = found.rows[found.at].cells
+    joined = "".join(header).casefold()
+    others = [
+        cells
+        for row in found.rows
+        if len(cells := row.cells) == len(header) and "".join(cells).casefold() != joined
+    ]
+    if not others or header[:3] in (["0", "1", "2"], ["", "0", "1"]):  # pandas numbers unnamed columns
+        return False
+    numbers = recurring = 0
+    for name, column in zip(header, zip(*others, strict=True), strict=True):
+        if 2 * sum(map(is_number, column)) <= len(column):
+            recurring += bool(name) and name in column
+        elif is_number(name):
+            numbers += 1
+        elif name not in MISSING_SPELLINGS:
+            return False
+    if found.hits:  # columns may well be named by numbers, such as years or wavelengths
+        below_data = found.at > 0 and found.rows[found.at - 1].filled == len(header)
+        return bool(numbers and (recurring or (below_data and any(map(is_number, found.rows[0].cells)))))
+    return bool(numbers) or 2 * recurring > len(header)
+
+
+def _has_row_names(found: Candidate, head: str, delimiter: str) -> bool:
+    """R's write.table starts each row with a name of its own, and gives that column none in the header."""
+    header, *body = found.rows[found.at :]
+    whole_lines = head.count("\n")
+    body = [row for row in body if row.end <= whole_lines and row.cells != header.cells] or body
+    if {len(row.cells) for row in body} != {found.width + 1} or not any(row.cells[-1] for row in body):
+        return False
+    # A bare comma inside a cell, such as a decimal comma, also makes one cell more. R quotes or counts.
+    names = [row.cells[0] for row in body]
+    quoted = head.split("\n", header.end + 1)[header.end].startswith('"')
+    counted = len(names) > 2 and names == list(map(str, range(1, len(names) + 1)))
+    return counted or ((quoted or delimiter == "\t") and len(set(names)) == len(names))
+
+
+def _title_note(found: Candidate, origin: Origin) -> list[str]:
+    place = f"{origin.unit} {found.rows[found.at].end}"
+    return [f"{origin.file}: the header is on {place}; the {origin.unit}s above are skipped"] * bool(found.at)
 
 
 def check_width(columns: int, origin: Origin) -> None:

@@ -1,13 +1,10 @@
 """The one reader behind every command that takes a table. It streams, in bounded memory."""
 
-import io
 import os
 import re
-import shutil
-import sys
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -15,11 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from peer.data import arff, cells
-from peer.data.batch import Batch, Kind, Kinds, Origin, Parsed, Source, TableError, concatenate
-from peer.data.delimited import open_delimited
-from peer.data.jsonlines import open_json_lines
-from peer.data.text import Text
+from peer.data import cells
+from peer.data.batch import Batch, Hints, Kind, Kinds, Parsed, Source, TableError, concatenate
+from peer.data.formats import open_source
 
 SAMPLE_ROWS = 1000
 MAX_LABELS = 10_000  # spellings; a column with more is not a label
@@ -27,7 +22,7 @@ _HEAD_CELLS = 25_000  # kinds and the decimal mark are judged from this many
 _SURVEY_CELLS = 2_000_000
 _MAX_AHEAD = 100  # blocks
 _IN_ORDER = 200  # a survey's sample starts with this many rows as they come, which shows up row numbers
-_JSON = re.compile(r'\s*+(?://.*+\s*+|```.*+\s*+)*+(?:\[\s*+)?\{\s*+["}]')
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?")
 
 OnError = Callable[[TableError], None]
 
@@ -53,8 +48,10 @@ class Piece:
 
 
 class Table:
-    def __init__(self, file: io.BufferedReader, source: Source, decimal: str | None) -> None:
-        self._file, self._source, self._decimal = file, source, decimal
+    def __init__(self, files: ExitStack, source: Source, decimal: str | None) -> None:
+        self._files, self._source, self._decimal = files, source, decimal
+        self._is_pipe = source.fraction() is None
+        self.values = source.values  # of the categories for which the file's header lists them
         self.name, self.names, self.notes = source.origin.file, source.names, source.notes
         self._blocks: Iterator[Any] | None = source.blocks()
         self._ahead: list[Any] = []  # blocks read for the sample, and not yet handed on
@@ -67,12 +64,16 @@ class Table:
         self.close()
 
     def close(self) -> None:
-        self._file.close()
+        self._files.close()
 
     @property
     def fraction(self) -> float | None:
         """How much of the file has been read; None for a pipe."""
         return self._source.fraction()
+
+    def is_unended(self, batch: Batch) -> bool:
+        """Whether `batch` is the last row and has no line end, so that it may be only half written."""
+        return len(batch) == 1 and int(batch.lines[0]) == self._source.unended()
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -132,6 +133,10 @@ class Table:
         kept: list[Batch] = []
         draws, bar, rows = np.empty(0), 1.0, 0
         for batch in self.batches({**self.kinds, **chosen}, on_error=on_error):
+            last = batch.columns[label][-1]
+            if doubt := _doubt(last, self.is_unended(batch), labels, batch.columns[label][:-1]):
+                self.notes.append(f"Skipped {batch.origin.error(int(batch.lines[-1]), doubt, label)}")
+                batch = batch[:-1]
             labels.update(batch.columns[label].tolist())
             if len(labels) > MAX_LABELS:
                 raise TableError(
@@ -175,7 +180,7 @@ class Table:
         if self._decimal:
             return self._decimal
         # A pipe's first block must do: the next may be hours away.
-        head = self._head if self._file.seekable() else self._as_text(1)
+        head = self._as_text(1) if self._is_pipe else self._head
         distinct = set().union(*(column.tolist() for column in head.columns.values()))
         return cells.decimal_marks(distinct, self._source.delimiter)
 
@@ -202,10 +207,23 @@ class Table:
 
     def _from_start(self) -> Iterator[Any]:
         blocks, self._blocks = self._blocks, None
-        if blocks is None and not self._file.seekable():
+        if blocks is None and self._is_pipe:
             raise TableError(f"{self.name} is a pipe, which can be read only once; save it as a file")
         ahead, self._ahead = self._ahead, []
         return chain(ahead, blocks or self._source.blocks())
+
+
+def _doubt(
+    last: str | None, unended: bool, earlier: Counter[str], before: Iterable[str | None]
+) -> str | None:
+    """Why a label that is new in the last row of a batch is no class."""
+    if last is None or last in earlier or last in before:
+        return None
+    if _TOTAL.fullmatch(last):
+        return f"{last!r} seems to start a row of totals"
+    if unended and any(other and count > 1 and other.startswith(last) for other, count in earlier.items()):
+        return f"{last!r} seems to be half written; if it is whole, end the line"
+    return None
 
 
 def open_table(
@@ -213,43 +231,13 @@ def open_table(
     expect: Iterable[str] = (),
     encoding: str | None = None,
     decimal: str | None = None,
+    columns: Sequence[str] = (),
+    sheet: str | None = None,
 ) -> Table:
-    """Open a file, or stdin for "-". The content tells the format, and `expect` finds the header."""
-    name = "stdin" if path == "-" else os.fspath(path)
-    try:
-        file = open(os.dup(sys.stdin.fileno()) if path == "-" else path, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise TableError(f"{name}: {error.strerror}") from None
-    try:
-        if file.peek(4)[:4] == b"PAR1" and not file.seekable():
-            file = _spooled(file)  # Parquet's index is at its end
-        return Table(file, _open_source(file, name, expect, encoding), decimal)
-    except BaseException:
-        file.close()
-        raise
+    """Open a file, a folder of Parquet parts, or stdin for "-". The content tells the format.
 
-
-def _spooled(pipe: io.BufferedReader) -> io.BufferedReader:
-    with pipe, tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(pipe, copy)
-        copy.seek(0)
-        return open(os.dup(copy.fileno()), "rb")
-
-
-def _open_source(file: io.BufferedReader, name: str, expect: Iterable[str], encoding: str | None) -> Source:
-    magic = file.peek(5)[:5]
-    if magic == b"PAR1\x15":
-        from peer.data.parquet import open_parquet
-
-        return open_parquet(file, name)
-    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise TableError(f"{name} is a workbook or a zip archive; save the table as CSV")
-    origin = Origin(name)
-    text = Text(file, origin, encoding)
-    if not text.head.strip():
-        raise TableError(f"{name} is empty")
-    if _JSON.match(text.head):
-        return open_json_lines(text, origin)
-    if arff.STARTS.match(text.head):
-        return arff.open_arff(text, origin)
-    return open_delimited(text, origin, expect)
+    `expect` finds the header. `columns` names the columns of a file that has none.
+    """
+    with ExitStack() as files:
+        source = open_source(path, Hints(tuple(expect), encoding, columns, sheet), files)
+        return Table(files.pop_all(), source, decimal)

@@ -1,11 +1,9 @@
 """Cut a file or a pipe into blocks of whole lines."""
 
 import codecs
-import gzip
 import io
 import os
 import select
-import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -33,9 +31,9 @@ class Text:
             "".encode(self._encoding)
         except LookupError:
             raise TableError(f"{encoding!r} is not a text encoding; try cp1252 or utf-16") from None
-        self._stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         self._chunks = self._decode()
         self._fresh = True
+        self._unended: int | None = None
         self.head = ""
         # A header and a row, or one line of JSON: a pipe may be in no hurry to give more.
         while self.head.lstrip().count("\n") < (1 if self.head.startswith("{") else 2) and self.more():
@@ -46,7 +44,7 @@ class Text:
         if self._fresh:
             pending, self._fresh = self.head, False
         else:
-            self._stream.seek(0)
+            self._file.seek(0)
             pending, self._chunks = "", self._decode()
         line = 1
         while True:
@@ -64,6 +62,7 @@ class Text:
                 break
             pending += chunk
         if pending and line > skip:
+            self._unended = line
             yield Block(pending + "\n", line, pending.count("\n") + 1)
 
     def line_blocks(self, skip: int, columns: int) -> Iterator[Block]:
@@ -81,7 +80,20 @@ class Text:
     def fraction(self) -> float | None:
         if not self._file.seekable():
             return None
-        return self._file.tell() / max(1, os.fstat(self._file.fileno()).st_size)
+        descriptor = self._file.fileno()  # of the file on disk, also where that is compressed
+        return os.lseek(descriptor, 0, os.SEEK_CUR) / max(1, os.fstat(descriptor).st_size)
+
+    def unended(self) -> int | None:
+        """The last row's line, once that has been read and has no line end. It is a block of its own."""
+        return self._unended
+
+    def whole(self, most: int) -> str | None:
+        """All of the text, in place of `blocks`. None if it has over `most` characters."""
+        chunks, size, line = [self.head], len(self.head), 1
+        while size <= most and (chunk := self._next(chunks[-1], line)) is not None:
+            size, line = size + len(chunk), line + chunks[-1].count("\n")
+            chunks.append(chunk)
+        return "".join(chunks) if size <= most else None
 
     def more(self) -> bool:
         """Lengthen `head`, for a header that goes on past it."""
@@ -93,9 +105,11 @@ class Text:
         """The chunk that follows `pending`, which starts on `line`."""
         try:
             return next(self._chunks, None)
-        except UnicodeError:
+        except UnicodeError as error:
             name = self._encoding.removesuffix("-sig").upper()
             reason = f"this is not {name} text; name its encoding with --encoding, such as cp1252 or utf-16"
+            if getattr(error, "reason", "") == "unexpected end of data":
+                reason = "the file ends in the middle of a character; it is cut short, or is not UTF-8"
             raise self._origin.error(line + pending.count("\n"), reason) from None
 
     def _decode(self) -> Iterator[str]:
@@ -112,14 +126,10 @@ class Text:
             # The text before the fault is sound, and the lines in it lead to the fault's own.
             yield line_ends.decode(error.object[: error.start].decode(error.encoding, "replace"))
             raise
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise TableError(
-                f"{self._origin.file}: the gzip data is damaged or cut short ({error})"
-            ) from None
 
     def _read(self, size: int) -> bytes:
-        if self._stream is not self._file or self._file.seekable():
-            return self._stream.read(size)
+        if self._file.seekable() or not isinstance(self._file.raw, io.FileIO):
+            return self._file.read(size)
         data = bytearray(self._file.read1(size))
         while data and len(data) < size and select.select([self._file], [], [], _PATIENCE)[0]:
             if not (part := os.read(self._file.fileno(), size - len(data))):

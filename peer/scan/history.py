@@ -82,7 +82,7 @@ def from_memory(data: Any, label: Any, choices: Choices) -> History:
 
 
 def _infer(sample: Mapping[str, Any], label: str, choices: Choices) -> tuple[Schema, list[str]]:
-    schema, ignored = decide(sample, label, classes=("0", "1"), **choices)
+    schema, ignored = decide(sample, label, classes=("0", "1"), declared=None, **choices)
     asked = match_columns(sample, choices.get("ignore", ()))
     return schema, [
         f"Column {show(name)} is not used ({why})." for name, why in ignored.items() if name not in asked

@@ -45,6 +45,8 @@ def scan(
     numbers: Sequence[str] = (),
     encoding: str | None = None,
     decimal: str | None = None,
+    columns: Sequence[str] = (),
+    sheet: str | None = None,
     models: bool = True,
     progress: Progress = lambda fraction, rows: None,
 ) -> Result:
@@ -66,7 +68,7 @@ def scan(
         if not from_file:
             source = history.from_memory(data, label, choices)
         elif isinstance(label, str):
-            table = stack.enter_context(open_table(data, [label], encoding, decimal))
+            table = stack.enter_context(open_table(data, [label], encoding, decimal, columns, sheet))
             source = history.from_table(table, label, choices)
         else:
             raise ValueError("the label of a file is the name of one of its columns")

@@ -62,8 +62,8 @@ def table_pool(scenario: Scenario) -> Pool:
     from peer.schema.names import find_column
 
     assert scenario.data is not None and scenario.label is not None
-    reading = {"encoding": scenario.encoding, "decimal": scenario.decimal}
-    with open_table(scenario.data, expect=[scenario.label], **reading) as table:
+    reading = scenario.encoding, scenario.decimal, scenario.columns, scenario.sheet
+    with open_table(scenario.data, [scenario.label], *reading) as table:
         label = find_column(table.names, scenario.label)
         everything = table.read(label)
         notes = list(table.notes)

@@ -33,6 +33,8 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     label: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    columns: tuple[str, ...] = ()
+    sheet: str | None = None
     drift_every: int | None = None  # 0 for never; None deals a table in file order
     noise: float = 0.0
 

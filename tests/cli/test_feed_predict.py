@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from peer.cli import feeding
 from peer.cli.bookmark import load_bookmark
 from peer.cli.main import cli
 from peer.client import Client
@@ -93,6 +94,34 @@ def test_skipped_rows_are_reported(run, file):
     result = run("feed", "--skip-bad")
     assert (result.exit_code, result.rows) == (0, 10)
     assert all(f"line {line}" in result.stderr for line in range(7, 11))
+
+
+def test_good_rows_between_bad_ones_go_in_one_request(run, file, monkeypatch):
+    file.write_text("x,ok,class\n" + "1,yes,-1\n1,maybe,-1\n2,no,-1\n1,yes,low\n" * 1000)
+    learn, requests = Client.learn, []
+    monkeypatch.setattr(Client, "learn", lambda *given, **named: requests.append(learn(*given, **named)))
+    assert "Skipped 2,000 rows in all" in run("feed", "--skip-bad").stderr
+    assert requests == [2000]
+
+
+def test_a_half_written_last_row_is_sent_again_whole(run, file, monkeypatch):
+    monkeypatch.setattr(feeding, "QUIET", 0)
+    file.write_text("class,ok,x\n-1,no,10.5\n-1,no,20")
+    assert [run("feed").rows, run("feed").rows] == [2, 2]
+    file.write_text(file.read_text() + "00.5\n-1,no,7")
+    result = run("feed")
+    assert (result.rows, "half written" in result.stderr) == (4, True)
+    file.write_text(file.read_text() + "\n-1,no,8\n")
+    assert [run("feed").rows, run("feed").rows] == [5, 5]
+
+
+def test_a_last_row_that_is_still_growing_waits_for_the_next_run(run, file, monkeypatch):
+    file.write_text("class,ok,x\n-1,no,10.5\n-1,no,20")
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "sleep", lambda _: file.write_text(file.read_text() + "00.5\n"))
+        result = run("feed")
+    assert (result.rows, "still being written" in result.stderr) == (1, True)
+    assert run("feed").rows == 2
 
 
 @pytest.mark.parametrize("arrived", [False, True])

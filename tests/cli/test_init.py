@@ -53,6 +53,50 @@ def test_na_is_a_missing_label_unless_it_is_named_as_a_class(init, tmp_path):
     assert "'NA' (1)" in init("--from rows.csv --label region --classes NA --force").stdout
 
 
+def schema_of(init, tmp_path, content, flags=""):
+    (tmp_path / "rows").write_text(content)
+    result = init(f"--from rows --label y {flags}")
+    assert result.exit_code == 0, result.output
+    return load_cluster(tmp_path / "out")[0].schema, result.output
+
+
+def test_a_file_with_no_header_takes_names(init, tmp_path):
+    schema, said = schema_of(init, tmp_path, "1.5,a\n2.5,b\n", "--columns x,y")
+    assert (schema.names, schema.classes) == (("x",), ("a", "b"))
+    assert "Read 2 rows" in said
+
+
+@pytest.mark.parametrize(
+    ("end", "words"), [("3,high.\n", "(3)"), ("3,hi", "half written"), ("9,Total\n", "totals")]
+)
+def test_an_odd_last_row_makes_no_class(init, tmp_path, end, words):
+    schema, said = schema_of(init, tmp_path, "x,y\n" + "1.5,low\n2.5,high\n" * 2 + end)
+    assert schema.classes == ("high", "low")
+    assert words in said
+
+
+def test_an_arff_header_gives_the_classes_and_values(init, tmp_path):
+    header = "@attribute c {yes,no,'?'}\n@attribute y {a,b,rare}\n@data\n"
+    schema, _ = schema_of(init, tmp_path, header + "yes,a,{2}\nno,b\n")
+    assert schema == Schema(
+        "y", ("a", "b", "rare"), (Column("c", "category", values=("?", "no", "yes")),), ("instance_weight",)
+    )
+    (tmp_path / "rows").write_text(header.replace("rare", "A") + "yes,a\nno,b\n")
+    assert "'a', 'A' would be taken as one" in init("--from rows --label y --force").stderr
+
+
+def test_a_column_that_gives_the_label_away_is_warned_of(init, tmp_path):
+    rng = np.random.default_rng(0)
+    lines = ["refund,status,score,code,strong,noise,same,y"]
+    for y in [0] * 300 + [1] * 100:
+        refund, code = rng.uniform(5, 50) if y else "", 2 * rng.integers(9) + y
+        cells = refund, "ab"[y], y + rng.random(), code, 3 * y + rng.normal(), rng.integers(3), 1, y
+        lines.append(",".join(map(str, cells)))
+    _, said = schema_of(init, tmp_path, "\n".join(lines) + "\n")
+    assert "read off 'refund', 'status', 'score', 'code' alone" in said
+    assert "Warning" not in init("--from rows --label y --force --ignore refund,status,score,code").output
+
+
 def test_from_flags(init, tmp_path):
     init("--features a,b --classes yes,no")
     assert load_cluster(tmp_path / "out")[0].schema == Schema.of_numbers("ab", ["yes", "no"])

@@ -60,7 +60,7 @@ def nobody():
         ("run --cluster c --state s --join http://one:8470", "not a URL"),
         ("status --url ''", "not a peer's URL"),
         ("feed gone.csv --url {nobody}", "'gone.csv' does not exist"),
-        ("predict . --url {nobody}", "is a directory"),
+        ("predict . --url {url}", "is a directory"),
         ("feed rows.csv --url {url}", "give --state DIR, or its api.token as --token-file"),
         ("feed rows.csv --url {url} --rate nan", "not a rate"),
         ("predict no-x.csv --url {url}", "add it as an empty column"),

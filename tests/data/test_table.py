@@ -4,35 +4,19 @@ import pickle
 import threading
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from peer.data import delimited, text
+from peer.data import text
 from peer.data.batch import TableError, concatenate
 from peer.data.table import open_table
+from tests.data.reading import ARFF, CELLS, CLEAN, parquet, plain, read
 
-CLEAN = "price,city,class\n1234.5,Köln,yes\n-0.25,,no\n,Oslo,no\n"
-CELLS = {"price": [1234.5, -0.25, None], "city": ["Köln", None, "Oslo"], "class": ["yes", "no", "no"]}
-ARFF = """% made up
-@RELATION shop
-@attribute price REAL
-@attribute 'city' {Oslo, 'Köln'}
-@attribute class {no,yes}
-@DATA
-"""
 JSON = """{"price": 1234.5, "city": "Köln", "class": "yes"}
 {"class": "no", "price": "-0.25"}
 
 {"price": NaN, "city": "Oslo", "class": "no"}"""
-
-
-def parquet(cells, **options):
-    sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(pa.table(cells), sink, **options)
-    return sink.getvalue().to_pybytes()
 
 
 SAME = {
@@ -57,33 +41,6 @@ SAME = {
     "arff": ARFF + "1234.5, 'Köln', yes % first\n% more\n-0.25,?,no,\n?,Oslo,no\n",
     "sparse arff": ARFF + "{0 1234.5, 1 'Köln', 2 yes}\n{0 -0.25, 1 ?}\n{0 ?}\n",
 }
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content):
-        path = tmp_path / "rows"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    """Small files then come in many blocks, and go through Arrow."""
-    monkeypatch.setattr(text, "HEAD_BYTES", 512)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 61)
-    monkeypatch.setattr(delimited, "HEAD_BYTES", 0)
-
-
-def plain(batch):
-    return {name: [None if c != c else c for c in cells.tolist()] for name, cells in batch.columns.items()}
-
-
-def read(path, **options):
-    with open_table(path, ["class"], **options) as table:
-        return plain(table.read("class"))
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -130,8 +87,8 @@ WRONG = {
     "row 2, column 'x': 'inf' is not a finite": parquet({"x": [1, np.inf], "class": ["a", "b"]}),
     "gzip data is damaged": gzip.compress(CLEAN.encode())[:-9],
     "Parquet data is damaged": parquet(CELLS)[:-9],
-    "save the table as CSV": b"PK\x03\x04....",
-    "one JSON array": '[\n {"x": 1}\n]',
+    "zip data is damaged": b"PK\x03\x04....",
+    "row 1: a row of JSON must be an object": "[[1, 2], [3, 4]]",
     "the limit is 20,000": "x," * 30_000,
     "is empty": "\n",
     "has a header but no rows": "x,class\n",

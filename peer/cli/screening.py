@@ -1,0 +1,71 @@
+"""Pick out the rows of a table that a peer will take, so that no request is refused for one bad row."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from peer.cli.tables import Skipped
+from peer.data.batch import Batch, Kinds, TableError
+from peer.data.table import Table
+from peer.learning.encode import Encoder, RowError
+from peer.schema.columns import Schema
+
+BATCH_ROWS = 5_000
+BATCH_CELLS = 100_000
+
+Check = Callable[[list[str]], Any]  # raises RowError if one of a column's values is wrong
+
+
+def good_rows(
+    table: Table, schema: Schema, kinds: Kinds, skipped: Skipped, skip_bad: bool
+) -> Iterator[Batch]:
+    """Rows that the peer will take, under the schema's names. A bad one raises after those before it."""
+    checks = _checks(schema)
+    names = (*schema.names, schema.label)
+    size = max(100, min(BATCH_ROWS, BATCH_CELLS // schema.width))
+    for read in table.batches(kinds, size, on_error=skipped if skip_bad else None):
+        batch = Batch(read.origin, dict(zip(names, read.columns.values(), strict=True)), read.lines)
+        labelled = batch.known(schema.label)
+        for line in batch.lines[~labelled].tolist():
+            skipped(batch.origin.error(line, "it has no label"))
+        batch = batch if labelled.all() else batch[labelled]
+        if faults := _faults(batch, checks):
+            batch = batch[~np.isin(batch.lines, list(faults)) if skip_bad else batch.lines < min(faults)]
+        if len(batch):
+            yield batch
+        for line in sorted(faults):
+            if not skip_bad:
+                raise faults[line]
+            skipped(faults[line])
+
+
+def _checks(schema: Schema) -> dict[str, Check]:
+    """Only a label or a boolean can be wrong: numbers are checked already, and a category takes any text."""
+    checks: dict[str, Check] = {schema.label: Encoder(schema).labels}
+    for column in schema.columns:
+        if column.kind == "boolean":
+            checks[column.name] = partial(_encode, Encoder(Schema(schema.label, ("0", "1"), (column,))))
+    return checks
+
+
+def _encode(encoder: Encoder, values: list[str]) -> None:
+    encoder.columns({encoder.schema.names[0]: values})
+
+
+def _faults(batch: Batch, checks: dict[str, Check]) -> dict[int, TableError]:
+    """By line. Each distinct value is checked once, however many rows are bad."""
+    faults: dict[int, TableError] = {}
+    for name, check in checks.items():
+        codes, values = batch.coded(name)
+        reasons = {}
+        for code, value in enumerate(values):
+            try:
+                check([value])
+            except RowError as error:
+                reasons[code] = error.reason
+        bad = np.isin(codes, list(reasons))
+        for line, code in zip(batch.lines[bad].tolist(), codes[bad].tolist(), strict=True):
+            faults.setdefault(line, batch.origin.error(line, reasons[code], name))
+    return faults
