@@ -116,8 +116,6 @@ def _parse(origin: Origin, block: tuple[Any, int], kinds: Kinds, marks: str) -> 
     columns: dict[str, Any] = {}
     for name, kind in kinds.items():
         column = rows.column(name)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
         if kind == "number" and _numeric(column.type):
             columns[name] = values = arrow.floats(column.cast(pa.float64(), safe=False))
             if not np.isinf(values).any():

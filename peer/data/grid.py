@@ -48,10 +48,14 @@ class Grid:
 
     def _is_header(self, line: int, row: list[str]) -> bool:
         keys = _keys(row)
-        if keys != self._header and sorted(keys) == sorted(self._header):
-            # Raised, not listed as a bad row: were it skipped, every row after it would be misread.
+        if keys == self._header:
+            return True
+        # Raised, not listed as a bad row: were it skipped, every row after it would be misread.
+        if sorted(keys) == sorted(self._header):
             raise self.origin.error(line, "the header comes again in another order; split the file here")
-        return keys == self._header
+        if 2 * len(self._words.intersection(map(_rough, row))) > max(2, len(self._header)):
+            raise self.origin.error(line, "the header comes again with other names; split the file here")
+        return False
 
 
 def _rough(cell: str) -> str:

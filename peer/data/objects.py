@@ -56,14 +56,14 @@ def _flat(origin: Origin, line: int, row: dict[str, Any], depth: int) -> dict[st
         raise origin.error(line, f"objects are nested over {MAX_DEPTH} deep, which is the limit")
     if dict not in map(type, row.values()):
         return row
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, cell in row.items():
+        columns = {key: cell}
         if type(cell) is dict:
-            flat.update(
-                {f"{key}.{name}": inner for name, inner in _flat(origin, line, cell, depth + 1).items()}
-            )
-        else:
-            flat[key] = cell
+            columns = {f"{key}.{name}": inner for name, inner in _flat(origin, line, cell, depth + 1).items()}
+        if not flat.keys().isdisjoint(columns):
+            raise origin.error(line, "two keys give this name", min(flat.keys() & columns))
+        flat |= columns
     return flat
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from zipfile import ZipFile
 
 # Past this size, data that has grown by more than this factor is taken for a decompression bomb.
-FREE_BYTES, MAX_GROWTH = 32 * 2**20, 500
+FREE_BYTES, MAX_GROWTH = 8 * 2**20, 500
 
 COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9]1AY&SY)|(?P<lzma>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18)"
@@ -23,7 +23,7 @@ COMPRESSION = re.compile(
 
 
 class _Counted(io.RawIOBase):
-    """A file for a decompressor to read, and not to close."""
+    """A file whose bytes are counted as a decompressor reads them, and which that cannot close."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file, self.count = file, 0
@@ -42,7 +42,6 @@ class _Unpacked(io.RawIOBase):
 
     def __init__(self, file: io.BufferedReader, name: str, codec: str, unpack: Callable[[Any], Any]) -> None:
         self._file, self._name, self._codec, self._unpack = file, name, codec, unpack
-        self._size = os.fstat(file.fileno()).st_size  # a pipe has none, so its bytes are counted
         self._packed = _Counted(file)
         self._stream: Any = None
         self._position = 0
@@ -77,7 +76,8 @@ class _Unpacked(io.RawIOBase):
             raise damaged(self._name, self._codec, error) from None
         buffer[: len(data)] = data
         self._position += len(data)
-        _check_growth(self._name, self._size or self._packed.count, self._position)
+        if self._packed.count:  # a zip archive reads the file itself, and its sizes were checked on opening
+            _check_growth(self._name, self._packed.count, self._position)
         return len(data)
 
 

@@ -109,7 +109,7 @@ class Text:
             name = self._encoding.removesuffix("-sig").upper()
             reason = f"this is not {name} text; name its encoding with --encoding, such as cp1252 or utf-16"
             if getattr(error, "reason", "") == "unexpected end of data":
-                reason = "the file ends in the middle of a character; it is cut short, or is not UTF-8"
+                reason = "the file ends in the middle of a character; it is cut short, or needs --encoding"
             raise self._origin.error(line + pending.count("\n"), reason) from None
 
     def _decode(self) -> Iterator[str]:

@@ -1,3 +1,6 @@
+import os
+import threading
+
 import pytest
 
 from peer.data import delimited, text
@@ -11,6 +14,17 @@ def save(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def pipe(tmp_path):
+    def pipe(content):
+        os.mkfifo(path := tmp_path / "pipe")
+        data = content.encode() if isinstance(content, str) else content
+        threading.Thread(target=path.write_bytes, args=[data], daemon=True).start()
+        return path
+
+    return pipe
 
 
 @pytest.fixture

@@ -5,9 +5,7 @@ import gzip
 import io
 import json
 import lzma
-import os
 import sqlite3
-import threading
 import uuid
 import zipfile
 from datetime import date
@@ -81,11 +79,8 @@ def test_every_format_gives_the_clean_result(save, name):
 
 
 @pytest.mark.parametrize("name", ["xz", "zstd", "zip", "feather", "workbook", "json array", "wrapped json"])
-def test_every_format_comes_through_a_pipe(tmp_path, name):
-    content = SAME[name] if isinstance(SAME[name], bytes) else SAME[name].encode()
-    os.mkfifo(tmp_path / "pipe")
-    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[content], daemon=True).start()
-    assert read(tmp_path / "pipe") == CELLS
+def test_every_format_comes_through_a_pipe(pipe, name):
+    assert read(pipe(SAME[name])) == CELLS
 
 
 def sqlite():
@@ -103,6 +98,8 @@ WRONG = {
     "line 2: the header has 2 cells, and this row 3": "x,class\n1,5,a\n2,5,b\n",
     "line 1: this is not valid JSON: it is cut short": json.dumps(RECORDS)[:-9],
     "a comma comes before the closing": '[{"x": 1},]',
+    "line 8: the header comes again with other names": HEADER + "".join(LINES * 2) + "cost,city,class\n",
+    "column 'a.b': two keys give this name": '[{"a.b": 1, "a": {"b": 2}}]',
     "nested too deeply": "[" * 100_000,
     "nested over 16 deep": '{"class": 1, "a":' + '{"a":' * 20 + "1" + "}" * 21,
     "several lists of rows": json.dumps({"train": RECORDS, "test": RECORDS}),
@@ -199,6 +196,15 @@ def test_parquet_ids_bytes_and_categoricals_are_text(save):
     )
     table = table.append_column("id", pa.array([key.bytes], pa.uuid()))
     assert read(save(parquet(table))) == {"ward": ["7"], "raw": ["a\\xff"], "class": ["a"], "id": [str(key)]}
+
+
+def test_a_dictionary_may_hold_numbers_or_intervals(save):
+    bins = pa.DictionaryArray.from_arrays([0], [{"left": 1, "right": 5}])
+    with open_table(
+        save(feather({"bin": bins, "x": pa.array([1.234]).dictionary_encode()})), decimal=","
+    ) as table:
+        [batch] = table.batches({"bin": "text", "x": "number"})
+    assert plain(batch) == {"bin": ["{'left': 1, 'right': 5}"], "x": [1.234]}
 
 
 def test_a_folder_of_parts_is_read_in_order_with_its_partitions(tmp_path):

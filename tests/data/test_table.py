@@ -1,7 +1,6 @@
 import gzip
 import os
 import pickle
-import threading
 
 import numpy as np
 import pytest
@@ -51,11 +50,8 @@ def test_files_as_people_save_them_give_the_clean_result(save, name, request):
 
 
 @pytest.mark.parametrize("name", ["clean", "gzip", "parquet", "json lines", "arff"])
-def test_a_pipe_gives_what_a_file_gives(tmp_path, name):
-    content = SAME[name] if isinstance(SAME[name], bytes) else SAME[name].encode()
-    os.mkfifo(tmp_path / "pipe")
-    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[content], daemon=True).start()
-    assert read(tmp_path / "pipe") == CELLS
+def test_a_pipe_gives_what_a_file_gives(pipe, name):
+    assert read(pipe(SAME[name])) == CELLS
 
 
 def test_rows_of_a_pipe_come_before_it_closes():
