@@ -1,6 +1,7 @@
 """The logistic-regression model that every method serves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,11 +62,24 @@ class Model:
     # A correction to the schema's scaling, for columns that have moved since `init`. Both or neither.
     center: Floats | None = None
     scale: Floats | None = None
+    _version: str = field(default="", init=False, repr=False, compare=False)
+
+    @property
+    def version(self) -> str:
+        """Equal for two models exactly when they give the same answers."""
+        if not self._version:
+            parts = (self.weights, self.center, self.scale)
+            content = b"".join(part.astype("<f8").tobytes() for part in parts if part is not None)
+            self._version = blake2b(content, digest_size=8).hexdigest()
+        return self._version
+
+    def scaled(self, features: Floats) -> Floats:
+        if self.center is None or self.scale is None:
+            return features
+        return (features - self.center) / self.scale
 
     def scores(self, features: Floats) -> Floats:
-        if self.center is not None and self.scale is not None:
-            features = (features - self.center) / self.scale
-        return squash(features) @ self.weights[:, :-1].T + self.weights[:, -1]
+        return squash(self.scaled(features)) @ self.weights[:, :-1].T + self.weights[:, -1]
 
     def folded(self) -> Floats:
         """Weights that need no `center` and `scale`: the same scores, wherever nothing is squashed."""

@@ -1,0 +1,146 @@
+"""Whether rows conflict with a model: whether the rule that gives their labels is another one.
+
+A high error is no conflict by itself. A new class, other class shares or a new range of inputs cause
+one too, and the same model can still learn to fit those rows along with the old ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peer.learning.fit import fit
+from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, squash, to_probabilities
+
+WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
+WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
+UNRELATED = 0.4  # the share of labels that, under a changed rule, have nothing to do with the model
+SHARES_WINDOW = 64  # rows over which a stream's current class shares are counted
+NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
+MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """Rows with a model's probabilities for them."""
+
+    features: Floats  # as the model scales them, not yet squashed
+    labels: Labels
+    probabilities: Floats  # (rows, classes)
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A model, and how many rows of each class it was fitted to."""
+
+    model: Model
+    counts: Floats
+    known: Floats  # 1 for each class with enough rows to judge by, and 0 for the others
+
+    @property
+    def shares(self) -> Floats:
+        return (self.counts + 0.5) / (self.counts + 0.5).sum()
+
+    def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
+        """Scores are tempered as far as the model has too few rows for its weights to be sure."""
+        sureness = (1 + self.model.weights.size / (self.counts.sum() + 1)) ** -0.5
+        probabilities = to_probabilities(sureness * self.model.scores(features)) + 1e-9
+        weights = self.known[labels] if weights is None else weights * self.known[labels]
+        return Scored(self.model.scaled(features), labels, probabilities, weights)
+
+
+def evidence(rows: Scored, shares: Floats, before: Labels) -> Floats:
+    """Each row's log-likelihood ratio for a changed rule. `before` are the labels that came just earlier.
+
+    While the model's probabilities hold, the ratios have a mean of 1 or less whatever the inputs are,
+    so their sum passes t nats by chance at most once in e^t tries.
+    """
+    classes, at = len(shares), np.arange(len(rows))
+    stream = np.concatenate((before[-SHARES_WINDOW:], rows.labels))
+    so_far = np.zeros((len(stream) + 1, classes))
+    np.cumsum(stream[:, None] == np.arange(classes), axis=0, out=so_far[1:])
+    ends = at + len(stream) - len(rows)
+    counts = so_far[ends] - so_far[np.maximum(ends - SHARES_WINDOW, 0)]
+    seen = counts.sum(axis=1, keepdims=True)
+    local = (counts + shares) / (seen + 1)
+    # A G-test finds where the classes have other shares. There the model is given the benefit of them.
+    shifted = (counts * np.log(local / shares)).sum(axis=1) > 4 + classes / 2
+    chance, guess = rows.probabilities[at, rows.labels], shares[rows.labels]
+    if shifted.any():
+        corrected = _for_shares(rows.probabilities, local / shares)[at, rows.labels]
+        chance = np.where(shifted, 1.05 * np.maximum(chance, corrected), chance)
+        guess = np.where(shifted, local[at, rows.labels], guess)
+    ratios = np.minimum(
+        (1 - UNRELATED) / np.where(shifted, 1.05, 1) + UNRELATED * guess / chance, WORST_RATIO
+    )
+    return np.log(ratios) * (rows.weights > 0)
+
+
+def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
+    """Whether the model has lost most of its use on `rows`, beside `earlier` ones from the same source.
+
+    This judges the size of the loss. That it is no chance is for `evidence` to show.
+    """
+    if not rows.weights.any():
+        return False
+    loss, blind = _losses(rows, shares)
+    unit = max(blind, float(-shares @ np.log(shares)))
+    wild = wild_features(rows).any()
+    if len(earlier) < MIN_REFERENCE or not earlier.weights.any():
+        # An unknown source may just be unlike the others. Then a less sure model is still of some use.
+        return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)
+    loss_before, blind_before = _losses(earlier, shares)
+    usual = (loss_before + 0.1 * unit) / (blind_before + 0.1 * unit)
+    limit = max(usual * blind, loss_before) + (0.15 + 0.3 * abs(1 - usual)) * unit
+    return loss > limit and (wild or not moved_features(rows, earlier).any())
+
+
+def wild_features(rows: Scored) -> Labels:
+    """Those that are mostly far beyond their usual range, as in another unit."""
+    return (np.abs(rows.features) > 2 * LINEAR_RANGE).mean(axis=0) > 0.5
+
+
+def moved_features(rows: Scored, earlier: Scored) -> Labels:
+    """Those that have a new range or category: their mean has moved far, and not by chance."""
+    now, before = squash(rows.features), squash(earlier.features)
+    spread = np.maximum(before.std(axis=0), 0.1)
+    chance = 3.5 * np.sqrt((now.var(axis=0) + spread**2) / min(len(now), len(before)))
+    return np.abs(now.mean(axis=0) - before.mean(axis=0)) > np.maximum(NEW_RANGE * spread, chance)
+
+
+def blame(rows: Scored, model: Model) -> Floats:
+    """Each feature's share of the blame for a conflict. A wild feature takes it all."""
+    if (wild := wild_features(rows)).any():
+        return wild / wild.sum()
+    own = fit(rows.features, rows.labels, rows.probabilities.shape[1]).weights[:, :-1]
+    theirs = model.weights[:, :-1]
+    spread = squash(rows.features).std(axis=0)
+    own, theirs = (spread * w / (np.linalg.norm(spread * w) + 1e-12) for w in (own, theirs))
+    gaps = np.square(own - theirs).sum(axis=0)
+    return gaps / (gaps.sum() + 1e-12)
+
+
+def mean_loss(rows: Scored, shares: Floats) -> float:
+    """The model's log loss, with the benefit of the rows' own class shares."""
+    return _losses(rows, shares)[0]
+
+
+def _losses(rows: Scored, shares: Floats, temper: float = 1.0) -> tuple[float, float]:
+    """The mean log loss of the model, and of the rows' own class shares."""
+    total = rows.weights.sum()
+    own = (np.bincount(rows.labels, rows.weights, len(shares)) + shares) / (total + 1)
+    ratios = (rows.probabilities / shares) ** temper
+    at = np.arange(len(rows)), rows.labels
+    worst = WORST_LOSS - np.log(own[rows.labels])
+    loss = min(
+        np.minimum(-np.log(_for_shares(ratios, prior)[at]), worst) @ rows.weights for prior in (shares, own)
+    )
+    return float(loss / total), float(-np.log(own[rows.labels]) @ rows.weights / total)
+
+
+def _for_shares(probabilities: Floats, factors: Floats) -> Floats:
+    weighted = probabilities * factors
+    return weighted / weighted.sum(axis=1, keepdims=True)

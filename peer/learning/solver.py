@@ -1,0 +1,97 @@
+"""The batch solver: a loss plus a quadratic penalty, by L-BFGS (Nocedal and Wright, Algorithm 7.4)."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from peer.learning.loss import Array, LogLoss
+from peer.learning.model import Floats
+
+TOLERANCE = 0.01  # nats that a further step must promise
+HISTORY = 10  # steps that the estimate of the curvature remembers
+MAX_HESSIAN_WORK = 3e8  # multiplications, past which a diagonal stands for the Hessian
+
+
+@dataclass(slots=True)
+class Problem:
+    """Weighted rows under a loss. Model weights are (outputs, terms)."""
+
+    loss: LogLoss
+    design: Array  # (rows, terms)
+    targets: Array  # (outputs, rows)
+    weights: Array  # of the rows
+    offsets: Array | None = None  # added to the scores
+
+    def scores(self, model: Floats) -> Array:
+        scores = model.astype(self.design.dtype) @ self.design.T
+        return scores if self.offsets is None else scores + self.offsets
+
+    def evaluate(self, model: Floats) -> tuple[float, Floats, Array]:
+        """The summed loss, its gradient, and the predictions."""
+        losses, predictions = self.loss.evaluate(self.scores(model), self.targets)
+        gradient = ((predictions - self.targets) * self.weights) @ self.design
+        return float((losses * self.weights).sum(dtype=float)), gradient.astype(float), predictions
+
+    def hessians(self, predictions: Array) -> Floats:
+        """Each output's block of the Hessian; or, if that is too much work, (outputs, terms) diagonals."""
+        curvature = self.loss.curvature(predictions) * self.weights
+        rows, terms = self.design.shape
+        if len(curvature) * terms**2 * (rows + 10 * terms) > MAX_HESSIAN_WORK:
+            return (curvature @ np.square(self.design)).astype(float)
+        return np.array([(self.design.T * row) @ self.design for row in curvature], float)
+
+
+def minimise(problem: Problem, centre: Floats, penalty: Floats, start: Floats, steps: int = 100) -> Floats:
+    """The weights w that minimise the problem's loss plus the sum of penalty * (w - centre)^2 / 2."""
+
+    def objective(model: Floats) -> tuple[float, Floats, Array]:
+        value, gradient, predictions = problem.evaluate(model)
+        pull = penalty * (model - centre)
+        return value + 0.5 * np.vdot(pull, model - centre), gradient + pull, predictions
+
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=HISTORY)
+    model = start
+    value, gradient, predictions = objective(model)
+    precondition = _inverse(problem.hessians(predictions), penalty)
+    for _ in range(steps):
+        step = -_divide_by_curvature(gradient, history, precondition)
+        promised = -np.vdot(gradient, step)
+        while promised > TOLERANCE:
+            new_value, new_gradient, _ = objective(model + step)
+            if new_value <= value - 0.01 * promised:
+                break
+            step, promised = step / 3, promised / 3
+        else:
+            break
+        change = new_gradient - gradient
+        if (bend := float(np.vdot(step, change))) > 0:  # always, but for rounding
+            history.append((step, change, bend))
+        model, value, gradient = model + step, new_value, new_gradient
+    return model
+
+
+def _inverse(hessians: Floats, penalty: Floats) -> Callable[[Floats], Floats]:
+    if hessians.ndim == 2:
+        return lambda gradient: gradient / (hessians + penalty)
+    hessians.reshape(len(hessians), -1)[:, :: hessians.shape[1] + 1] *= 1 + 1e-5  # against rounding
+    hessians.reshape(len(hessians), -1)[:, :: hessians.shape[1] + 1] += penalty
+    inverses = np.linalg.inv(hessians)
+    return lambda gradient: (inverses @ gradient[:, :, None])[:, :, 0]
+
+
+def _divide_by_curvature(
+    gradient: Floats, history: deque[tuple[Floats, Floats, float]], precondition: Callable[[Floats], Floats]
+) -> Floats:
+    shares = []
+    for step, change, bend in reversed(history):
+        shares.append(np.vdot(step, gradient) / bend)
+        gradient = gradient - shares[-1] * change
+    result = precondition(gradient)
+    if history:
+        _, change, bend = history[-1]
+        result *= bend / np.vdot(change, precondition(change))
+    for (step, change, bend), share in zip(history, reversed(shares), strict=True):
+        result += (share - np.vdot(change, result) / bend) * step
+    return result
