@@ -18,11 +18,11 @@ FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin driftpeer \
     && install -d -o driftpeer -g driftpeer -m 700 /data
 COPY --from=build /opt/driftpeer /opt/driftpeer
+COPY deploy/healthcheck /opt/driftpeer/bin/
 ENV PATH=/opt/driftpeer/bin:$PATH DRIFTPEER_HTTP=0.0.0.0:8470
 USER 10001:10001
 WORKDIR /data
 EXPOSE 7470/udp 7470/tcp 8470/tcp
-HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["python3", "-IS", "-c", \
-    "import socket; s = socket.create_connection((socket.gethostname(), 8470)); s.sendall(b'GET /healthz HTTP/1.0\\r\\n\\r\\n'); assert b' 200 ' in s.recv(16)"]
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["healthcheck"]
 ENTRYPOINT ["driftpeer"]
 CMD ["--help"]

@@ -5,7 +5,7 @@ metadata:
   name: driftpeer-peers
 spec:
   clusterIP: None
-  # A peer is ready once it has a model, which it gets from the others.
+  # A new peer must find the others to get its model, and so before it is ready.
   publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: driftpeer
@@ -14,7 +14,7 @@ spec:
     - { name: gossip-tcp, port: 7470, protocol: TCP }
     - { name: api, port: 8470, protocol: TCP }
 ---
-# Predictions, from any peer that has a model.
+# Predictions, from any peer that is ready.
 apiVersion: v1
 kind: Service
 metadata:

@@ -5,7 +5,7 @@ metadata:
 spec:
   replicas: 3
   serviceName: driftpeer-peers
-  podManagementPolicy: Parallel # none is ready until one has had a row
+  podManagementPolicy: Parallel # peers can start in any order
   selector:
     matchLabels:
       app.kubernetes.io/name: driftpeer
@@ -31,10 +31,11 @@ spec:
             matchLabels:
               app.kubernetes.io/name: driftpeer
       initContainers:
-        # One token for all, since a client of the Service can't choose its peer.
+        # One token for all, since a client of the Service can't choose its peer. A link and not a copy,
+        # so that a running peer sees it change.
         - name: token
           image: driftpeer
-          command: [sh, -ec, "umask 077; mkdir -p /data/state; cmp -s $0 $1 || cp $0 $1"]
+          command: [sh, -ec, "umask 077; mkdir -p /data/state; ln -sf $0 $1"]
           args: [/etc/driftpeer/api.token, /data/state/api.token]
           securityContext: &restricted
             allowPrivilegeEscalation: false
@@ -50,23 +51,30 @@ spec:
           env:
             - { name: DRIFTPEER_CLUSTER, value: /etc/driftpeer }
             - { name: DRIFTPEER_STATE, value: /data/state }
-            - { name: DRIFTPEER_GOSSIP, value: "0.0.0.0:7470" } # "[::]:7470" where pods have IPv6
-            - { name: DRIFTPEER_HTTP, value: "0.0.0.0:8470" }
-            - { name: DRIFTPEER_JOIN, value: "driftpeer-peers:7470" }
+          envFrom:
+            - configMapRef: { name: driftpeer-settings }
           ports:
             - { name: gossip-udp, containerPort: 7470, protocol: UDP }
             - { name: gossip-tcp, containerPort: 7470, protocol: TCP }
             - { name: api, containerPort: 8470, protocol: TCP }
+          # The image's own probe, since httpGet would have to be told whether TLS is on.
           startupProbe:
-            httpGet: { path: /healthz, port: api }
+            exec: { command: [healthcheck] }
             periodSeconds: 2
-            failureThreshold: 60
-          livenessProbe:
-            httpGet: { path: /healthz, port: api }
             timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            exec: { command: [healthcheck] }
+            timeoutSeconds: 5
+          # Not /readyz: a rollout would wait for good on a pod that no peer can give a model.
           readinessProbe:
-            httpGet: { path: /readyz, port: api }
+            exec: { command: [healthcheck, /startupz] }
             periodSeconds: 5
+            timeoutSeconds: 5
+          lifecycle:
+            # Serve on until every node has stopped sending new connections here.
+            preStop:
+              exec: { command: [sleep, "5"] }
           resources:
             requests: { cpu: 50m, memory: 128Mi }
             limits: { memory: 1Gi }
@@ -74,7 +82,11 @@ spec:
           volumeMounts: *mounts
       volumes:
         - name: cluster
-          secret: { secretName: driftpeer, defaultMode: 288 } # 0440
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              - secret: { name: driftpeer }
+              - secret: { name: driftpeer-files }
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -2,7 +2,15 @@ groups:
   - name: driftpeer
     rules:
       - alert: DriftpeerDown
-        expr: up{job="driftpeer"} == 0
+        # With service discovery an evicted pod is no longer a target, so `up` is absent and not 0.
+        # The second part finds a peer that was there in the last hour, and is now at no address.
+        expr: |
+          up{job="driftpeer"} == 0
+          or (
+            max_over_time(driftpeer_info{job="driftpeer"}[1h])
+            unless on (id) driftpeer_info
+            unless on (instance) up{job="driftpeer"}
+          )
         for: 5m
         labels: { severity: critical }
         annotations:

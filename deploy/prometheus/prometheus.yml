@@ -9,6 +9,7 @@ scrape_configs:
     # authorization: { credentials_file: /etc/prometheus/driftpeer.token }
     static_configs:
       - targets: [one.example.org:8470, two.example.org:8470, three.example.org:8470]
-    # In Kubernetes, in place of static_configs:
+    # In Kubernetes, list each pod as driftpeer-N.driftpeer-peers.NAMESPACE.svc:8470. Or discover them,
+    # though DriftpeerDown then forgets a missing pod after an hour:
     # dns_sd_configs:
     #   - { names: [driftpeer-peers.default.svc.cluster.local], type: A, port: 8470 }
