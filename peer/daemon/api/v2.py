@@ -1,5 +1,6 @@
 """The Open Inference Protocol, with Triton's binary tensor extension."""
 
+import json
 import math
 import struct
 from collections.abc import Callable
@@ -106,7 +107,7 @@ class V2:
             raise Refusal(
                 413, f"the JSON is larger than the limit of {MAX_JSON_BYTES:,} bytes; send binary tensors"
             )
-        inference = body.decode(data[: int(length)], Inference)
+        inference = _decode(data[: int(length)])
         service = self._service
         model = service.model()
         try:
@@ -225,6 +226,22 @@ class V2:
             return json_response(answer)
         header = msgspec.json.encode(answer)
         return web.Response(body=b"".join([header, *binary]), headers={HEADER_LENGTH: str(len(header))})
+
+
+def _decode(data: memoryview) -> Inference:
+    """Clients write a missing number as NaN, which is not JSON. Only the slower parser takes it."""
+    try:
+        return body.decode(data, Inference)
+    except Refusal:
+        text = bytes(data)
+        if b"NaN" not in text and b"Infinity" not in text:
+            raise
+    try:
+        parsed = json.loads(text, parse_constant=lambda word: None if word == "NaN" else float(word))
+        msgspec.json.encode(parsed)  # refuses half a surrogate pair, as the strict parser does
+        return msgspec.convert(parsed, Inference)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise Refusal(400, f"the body is not an inference request: {str(error)[:300]}") from None
 
 
 def _from_json(tensor: Input) -> NDArray[Any]:

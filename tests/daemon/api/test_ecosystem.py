@@ -160,3 +160,33 @@ def test_the_page_keeps_users_text_as_text(trained):
     status = trained.status() | {"diagnosis": ["seed <i>"]}
     html = page.render(status, [], Schema.of_numbers("x", "ab", label="<script>"))
     assert "&lt;script&gt;" in html and "seed &lt;i&gt;" in html and "<script" not in html
+
+
+def test_nan_is_a_missing_number_in_json_as_in_binary(numeric):
+    answers = []
+    for binary in True, False:
+        tensor = triton.InferInput("rows", NUMBERS.shape, "FP32").set_data_from_numpy(NUMBERS, binary)
+        with client(numeric) as connection:
+            answers.append(connection.infer("default", [tensor]).as_numpy("probabilities").argmax(1).tolist())
+    assert answers == [[0, 1, 1]] * 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "id", "status"),
+    [
+        ("NaN, 1", "NaN", 200),
+        ("[NaN, null]", "", 200),
+        ("NaN, -Infinity", "", 422),
+        ("Infinity, 1", "", 422),
+        ("NaN, 1e999", "", 422),
+        ("NaN, {}", "", 400),
+        ("NaN,", "", 400),
+        ("NaN, 1", r"\ud800", 400),
+        pytest.param("NaN, " + "[" * 100_000, "", 400, id="deep"),
+    ],
+)
+def test_nan_lets_nothing_else_through(numeric, cells, id, status):
+    tensor = f'{{"name": "rows", "shape": [1, 2], "datatype": "FP64", "data": [{cells}]}}'
+    answer = call(numeric, "/v2/models/default/infer", f'{{"id": "{id}", "inputs": [{tensor}]}}')
+    assert answer.status == status
+    assert answer.json["id"] == id if status == 200 else answer.json["error"]
