@@ -1,6 +1,5 @@
 """`driftpeer run`"""
 
-import os
 import signal
 import sys
 from pathlib import Path
@@ -35,8 +34,12 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     Example:
       driftpeer run --cluster cluster --state state --join first.example.org:7470
     """
+    if sys.platform == "win32":
+        raise ValueError("a peer needs Linux or macOS; on Windows, run it in WSL or a container")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # before the slow imports, or an early reload would kill
-    _skip_what_a_peer_never_uses()
+    # structlog imports rich if it can, for tracebacks that we do not use. That takes a peer over the 64 MB
+    # that tests/daemon/test_peer.py holds it to.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     from peer.daemon import logs
     from peer.daemon.config import Options, load_cluster
     from peer.daemon.peer import run
@@ -71,11 +74,3 @@ def _check(address: str, flag: str) -> None:
         if (port := address.removeprefix(":")).isdecimal():
             raise ValueError(f"{flag} needs a host before the port, as in 127.0.0.1:{port}") from None
         raise ValueError(f"{flag}: {error}") from None
-
-
-def _skip_what_a_peer_never_uses() -> None:
-    """Together these would take a tenth of a peer's memory and a quarter of its start-up."""
-    for optional in ("rich", "greenlet", "brotli"):  # structlog and aiohttp import these if they can
-        sys.modules.setdefault(optional, None)  # type: ignore[arg-type]
-    # aiohttp reads every root certificate for its client, and a peer is no TLS client.
-    os.environ["SSL_CERT_FILE"] = os.devnull

@@ -46,8 +46,9 @@ class Refusal(Exception):
         return json_response({"error": str(self), **self.details}, self.status, self.headers)
 
 
-class _Done(web.StreamResponse):
-    """A 200 in one write. aiohttp's general handling of headers is a quarter of a prediction's cost."""
+class _SingleWrite(web.StreamResponse):
+    """A 200 with a ready-made head. Kept because with `web.Response` a peer answers a fifth fewer one-row
+    predictions, and so misses its rate in docs/figures.md (`scripts/bench_api.py speed`)."""
 
     def __init__(self, body: bytes) -> None:
         super().__init__()
@@ -58,7 +59,8 @@ class _Done(web.StreamResponse):
         return True
 
     async def prepare(self, request: web.BaseRequest) -> None:
-        await request.writer.write(_head(int(time.time())) % len(self._json) + self._json)
+        if connection := _connection(request):
+            connection.transport.write(_head(int(time.time())) % len(self._json) + self._json)
 
     async def write_eof(self, data: bytes = b"") -> None:
         pass
@@ -79,60 +81,89 @@ def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | No
 
 def answer_post(request: web.BaseRequest, value: Any) -> web.StreamResponse:
     """`json_response`, for the routes whose speed matters."""
-    if request.keep_alive and request.version == HttpVersion11:
-        return _Done(msgspec.json.encode(value))
-    return json_response(value)
+    body, connection = msgspec.json.encode(value), _connection(request)
+    # Only aiohttp's own response waits for a client that is slow to read.
+    fits = connection and connection.transport.get_write_buffer_size() + len(body) <= LARGE_BYTES
+    if fits and request.keep_alive and request.version == HttpVersion11:
+        return _SingleWrite(body)
+    return json_response(msgspec.Raw(body))
 
 
-class _Request(web.BaseRequest):
-    slots: asyncio.Semaphore
+class _Connection(asyncio.Protocol):
+    """Stands between a socket and aiohttp's protocol, which has no hook for a connection's start or end."""
+
+    def __init__(self, listener: "_Listener") -> None:
+        self.listener = listener
+        self._http: asyncio.Protocol = listener.http()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.deadline = asyncio.get_running_loop().call_later(SILENCE_SECONDS, self.transport.abort)
+        self.listener.admit(self)
+        self._http.connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.deadline.cancel()
+        self.listener.forget(self)
+        self._http.connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._http.data_received(data)
+
+    def eof_received(self) -> bool | None:
+        return self._http.eof_received()
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
 
 
-class _Server(web.Server):
+def _connection(request: web.BaseRequest) -> _Connection | None:
+    """None once the client has gone."""
+    transport = request.transport
+    return (
+        None if transport is None or transport.is_closing() else cast(_Connection, transport.get_protocol())
+    )
+
+
+class _Listener:
     def __init__(self, handler: Handler) -> None:
-        super().__init__(
+        self.http = web.Server(
             self._answer,
-            request_factory=self._request,
             access_log=None,
             logger=_SILENT,
             auto_decompress=False,
             keepalive_timeout=IDLE_SECONDS,
             read_bufsize=LARGE_BYTES,
         )
+        self.slots = asyncio.Semaphore(LARGE_SLOTS)
         self._handler = handler
-        self._slots = asyncio.Semaphore(LARGE_SLOTS)
         # Two listeners at their caps must leave descriptors for everything else.
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._capacity = min(MAX_CONNECTIONS, descriptors * 2 // 5) if descriptors > 0 else MAX_CONNECTIONS
         # Oldest first. A connection is proven once a request of its has been served.
-        self._unproven: dict[web.RequestHandler, asyncio.Transport] = {}
-        self._proven: dict[web.RequestHandler, asyncio.Transport] = {}
-        self._deadlines: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+        self._unproven: dict[_Connection, None] = {}
+        self._proven: dict[_Connection, None] = {}
 
-    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
-        super().connection_made(handler, transport)
+    def admit(self, connection: _Connection) -> None:
         if len(self._unproven) + len(self._proven) >= self._capacity:
             # Newcomers keep a tenth of the room, or idle clients could shut them out.
-            crowd = self._unproven if len(self._unproven) > self._capacity // 10 else self._proven
-            crowd.pop(next(iter(crowd))).abort()
-        self._unproven[handler] = transport
-        self._deadlines[handler] = self._loop.call_later(SILENCE_SECONDS, transport.abort)
+            stalest = next(
+                iter(self._unproven if len(self._unproven) > self._capacity // 10 else self._proven)
+            )
+            self.forget(stalest)
+            stalest.transport.abort()
+        self._unproven[connection] = None
 
-    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
-        super().connection_lost(handler, exc)
-        self._unproven.pop(handler, None)
-        self._proven.pop(handler, None)
-        if deadline := self._deadlines.pop(handler, None):
-            deadline.cancel()
-
-    def _request(self, message: Any, payload: Any, protocol: Any, writer: Any, task: Any) -> _Request:
-        if deadline := self._deadlines.pop(protocol, None):
-            deadline.cancel()
-        request = _Request(message, payload, protocol, writer, task, self._loop)
-        request.slots = self._slots
-        return request
+    def forget(self, connection: _Connection) -> None:
+        self._unproven.pop(connection, None)
+        self._proven.pop(connection, None)
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        if connection := _connection(request):
+            connection.deadline.cancel()
         try:
             response = await self._handler(request)
         except Refusal as refusal:
@@ -140,11 +171,9 @@ class _Server(web.Server):
         except Exception as error:
             logs.failure("request failed", error)
             return json_response({"error": "internal error; the peer's log has the trace"}, 500)
-        connection = request.protocol
-        if response.status < 400 and (
-            transport := self._proven.pop(connection, None) or self._unproven.pop(connection, None)
-        ):
-            self._proven[connection] = transport
+        if response.status < 400 and connection and not connection.transport.is_closing():
+            self.forget(connection)
+            self._proven[connection] = None
         return response
 
 
@@ -152,32 +181,36 @@ class _Server(web.Server):
 async def listen(
     bound: socket.socket, handler: Handler, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
-    server = _Server(handler)
+    listener = _Listener(handler)
+    runner = web.ServerRunner(listener.http, shutdown_timeout=2.0)
+    await runner.setup()
     listening = await asyncio.get_running_loop().create_server(
-        server, sock=bound, backlog=1024, ssl=tls, ssl_handshake_timeout=SILENCE_SECONDS if tls else None
+        lambda: _Connection(listener),
+        sock=bound,
+        backlog=1024,
+        ssl=tls,
+        ssl_handshake_timeout=SILENCE_SECONDS if tls else None,
     )
     try:
         yield
     finally:
         listening.close()
-        server.pre_shutdown()
-        await server.shutdown(timeout=2.0)
+        await runner.cleanup()
 
 
 async def read_body(request: web.BaseRequest, limit: int) -> bytes:
     """The body, inflated if it is compressed. Refuses one past `limit` bytes, without holding it."""
-    stream, headers = request.content, request.headers
+    stream, headers, length = request.content, request.headers, request.content_length
     encoding = headers.get("Content-Encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise Refusal(415, "the only Content-Encodings are gzip and deflate")
     try:
-        if encoding == "identity" and stream.is_eof() and stream.total_bytes <= min(limit, LARGE_BYTES):
-            return stream.read_nowait()
-        if (request.content_length or 0) > limit:
+        if length is not None and length > limit:
             raise _too_large(limit)
-        if headers.get("Expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.writer.output_size = 0
+        if encoding == "identity" and length is not None and length <= LARGE_BYTES and stream.is_eof():
+            return stream.read_nowait()
+        if headers.get("Expect", "").lower() == "100-continue" and (connection := _connection(request)):
+            connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")  # as aiohttp's manual does it
         return await _read_parts(request, limit, compressed=encoding != "identity")
     except TimeoutError:
         raise Refusal(408, f"the body stopped arriving for {SILENCE_SECONDS:g} s") from None
@@ -190,10 +223,11 @@ async def read_body(request: web.BaseRequest, limit: int) -> bytes:
 async def _read_parts(request: web.BaseRequest, limit: int, compressed: bool) -> bytes:
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None  # 32: gzip or zlib header
     parts: list[bytes] = []
-    size = 0
+    size = received = 0
     while not request.content.at_eof():
         async with asyncio.timeout(SILENCE_SECONDS):
             data = await request.content.readany()
+        received += len(data)
         while data:
             if inflater is None:
                 part, data = data, b""
@@ -202,10 +236,10 @@ async def _read_parts(request: web.BaseRequest, limit: int, compressed: bool) ->
                 if inflater.unused_data:
                     raise zlib.error
                 await asyncio.sleep(0)
-            if max(size + len(part), request.content.total_bytes) > limit:
+            if max(size + len(part), received) > limit:
                 raise _too_large(limit)
             if size <= LARGE_BYTES < size + len(part):
-                await _take_slot(cast(_Request, request))
+                await _take_slot(request)
             size += len(part)
             parts.append(part)
     if inflater is not None and not inflater.eof:
@@ -213,15 +247,16 @@ async def _read_parts(request: web.BaseRequest, limit: int, compressed: bool) ->
     return b"".join(parts)
 
 
-async def _take_slot(request: _Request) -> None:
+async def _take_slot(request: web.BaseRequest) -> None:
     """Wait for a slot, and hold it until this request's answer has been sent."""
-    await request.slots.acquire()
-    task = asyncio.current_task()
-    assert task is not None
-    task.add_done_callback(lambda _: request.slots.release())
-    if request.transport is not None:
-        deadline = asyncio.get_running_loop().call_later(LARGE_SECONDS, request.transport.abort)
-        task.add_done_callback(lambda _: deadline.cancel())
+    connection, task = _connection(request), asyncio.current_task()
+    if connection is None or task is None:
+        raise ConnectionResetError
+    slots = connection.listener.slots
+    await slots.acquire()
+    deadline = asyncio.get_running_loop().call_later(LARGE_SECONDS, connection.transport.abort)
+    task.add_done_callback(lambda _: slots.release())
+    task.add_done_callback(lambda _: deadline.cancel())
 
 
 def _too_large(limit: int) -> Refusal:

@@ -1,17 +1,13 @@
 import base64
-import datetime
-import ipaddress
 import signal
 import ssl
 from http.client import HTTPException
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from peer.client import read_state
 from tests.daemon.api.live import PROBES, address, call, labelled
+from tests.daemon.certificate import certificate
 from tests.peers import driftpeer, wait_until
 
 PROBING = dict.fromkeys(["/healthz", "/readyz", "/startupz", "/v2/health/live", "/v2/health/ready"])
@@ -90,20 +86,7 @@ def test_on_another_bind_all_but_the_probes_need_the_token(peers, flags, opened)
 
 
 def test_tls(peers, tmp_path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    pem, cert_file, key_file = serialization.Encoding.PEM, tmp_path / "cert.pem", tmp_path / "key.pem"
-    cert_file.write_bytes(certificate.public_bytes(pem))
-    key_file.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    cert_file, key_file = certificate(tmp_path)
     peer = peers.start(args=["--tls-cert", cert_file, "--tls-key", key_file])
     trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     trust.load_verify_locations(cert_file)
