@@ -4,6 +4,8 @@ x-container: &container
   image: ${COMPOSE_PROJECT_NAME:-driftpeer}-testbed
   pull_policy: never
   volumes: [data:/data]
+  healthcheck: # these listen on the container's own address, and not on loopback
+    test: DRIFTPEER_HTTP=$$HOSTNAME:8470 healthcheck
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]

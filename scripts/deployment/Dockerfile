@@ -3,7 +3,6 @@
 ARG BASE_IMAGE
 
 FROM ${BASE_IMAGE} AS host
-# No procps, as on a minimal server.
 RUN apt-get update -q && apt-get install -yq --no-install-recommends \
         curl dbus haproxy nginx-light openssh-client openssh-server python3-venv sudo systemd \
     && systemctl disable haproxy nginx \
