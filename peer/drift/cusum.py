@@ -6,10 +6,10 @@ An alarm is only a suspicion, since a learner's errors also move as it learns. T
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.jit import kernel
 from peer.schema.columns import MAX_CLASSES
 
 ODDS = (0.5, 1.5, 2.5, 6.0)  # each group has a chart for each of these changes in the odds of an error
@@ -40,7 +40,7 @@ def new_groups() -> Groups:
     return groups
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def threshold(rows: float) -> float:
     """The likelihood ratio that is suspicious in a concept this old.
 
@@ -49,7 +49,7 @@ def threshold(rows: float) -> float:
     return 3 * max(rows, 200.0) ** 1.25
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def watch(
     groups: Groups,
     correct: Correctness,
@@ -82,7 +82,7 @@ def watch(
     return -1, -1
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _update(group: np.void, wrong: float, row: int) -> float:
     """Count a row, and give the highest ratio. Written without branches, which would be mispredicted."""
     usual, peak = group["usual"], 0.0
@@ -96,7 +96,7 @@ def _update(group: np.void, wrong: float, row: int) -> float:
     return peak
 
 
-@njit(cache=True)
+@kernel()
 def _alarm(group: np.void, bar: float, row: int) -> int:
     """The earliest row at which a chart that now alarms began to rise; past all rows if none does."""
     earliest = 2**62
@@ -109,7 +109,7 @@ def _alarm(group: np.void, bar: float, row: int) -> int:
     return earliest
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _is_unsure(group: np.void, margin: float) -> bool:
     """Also moves the group's cut towards the UNSURE quantile of its margins, whatever their scale."""
     unsure = margin < group["cut"]

@@ -1,8 +1,9 @@
 """The Drift Detection Method (Gama, Medas, Castillo and Rodrigues, 2004), on a correctness vector."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from peer.drift.jit import kernel
 
 Correctness = NDArray[np.int8]
 RIGHT, WRONG, SKIPPED = 1, 0, -1
@@ -29,7 +30,7 @@ def new_detector() -> Detector:
     return np.array([(0, 0, np.inf, np.inf, NO_WARNING, 0, 0)], DETECTOR)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def watch(detector: Detector, correct: Correctness, first: int) -> int:
     """Follow rows numbered from `first` up to the drift level: the row that reached it, or -1."""
     state = detector[0]

@@ -9,10 +9,10 @@ and that is why chunks can be learned apart and still give the answer of one seq
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from peer.drift.ddm import RIGHT, SKIPPED, WRONG, Correctness
+from peer.drift.jit import kernel
 from peer.learning.encode import LIMIT
 from peer.learning.model import LINEAR_RANGE, Floats
 
@@ -28,7 +28,7 @@ CHANCE = 9.0  # squared standard errors
 VARIANCE_FLOOR = 0.01  # as a share of the feature's variance over all classes
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
     """Features scaled, squashed as a peer's model does but over the encoder's whole range, on the grid."""
     cells = np.empty(features.shape, np.float32)
@@ -74,7 +74,7 @@ def score(statistics: Floats, cells: Cells, labels: Classes) -> Scored:
     return scored
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def mapper(statistics: Floats, cells: Cells, labels: Classes) -> tuple[Floats, Correctness, Classes, Margins]:
     """Test, then train, on a chunk: new statistics, the correctness vector, the predictions, their margins.
 
@@ -96,12 +96,12 @@ def mapper(statistics: Floats, cells: Cells, labels: Classes) -> tuple[Floats, C
     return statistics, correct, predicted, margins
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _blank(rows: int) -> tuple[Correctness, Classes, Margins]:
     return np.empty(rows, np.int8), np.empty(rows, np.int16), np.empty(rows, np.float32)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
     width = cells.shape[1]
     statistics[ROWS_SEEN] += len(labels)
@@ -119,7 +119,7 @@ def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
             statistics[label, 2, feature] += value * value
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})  # lets the sum over features use vector instructions
+@kernel(fastmath={"reassoc"})  # lets the sum over features use vector instructions
 def _test(
     weights: Floats, cells: Cells, labels: Classes, correct: Correctness, predicted: Classes, margins: Margins
 ) -> None:
@@ -140,7 +140,7 @@ def _test(
         margins[row] = best - second if second > -np.inf else 0.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _weigh(statistics: Floats, weights: Floats) -> None:
     """Write each feature's log-likelihood in each class as a quadratic: Bernoulli if 0/1, else normal."""
     classes, width = statistics.shape[0], statistics.shape[2] - 1

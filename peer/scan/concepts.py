@@ -11,9 +11,9 @@ from peer.drift.ddm import WRONG
 from peer.learning.fit import fit
 from peer.learning.model import LINEAR_RANGE, Floats, Model, unsquash
 from peer.learning.modelfile import adapt
+from peer.scan.associations import changed_features, without_strays
 from peer.scan.bayes import Cells, Classes, count, score
 from peer.scan.sample import Sample
-from peer.scan.ties import changed_features, without_strays
 from peer.schema.columns import Schema
 
 REMEMBERED = 32  # concepts that can be recognised when they come back; the one unseen for longest goes
@@ -100,7 +100,7 @@ class Concepts:
         return concept.name, returns, like
 
     def changed_columns(self, statistics: Floats) -> tuple[str, ...]:
-        """The columns whose tie to the label differs most between the last segment and the next."""
+        """The columns whose association with the label differs most between the last segment and the next."""
         last, self._last = self._last, statistics
         if last is None:
             return ()

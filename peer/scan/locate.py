@@ -7,10 +7,10 @@ are then exchangeable, and neither a learning curve nor a wandering boundary can
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.jit import kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import Classes, Margins
 
@@ -44,7 +44,7 @@ def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
     return Split(int(median), float(top + np.log(mass[-1] / len(groupings))))
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _candidates(size: int) -> Indices:
     """The rows to weigh, each standing for those up to the next, and then the window's end."""
     rows = [0]
@@ -63,7 +63,7 @@ def _bands(predicted: Indices, margins: Margins) -> Indices:
     return _band_of_each(predicted, margins, cuts)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _band_of_each(predicted: Indices, margins: Margins, cuts: Margins) -> Indices:
     groups = np.empty_like(predicted)
     for row, label in enumerate(predicted):
@@ -74,7 +74,7 @@ def _band_of_each(predicted: Indices, margins: Margins, cuts: Margins) -> Indice
     return groups
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _log_factors(groups: Indices, correct: Correctness, candidates: Indices) -> Floats:
     """The log Bayes factor for a change at each candidate, found by moving rows from after it to before."""
     size = groups.max() + 1
@@ -99,7 +99,7 @@ def _log_factors(groups: Indices, correct: Correctness, candidates: Indices) -> 
     return factors
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _log_product(ratio: Floats, shift: Floats) -> float:
     """Over the groups, each of which may or may not have changed."""
     product, total = 1.0, 0.0

@@ -9,15 +9,15 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from peer.drift.ddm import NO_WARNING, SKIPPED, Correctness, Detector, new_detector, watch
+from peer.drift.jit import kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, Classes, mapper, untrained, with_classes
-from peer.scan.ledger import Ledger, Tally
+from peer.scan.buffer import RowBuffer
 from peer.scan.result import Drift
 from peer.scan.runner import Runner
-from peer.scan.tape import Tape
+from peer.scan.segments import SegmentLog, Tally
 
 MAX_LEAD = (
     4  # rounds by which the fastest mapper may pass the decision frontier before the slowest is skipped
@@ -29,48 +29,46 @@ BATCH_CELLS = 2**18  # of small rounds, run in one compiled call
 class _Reducer:
     """DDM, and the state of every mapper: what each has learned, and had at the standing warning."""
 
-    def __init__(self, tape: Tape, ledger: Ledger, mappers: int) -> None:
-        self._tape, self._ledger = tape, ledger
+    def __init__(self, buffer: RowBuffer, log: SegmentLog, mappers: int) -> None:
+        self._buffer, self._log = buffer, log
         self.detector = new_detector()
-        self.learners = np.array([untrained(tape.class_count, tape.width)] * mappers)
+        self.learners = np.array([untrained(buffer.class_count, buffer.width)] * mappers)
         self.snapshots = self.learners.copy()
 
     def rows(self, start: int, stop: int) -> tuple[Cells, Classes]:
-        rows = self._tape.rows(start, stop)
-        self.learners = with_classes(self.learners, self._tape.class_count)
-        self.snapshots = with_classes(self.snapshots, self._tape.class_count)
+        rows = self._buffer.rows(start, stop)
+        self.learners = with_classes(self.learners, self._buffer.class_count)
+        self.snapshots = with_classes(self.snapshots, self._buffer.class_count)
         return rows
 
     def merge(self, vectors: list[Correctness]) -> None:
         """Take one round's correctness vectors."""
         correct = np.concatenate(vectors)
-        self.settle(
-            correct, _reduce(self.detector, self.learners, self.snapshots, correct, self._ledger.rows)
-        )
+        self.settle(correct, _reduce(self.detector, self.learners, self.snapshots, correct, self._log.rows))
 
     def settle(self, correct: Correctness, drift: int) -> None:
         """Take rows that DDM has seen. At a drift, save the snapshots and switch to background learners."""
         if drift >= 0:
-            seen = drift + 1 - self._ledger.rows
-            self._ledger.record(correct[:seen])
+            seen = drift + 1 - self._log.rows
+            self._log.record(correct[:seen])
             state = self.detector[0]
             tail = Tally(
                 int(state["rows"] - state["rows_before"]), int(state["errors"] - state["errors_before"])
             )
-            self._ledger.close(Drift(int(state["warning"]), drift), tail, self.snapshots.sum(axis=0))
+            self._log.close(Drift(int(state["warning"]), drift), tail, self.snapshots.sum(axis=0))
             self.learners -= self.snapshots
             # The rest of the round was tested by the old learners, and tells the new detector nothing.
             self.detector, correct = new_detector(), correct[seen:]
-        self._ledger.record(correct)
+        self._log.record(correct)
 
 
-def run_barrier(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk: int) -> None:
+def run_barrier(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
     """The go-on strategy: after each chunk, a mapper waits until the reducer has heard from all."""
-    reducer, per_round = _Reducer(tape, ledger, mappers), mappers * chunk
-    parallel = chunk * tape.width >= runner.grain / 2
-    step = per_round if parallel else per_round * max(1, BATCH_CELLS // (per_round * tape.width))
+    reducer, per_round = _Reducer(buffer, log, mappers), mappers * chunk
+    parallel = chunk * buffer.width >= runner.grain / 2
+    step = per_round if parallel else per_round * max(1, BATCH_CELLS // (per_round * buffer.width))
     while True:
-        cells, labels = reducer.rows(ledger.rows, ledger.rows + step)
+        cells, labels = reducer.rows(log.rows, log.rows + step)
         if not len(labels):
             break
         if parallel:
@@ -82,13 +80,13 @@ def run_barrier(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk:
             reducer.merge([output[1] for output in outputs])
         else:
             state = (reducer.detector, reducer.learners, reducer.snapshots)
-            reducer.settle(*_small_rounds(*state, cells, labels, chunk, ledger.rows))
-    ledger.finish(reducer.learners.sum(axis=0))
+            reducer.settle(*_small_rounds(*state, cells, labels, chunk, log.rows))
+    log.finish(reducer.learners.sum(axis=0))
 
 
-def run_frontier(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk: int) -> None:
+def run_frontier(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
     """The decision-frontier strategy: mappers run ahead of the reducer, which skips one that lags far."""
-    reducer = _Reducer(tape, ledger, mappers)
+    reducer = _Reducer(buffer, log, mappers)
     frontier = 0  # the first round that is not merged
     upcoming = [0] * mappers  # each mapper's next round
     running: dict[
@@ -129,11 +127,11 @@ def run_frontier(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk
             reducer.learners[index, : len(sent)] += learned - sent
             if round_ >= frontier:
                 arrived[round_, index] = correct
-    ledger.finish(reducer.learners.sum(axis=0))
+    log.finish(reducer.learners.sum(axis=0))
 
 
 # numba's cache of these holds `mapper` and `watch` too, and is renewed only when this file changes.
-@njit(cache=True, nogil=True)
+@kernel()
 def _reduce(detector: Detector, learners: Floats, snapshots: Floats, correct: Correctness, first: int) -> int:
     """Run DDM on a merged round, and signal a new warning. Gives the row of a drift, or -1."""
     drift = watch(detector, correct, first)
@@ -142,7 +140,7 @@ def _reduce(detector: Detector, learners: Floats, snapshots: Floats, correct: Co
     return drift
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _small_rounds(
     detector: Detector,
     learners: Floats,
@@ -166,7 +164,7 @@ def _small_rounds(
     return merged, -1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _copy(source: Any, target: Any) -> None:
     """`target[...] = source`, which takes numba seconds longer to compile."""
     for index in range(source.size):

@@ -12,13 +12,13 @@ import numpy as np
 
 from peer.drift import cusum
 from peer.learning.model import Floats
+from peer.scan.associations import without_strays
 from peer.scan.bayes import BLOCK, Scored, count, mapper, score, untrained, with_classes
-from peer.scan.ledger import Ledger
+from peer.scan.buffer import RowBuffer
 from peer.scan.locate import locate
 from peer.scan.result import Drift
 from peer.scan.runner import Runner
-from peer.scan.tape import Tape
-from peer.scan.ties import without_strays
+from peer.scan.segments import SegmentLog
 
 CONFIRM = 7.0  # times the charts' threshold: the Bayes factor that makes an alarm a drift
 CONTEXT, MIN_CONTEXT = 6, 2000  # an alarm's window has so many rows before the rise for each within it
@@ -32,22 +32,22 @@ class _Chunk(NamedTuple):
     statistics: Floats  # of the concept's rows before `stop`
     scored: Scored
 
-    def statistics_before(self, row: int, tape: Tape) -> Floats:
-        return self.statistics - count(*tape.rows(row, self.stop), len(self.statistics))
+    def statistics_before(self, row: int, buffer: RowBuffer) -> Floats:
+        return self.statistics - count(*buffer.rows(row, self.stop), len(self.statistics))
 
 
-def run(tape: Tape, ledger: Ledger, runner: Runner, mappers: int, chunk: int) -> None:
+def run(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
     chunk = _whole_blocks(chunk)
     start: int | None = 0
     while start is not None:
-        start = _follow_concept(tape, ledger, _chunks(tape, runner, start, mappers, chunk), start)
+        start = _follow_concept(buffer, log, _chunks(buffer, runner, start, mappers, chunk), start)
 
 
-def _follow_concept(tape: Tape, ledger: Ledger, chunks: Iterator[_Chunk], start: int) -> int | None:
+def _follow_concept(buffer: RowBuffer, log: SegmentLog, chunks: Iterator[_Chunk], start: int) -> int | None:
     """The row at which the next concept starts, if there is one."""
-    groups, statistics = cusum.new_groups(), untrained(tape.class_count, tape.width)
+    groups, statistics = cusum.new_groups(), untrained(buffer.class_count, buffer.width)
     # The rows up to the last alarm are learned again, but they stay scored as they were.
-    earliest = armed_from = ledger.rows
+    earliest = armed_from = log.rows
     for chunk in chunks:
         at, statistics = chunk.start, chunk.statistics
         while True:
@@ -56,19 +56,19 @@ def _follow_concept(tape: Tape, ledger: Ledger, chunks: Iterator[_Chunk], start:
             if alarm < 0:
                 break
             at, armed_from = alarm + 1, alarm + REST
-            first = max(earliest, at - tape.reach, _window_start(start, since, alarm))
-            window = tape.rows(first, at)
+            first = max(earliest, at - buffer.reach, _window_start(start, since, alarm))
+            window = buffer.rows(first, at)
             within = count(*window, len(statistics))
-            earlier = chunk.statistics_before(at, tape) - within
+            earlier = chunk.statistics_before(at, buffer) - within
             split = locate(*score(without_strays(earlier, within), *window))
             if split.evidence > np.log(CONFIRM * cusum.threshold(float(at - start))):
                 position = first + split.row
-                ledger.record(chunk.scored.correct[ledger.rows - chunk.start : at - chunk.start])
-                ended = chunk.statistics_before(position, tape)
-                ledger.close(Drift(position, alarm), ledger.tally_since(position), ended)
+                log.record(chunk.scored.correct[log.rows - chunk.start : at - chunk.start])
+                ended = chunk.statistics_before(position, buffer)
+                log.close(Drift(position, alarm), log.tally_since(position), ended)
                 return position
-        ledger.record(chunk.scored.correct[ledger.rows - chunk.start :])
-    ledger.finish(statistics)
+        log.record(chunk.scored.correct[log.rows - chunk.start :])
+    log.finish(statistics)
     return None
 
 
@@ -78,24 +78,24 @@ def _window_start(start: int, since: int, alarm: int) -> int:
     return max(since - context, (start + since) // 2, start + (alarm - start) // 8)
 
 
-def _chunks(tape: Tape, runner: Runner, start: int, mappers: int, chunk: int) -> Iterator[_Chunk]:
+def _chunks(buffer: RowBuffer, runner: Runner, start: int, mappers: int, chunk: int) -> Iterator[_Chunk]:
     """The rows from `start` on, tested and learned by a learner that begins there."""
-    statistics, at = untrained(tape.class_count, tape.width), start
+    statistics, at = untrained(buffer.class_count, buffer.width), start
     while True:
         # Whatever lies past a drift is wasted, so a round is never longer than the concept so far.
         age = at - start
-        size = min(chunk, _whole_blocks(max(FIRST_CELLS // tape.width, age // 2)))
+        size = min(chunk, _whole_blocks(max(FIRST_CELLS // buffer.width, age // 2)))
         shares = max(1, min(mappers, age // chunk))
-        cells, labels = tape.rows(at, at + shares * size)
+        cells, labels = buffer.rows(at, at + shares * size)
         if not len(labels):
             return
-        statistics = with_classes(statistics, tape.class_count)
+        statistics = with_classes(statistics, buffer.class_count)
         parts = [(cells[row : row + size], labels[row : row + size]) for row in range(0, len(labels), size)]
         classes = len(statistics)
         parallel = (
             len(parts) > 1
             and classes >= runner.fewest_classes
-            and size * tape.width * classes >= runner.grain
+            and size * buffer.width * classes >= runner.grain
         )
         if parallel:
             counts = runner.each(count, [(*part, classes) for part in parts[:-1]])

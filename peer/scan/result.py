@@ -25,7 +25,7 @@ class Segment:
     concept: str  # A, B, C...
     returns: bool  # whether an earlier segment had this concept
     resembles: str | None  # for a new concept, an earlier one that it is near to
-    changed: tuple[str, ...]  # the columns whose tie to the label changed most since the segment before
+    changed: tuple[str, ...]  # the columns whose bearing on the label changed most at its start
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from typing import Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from peer.drift.jit import kernel
 from peer.scan.bayes import Cells, Classes
 
 MAX_ROWS, MIN_ROWS, MAX_CELLS = 16_384, 1024, 2**21
@@ -65,7 +65,7 @@ def _drawn(rows: Rows, cells: Cells, labels: Classes, low: float, high: float) -
     return rows.take(taken), cells.take(taken, axis=0), labels.take(taken)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _draw(rows: Rows, labels: Classes, low: float, high: float) -> Rows:
     taken, size = np.empty(len(rows), np.int64), 0
     for index in range(len(rows)):

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from peer.data.table import open_table
 from peer.scan import history, omr, prefix, runner
+from peer.scan.buffer import RowBuffer
 from peer.scan.concepts import Concepts
-from peer.scan.ledger import Ledger
 from peer.scan.result import Result
 from peer.scan.runner import MAX_MAPPERS
-from peer.scan.tape import Tape
+from peer.scan.segments import SegmentLog
 from peer.schema.infer import infer_classes
 from peer.schema.names import show
 
@@ -99,22 +99,22 @@ def scan_history(
     else:
         chunk = min(chunk or min(MAX_CHUNK, CHUNK_CELLS // width), MAX_ROUND_CELLS // width)
         mappers = max(1, min(mappers or workers.workers, MAX_ROUND_CELLS // (chunk * width)))
-    tape = Tape(workers.ahead(source.pieces), source.schema)
+    buffer = RowBuffer(workers.ahead(source.pieces), source.schema)
     concepts = Concepts(source.schema, models)
-    ledger = Ledger(tape, concepts, lambda rows: progress(source.fraction(rows), rows))
-    _RUNS[method, sync](tape, ledger, workers, mappers, chunk)
+    log = SegmentLog(buffer, concepts, lambda rows: progress(source.fraction(rows), rows))
+    _RUNS[method, sync](buffer, log, workers, mappers, chunk)
 
     label, notes = show(source.schema.label), list(source.notes)
-    if not tape.classes:
+    if not buffer.classes:
         raise ValueError(f"column {label} holds no labels")
-    if unscored := ledger.rows - ledger.total.scored:
+    if unscored := log.rows - log.total.scored:
         why = "no label, or a mapper that lagged" if sync == "frontier" else "no label"
-        notes.append(f"{unscored:,} of {ledger.rows:,} rows were not scored ({why}).")
+        notes.append(f"{unscored:,} of {log.rows:,} rows were not scored ({why}).")
     schema = None
-    if len(tape.classes) == 1:
-        notes.append(f"Column {label} holds only {show(tape.classes[0])}, so there is nothing to learn.")
+    if len(buffer.classes) == 1:
+        notes.append(f"Column {label} holds only {show(buffer.classes[0])}, so there is nothing to learn.")
     else:
-        schema = replace(source.schema, classes=infer_classes(tape.classes))
-    fit = partial(concepts.models, schema, tape.classes)
-    total, found = ledger.total, (ledger.drifts, ledger.segments)
-    return Result(method, ledger.rows, total.scored, total.error, *found, notes, ledger.curve(), schema, fit)
+        schema = replace(source.schema, classes=infer_classes(buffer.classes))
+    fit = partial(concepts.models, schema, buffer.classes)
+    total, found = log.total, (log.drifts, log.segments)
+    return Result(method, log.rows, total.scored, total.error, *found, notes, log.curve(), schema, fit)

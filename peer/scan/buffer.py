@@ -13,7 +13,7 @@ from peer.schema.names import fold, listing, show, spell
 MAX_REACH, REACH_CELLS = 65_536, 2**23
 
 
-class Tape:
+class RowBuffer:
     def __init__(self, pieces: Iterator[Encoded], schema: Schema) -> None:
         self.width = schema.width
         self.reach = max(2048, min(MAX_REACH, REACH_CELLS // self.width))  # rows that can be gone back over

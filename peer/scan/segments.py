@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.jit import kernel
 from peer.learning.model import Floats
+from peer.scan.buffer import RowBuffer
 from peer.scan.concepts import Concepts
 from peer.scan.result import Drift, Segment
 from peer.scan.sample import Sample
-from peer.scan.tape import Tape
 
 CURVE_BINS = 512
 
@@ -33,13 +33,13 @@ class Tally(NamedTuple):
         return self.errors / max(1, self.scored)
 
 
-class Ledger:
-    def __init__(self, tape: Tape, concepts: Concepts, on_rows: Callable[[int], None]) -> None:
+class SegmentLog:
+    def __init__(self, buffer: RowBuffer, concepts: Concepts, on_rows: Callable[[int], None]) -> None:
         self.rows = 0
         self.drifts: list[Drift] = []
         self.segments: list[Segment] = []
-        self._tape, self._concepts, self._on_rows = tape, concepts, on_rows
-        self._sample = Sample(tape.width)
+        self._buffer, self._concepts, self._on_rows = buffer, concepts, on_rows
+        self._sample = Sample(buffer.width)
         self._closed = Tally(0, 0)  # the part of `total` that is in `segments`
         self._recent: Correctness = np.empty(0, np.int8)
         self._bins, self._shift = np.zeros((2, CURVE_BINS), np.int64), 0  # each bin has 2**shift rows
@@ -53,23 +53,23 @@ class Ledger:
         if not len(correct):
             return
         start, self.rows = self.rows, self.rows + len(correct)
-        self._recent = np.concatenate((self._recent, correct))[-self._tape.reach :]
-        self._sample.add(start, *self._tape.rows(start, self.rows))
+        self._recent = np.concatenate((self._recent, correct))[-self._buffer.reach :]
+        self._sample.add(start, *self._buffer.rows(start, self.rows))
         self._add_to_curve(start, correct)
-        self._tape.settle(self.rows)
+        self._buffer.settle(self.rows)
         self._on_rows(self.rows)
 
     def tally_since(self, row: int) -> Tally:
-        """`row` must be within the tape's reach."""
+        """`row` must be within the buffer's reach."""
         return Tally.of(self._recent[row - self.rows :])
 
     def close(self, drift: Drift, tail: Tally, statistics: Floats) -> None:
         """End a segment, whose learner had `statistics`. The rows recorded past its end make `tail`."""
         self.drifts.append(drift)
         self._add_segment(drift.position, tail, statistics)
-        start = max(drift.position, self.rows - self._tape.reach)
-        self._sample = Sample(self._tape.width)
-        self._sample.add(start, *self._tape.rows(start, self.rows))
+        start = max(drift.position, self.rows - self._buffer.reach)
+        self._sample = Sample(self._buffer.width)
+        self._sample.add(start, *self._buffer.rows(start, self.rows))
 
     def finish(self, statistics: Floats) -> None:
         self._add_segment(self.rows, Tally(0, 0), statistics)
@@ -96,7 +96,7 @@ class Ledger:
         _count_into(self._bins, self._shift, start, correct)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_into(bins: NDArray[np.int64], shift: int, start: int, correct: Correctness) -> None:
     for index, outcome in enumerate(correct):
         bins[0, (start + index) >> shift] += outcome != SKIPPED

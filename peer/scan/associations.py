@@ -1,4 +1,4 @@
-"""What a learner's statistics say of each feature: how it is tied to the label, and whether it has moved."""
+"""What a learner's statistics say of each feature: how it bears on the label, and whether it has moved."""
 
 import numpy as np
 
@@ -9,9 +9,12 @@ SIGNIFICANT = 4.0  # standard errors
 
 
 def changed_features(old: Floats, new: Floats) -> list[int]:
-    """Those whose tie to the label has clearly changed, the clearest first."""
-    (old_ties, old_doubt), (new_ties, new_doubt) = _ties(with_classes(old, len(new))), _ties(new)
-    sizes = (np.abs(new_ties - old_ties) / np.hypot(old_doubt, new_doubt)).max(axis=0)
+    """Those whose association with the label has clearly changed, the clearest first."""
+    (old_associations, old_doubt), (new_associations, new_doubt) = (
+        _associations(with_classes(old, len(new))),
+        _associations(new),
+    )
+    sizes = (np.abs(new_associations - old_associations) / np.hypot(old_doubt, new_doubt)).max(axis=0)
     return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > SIGNIFICANT)].tolist()
 
 
@@ -25,8 +28,8 @@ def without_strays(learned: Floats, elsewhere: Floats) -> Floats:
     moved = np.abs(other_mean - mean) > SIGNIFICANT * deviation * np.sqrt(1 / rows + 1 / other_rows)
     if not moved.any():
         return learned
-    ties, doubt = _ties(learned)
-    kept = ~moved | (np.abs(ties) > SIGNIFICANT * doubt).any(axis=0)
+    associations, doubt = _associations(learned)
+    kept = ~moved | (np.abs(associations) > SIGNIFICANT * doubt).any(axis=0)
     return learned * np.append(kept, True)
 
 
@@ -38,10 +41,10 @@ def _moments(statistics: Floats) -> tuple[Floats, Floats, Floats]:
     return rows, mean, np.sqrt(np.maximum(squares / rows - mean**2, 1e-9))
 
 
-def _ties(statistics: Floats) -> tuple[Floats, Floats]:
+def _associations(statistics: Floats) -> tuple[Floats, Floats]:
     """How far each class's mean of each feature is from the overall mean, and the standard error.
 
-    Both are in standard deviations, so a column that only grows or shifts keeps its tie.
+    Both are in standard deviations, so a column that only grows or shifts keeps its association.
     """
     rows, mean, deviation = _moments(statistics)
     present, sums = statistics[:, 0, :-1], statistics[:, 1, :-1]
