@@ -88,7 +88,7 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         return False
     loss, blind = _losses(rows, shares)
     unit = max(blind, float(-shares @ np.log(shares)))
-    wild = wild_features(rows).any()
+    wild = bool(wild_features(rows).any())
     if len(earlier) < MIN_REFERENCE or not earlier.weights.any():
         # An unknown source may just be unlike the others. Then a less sure model is still of some use.
         return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)

@@ -38,7 +38,9 @@ class Simulation(Experiment):
     def __init__(self, scenario: Scenario, method: Factory | None = None) -> None:
         super().__init__(scenario)
         name, variant = VARIANTS.get(scenario.method, (scenario.method, None))
-        self.cluster = Cluster(self.workload.schema, name, cycle=1.0, epsilon=scenario.epsilon)
+        self.cluster = Cluster(
+            self.workload.schema, name, cycle=1.0, epsilon=scenario.epsilon, min_rows=scenario.min_rows
+        )
         self.faults = scenario.network
         # Sees each message as (sender, recipient, packet), and loses it by returning False.
         self.link: Callable[[int, int, Packet], bool] | None = None
@@ -114,8 +116,10 @@ class Simulation(Experiment):
             now = cycle + moment
             if in_flight and in_flight[0][0] <= now:
                 self._land(now)
-            if up[peer] and (sends := nodes[peer].tick(now)):
-                send(peer, sends, now)
+            if up[peer]:
+                send(peer, nodes[peer].tick(now), now)
+                if sends := nodes[peer].work():
+                    send(peer, sends, now)
         self._land(cycle + 1)
 
     def _send(self, sender: int, sends: Sends, now: float) -> None:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from peer.learning.model import Floats, Labels
 from peer.schema.columns import Column, Schema
 from peer.schema.frames import as_cells
-from peer.schema.names import MISSING, TRUTH, fold, listing, match_columns, show, suggest
+from peer.schema.names import MISSING, TRUTH, fold, fold_case, listing, match_columns, show, suggest
 
 LIMIT = 1e15  # standard deviations; its square still fits in a float32
 
@@ -42,7 +42,7 @@ class RowError(ValueError):
 
 
 class _Codes(dict[Any, int]):
-    """A column's cells as integers. `code` sees each new spelling once, folded; "" if it is missing."""
+    """A column's cells as integers. `code` sees each new spelling once, in lower case; "" if missing."""
 
     def __init__(self, name: str, code: Callable[[str], int]) -> None:
         self._name, self._code = name, code
@@ -53,7 +53,7 @@ class _Codes(dict[Any, int]):
             raise ValueError(f"expected text, not {show(value)}")
         if isinstance(value, float) and not math.isfinite(value):
             raise ValueError(f"{value} is not a value; a missing one is null")
-        code = self._code("" if value is None else fold(value))
+        code = self._code("" if value is None else fold_case(value))
         # Only text is kept: True and 1 are one key to a dict, but two values here.
         if len(self) < _REMEMBERED and (value is None or (isinstance(value, str) and len(value) < 200)):
             self[value] = code
@@ -82,11 +82,16 @@ class _Codes(dict[Any, int]):
         return self.of_cells([None if isinstance(c, float) and c != c else c for c in cells.tolist()])
 
 
+def _by_spelling(values: Sequence[str], first: int) -> dict[str, int]:
+    """Spellings such as `1` and `true` are one value, unless the schema lists both."""
+    return {key(value): at for key in (fold, fold_case) for at, value in enumerate(values, first)}
+
+
 def _class_codes(schema: Schema) -> _Codes:
-    known = {fold(name): index for index, name in enumerate(schema.classes)}
+    known = _by_spelling(schema.classes, 0)
 
     def code(key: str) -> int:
-        if key in known:
+        if key in known or (key := fold(key)) in known:
             return known[key]
         reason = f"unknown label {show(key)}" if key else "the label is missing"
         raise ValueError(f"{reason}; the classes are {listing(schema.classes)}")
@@ -96,16 +101,18 @@ def _class_codes(schema: Schema) -> _Codes:
 
 def _feature_codes(column: Column, first: int) -> _Codes:
     """Which feature a cell turns on."""
-    listed = {fold(value): first + index for index, value in enumerate(column.values)}
+    listed = _by_spelling(column.values, first)
     known = dict.fromkeys(MISSING, _NO_FEATURE) | {_unpadded(k): v for k, v in listed.items()} | listed
 
     def category(key: str) -> int:
-        if key in known or (key := _unpadded(key)) in known:
+        if key in known or fold(key) in known:
+            return known.get(key, known.get(fold(key), _NO_FEATURE))
+        if (key := _unpadded(key)) in known:
             return known[key]
         return first + len(column.values) + zlib.crc32(key.encode(errors="replace")) % column.buckets
 
     def boolean(key: str) -> int:
-        if key and key not in TRUTH:
+        if (key := fold(key)) and key not in TRUTH:
             raise ValueError(f"expected true or false, not {show(key)}")
         return first if TRUTH.get(key) else _NO_FEATURE
 

@@ -81,6 +81,12 @@ class Model:
     def scores(self, features: Floats) -> Floats:
         return squash(self.scaled(features)) @ self.weights[:, :-1].T + self.weights[:, -1]
 
+    def design(self, features: Floats) -> NDArray[np.float32]:
+        """What the weights multiply: a row for each row of features, ending in the bias's 1."""
+        design = np.ones((len(features), features.shape[1] + 1), np.float32)
+        design[:, :-1] = squash(self.scaled(features))
+        return design
+
     def folded(self) -> Floats:
         """Weights that need no `center` and `scale`: the same scores, wherever nothing is squashed."""
         weights = self.weights.copy()

@@ -14,7 +14,7 @@ def sample(labels: Array, weights: Array, numbers: Array, size: int) -> tuple[Ar
     """The places of about `size` of these rows, and their weights, which add up as the rows' did."""
     if len(labels) <= size:
         return np.arange(len(labels)), weights
-    return thin(sampling_rates(np.bincount(labels, weights), size)[labels], weights, numbers)
+    return thin(sampling_rates(np.bincount(labels, weights).astype(float), size)[labels], weights, numbers)
 
 
 def sampling_rates(totals: Floats, size: float) -> Floats:

@@ -38,11 +38,27 @@ class LocalPrivacy:
         signal = NORMAL.pdf(NORMAL.inv_cdf(mass)) * (chance / mass - (1 - chance) / (1 - mass))
         return signal, chance, mass
 
-    def release(self, features: Floats, labels: Labels, secret: bytes, first: int) -> tuple[Floats, Labels]:
-        """Randomise the rows numbered from `first`. The same secret, number and row give the same result,
+    def restore_slopes(self, weights: Floats, shares: Floats) -> Floats:
+        """Weights for exact rows, from those fitted to randomised ones, which noise has flattened.
+
+        `shares` are those of the classes among the randomised labels.
+        """
+        lie = (1 - self._keep_label) / (self._classes - 1)
+        noisy, true = np.log(shares), np.log(np.maximum(shares - lie, 0.1 * shares))
+        if self._classes == 2:
+            noisy, true = np.diff(noisy), np.diff(true)
+        gain = (1 + self.variance) / (self._keep_label - lie)
+        restored = gain * weights
+        restored[:, -1] += true - gain * noisy
+        return restored
+
+    def release(
+        self, features: Floats, labels: Labels, secret: bytes, numbers: Labels
+    ) -> tuple[Floats, Labels]:
+        """Randomise the rows with these numbers. The same secret, number and row give the same result,
         so a row that is taken again after a crash spends no more of its budget."""
         count, width = features.shape
-        rows = np.column_stack((first + np.arange(count), labels, features))
+        rows = np.column_stack((numbers, labels, features))
         bits = b"".join(shake_256(secret + row.tobytes()).digest(8 * (self._normals + 4)) for row in rows)
         uniform = (np.frombuffer(bits, "<u8").reshape(count, -1) >> 11) * 2.0**-53
         side, depth, lie, other = uniform[:, -4:].T

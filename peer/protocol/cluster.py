@@ -5,6 +5,8 @@ import msgspec
 from peer.protocol.methods import METHODS
 from peer.schema.columns import Schema
 
+DEFAULT_MIN_ROWS = 16
+
 
 class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     schema: Schema
@@ -12,6 +14,7 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cycle: float = 1.0  # seconds
     view_size: int = 20
     epsilon: float | None = None  # local differential privacy per row; None adds no noise
+    min_rows: int = DEFAULT_MIN_ROWS  # by which what a site sends changes at a time; 1 hides no row
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -20,6 +23,8 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"cycle must be between 0.001 and 86400 seconds, not {self.cycle}")
         if not 2 <= self.view_size <= 1000:
             raise ValueError(f"view_size must be between 2 and 1000, not {self.view_size}")
+        if not 1 <= self.min_rows <= 100_000:
+            raise ValueError(f"min_rows must be between 1 and 100000, not {self.min_rows}")
         if self.epsilon is not None and not 0 < self.epsilon < float("inf"):
             raise ValueError(f"epsilon must be a number above 0, not {self.epsilon}")
         if self.epsilon is not None and self.method != "challenger":

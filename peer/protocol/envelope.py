@@ -15,7 +15,7 @@ from nacl.exceptions import CryptoError
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Rejected
 
-VERSION = 1
+VERSION = 2
 KEY_BYTES = 32
 
 _MAGIC = b"DPG"

@@ -13,7 +13,7 @@ from peer.learning.model import Floats, Labels, Model
 from peer.learning.recent import RecentRows
 from peer.learning.sgd import Learner
 from peer.protocol.cluster import Cluster
-from peer.protocol.method import Payload, Rejected, Report
+from peer.protocol.method import Method, Payload, Provenance, Rejected
 
 # A model as it travels: [weights, age, ttl]. Never changed once made.
 Walk = Payload
@@ -27,7 +27,7 @@ MAX_NORM = 1e15  # far above what learning reaches, and safe from overflow
 SETTLED_AGE = 100_000
 
 
-class GoLF:
+class GoLF(Method):
     """Algorithm 1 without the drift handler: models live for ever.
 
     A payload is `[walk, moves]`. `moves` is false for a copy that is only to be served, so that answering
@@ -55,11 +55,18 @@ class GoLF:
             self._served = walk, Model(self._learner.unpack(walk[0]), walk[1], walk[2])
         return self._served[1]
 
-    @property
-    def backlog(self) -> int:
-        return len(self._rows)
+    def first_needed(self, stored: int, withheld: list[int]) -> int:
+        first = stored - len(self._rows)
+        for number in reversed(withheld):
+            if number < first:
+                break
+            first -= 1
+        return first
 
-    def observe(self, features: Floats, labels: Labels) -> None:
+    def observe(self, features: Floats, labels: Labels, provenance: Provenance | None = None) -> None:
+        if provenance is not None and self._private_rows:
+            shareable = provenance.numbers >= self._private_rows
+            features, labels = features[shareable], labels[shareable]
         self._rows.add(features, labels, self._cycle)
 
     def tick(self, alone: bool) -> list[Payload]:
@@ -99,9 +106,6 @@ class GoLF:
         if not np.abs(weights).max() < MAX_NORM / weights.size:
             raise ValueError("the model's weights are too large for this method")
         self._restart(self._walk(self._learner.pack(weights), max(model.age, SETTLED_AGE)))
-
-    def report(self) -> Report:
-        return Report()
 
     def snapshot(self) -> Payload:
         """The current model only: queued ones are handed over, or replaced after `PATIENCE` cycles."""

@@ -16,7 +16,7 @@ from peer.learning.model import Floats, Labels, Model
 from peer.protocol.address import Address
 from peer.protocol.cluster import Cluster
 from peer.protocol.contacts import Contacts
-from peer.protocol.method import Method, Payload, Rejected
+from peer.protocol.method import Method, Payload, Provenance, Rejected
 from peer.protocol.methods import METHODS
 from peer.protocol.packet import ANSWER, GREETING, NO_TICKET, PUSH, Entry, Packet
 from peer.protocol.view import MAX_AGE, View
@@ -30,6 +30,7 @@ UNREACHABLE = 24  # without a push, before a peer takes it that none can reach i
 RELIST_EVERY = 8  # how often such a peer goes into views anyway, in case that has changed
 
 MAX_AHEAD = 3  # messages beyond one a cycle that later cycles make up for
+NEWS_PER_CYCLE, NEWS_BURST = 2, 1000  # messages that spread news at once, on top of the one a cycle
 SHARED_ENTRIES = 5  # in each packet; sending the whole view costs more, and mixes models more slowly
 ONE_RUN = 2**42  # milliseconds; tickets further than this from our origin are from another run
 
@@ -50,6 +51,7 @@ class Node:
         self.address: Address | None = None  # to advertise; by default, peers use a packet's source
         self._random = Random(int(rng.integers(2**63)))
         self.method = METHODS[cluster.method](cluster, rng) if method is None else method
+        self.method.identify(identity, rng.bytes(16), 0)
         self.view = View(cluster.view_size, cluster.cycle)
         self.contacts = Contacts(seeds, self._random)
 
@@ -70,6 +72,7 @@ class Node:
         self._clock = self._ticked_at = float("-inf")
         self._steps_back = 0.0
         self._ahead = 0
+        self._allowance = NEWS_BURST
         self._lagging = False
         self._last_heard: Entry | None = None
         self._namesake: Address | None = None
@@ -78,15 +81,31 @@ class Node:
     def model(self) -> Model | None:
         return self.method.model
 
-    def observe(self, features: Floats, labels: Labels) -> None:
-        self.method.observe(features, labels)
+    def observe(self, features: Floats, labels: Labels, provenance: Provenance | None = None) -> None:
+        self.method.observe(features, labels, provenance)
+
+    def work(self) -> Sends:
+        """Run the method's jobs here and now, and spread what comes of them."""
+        while job := self.method.job():
+            job.finish(job.compute())
+        return self.spread()
+
+    def spread(self) -> Sends:
+        """Send the method's news to the whole view, as far as the allowance for that goes."""
+        entries = self.view.entries
+        if (payload := self.method.news()) is None or self._allowance < len(entries):
+            return []
+        self._allowance -= len(entries)
+        return [(address, self._bare(PUSH, ticket, payload)) for _, _, address, ticket in entries]
 
     def tick(self, now: float) -> Sends:
         """Run one cycle."""
-        now = self._advance(now)
+        now = self.advance(now)
         self.cycles += 1
         self.quiet += 1
         self.silent += 1
+        if self._allowance < NEWS_BURST:
+            self._allowance += NEWS_PER_CYCLE
         gap = now - self._ticked_at
         if gap > PATIENCE * self._cycle:  # back after an absence
             self.quiet = max(self.quiet, PATIENCE + 1)
@@ -124,7 +143,7 @@ class Node:
 
     def receive(self, packet: Packet, source: Address, now: float) -> Sends:
         """Take a packet, or count why not. Returns at most one reply, for `source`."""
-        now = self._advance(now)
+        now = self.advance(now)
         if packet.sender == self.identity:
             return self._receive_own(packet, source)
         asking = self.quiet > PATIENCE
@@ -136,9 +155,10 @@ class Node:
             if packet.kind == PUSH and (packet.echo == NO_TICKET or asking or self.cycles < MAX_AGE):
                 return [(source, self._greeting(packet, asking))]
             return []
+        reply = None
         if packet.payload is not None:
             try:
-                self.method.receive(packet.payload)
+                reply = self.method.receive(packet.payload)
             except Rejected as rejection:
                 self.rejected[rejection.reason] += 1
                 return []
@@ -146,18 +166,19 @@ class Node:
         self.silent = 0
         if packet.kind == PUSH:
             self.quiet = 0
-        self._merge(packet, source, now)
+        if packet.listed or packet.entries:
+            self._merge(packet, source, now)
 
-        offer = self.method.offer() if packet.asks else None
+        offer = (reply or self.method.offer()) if packet.asks else reply
         if packet.kind == GREETING and (asking or packet.asks):
             return [(source, self._packet(PUSH, packet.ticket, asking, offer))]
         if packet.kind == PUSH and packet.asks:
             return [(source, self._packet(ANSWER, packet.ticket, False, offer))]
-        return []
+        return [] if reply is None else [(source, self._bare(ANSWER, packet.ticket, reply))]
 
     def leave(self, now: float) -> Sends:
         """The packets to send before stopping."""
-        self._advance(now)
+        self.advance(now)
         fresh = self.view.entries[:SHARED_ENTRIES]  # the likeliest to be alive
         payloads, sends = self.method.hand_over(), []
         for payload in payloads if fresh else ():
@@ -199,26 +220,36 @@ class Node:
 
         The addresses are kept even where the model is not.
         """
+        self.restore_contacts(snapshot)
+        if tuple(snapshot[:2]) != self._terms:
+            return False
+        self.method.restore(snapshot[4])
+        return True
+
+    def restore_contacts(self, snapshot: Payload) -> None:
         try:
-            fingerprint, method, lost, met, state = snapshot
+            _, _, lost, met, _ = snapshot
             lost, met = msgspec.convert((lost, met), tuple[list[Address], list[Address]])
         except (TypeError, ValueError, msgspec.ValidationError):
             raise Rejected("malformed") from None
         self.contacts.lose(lost)
         for address in met:
             self.contacts.meet(address)
-        if (fingerprint, method) != self._terms:
-            return False
-        self.method.restore(state)
-        return True
 
-    def _advance(self, now: float) -> float:
+    def advance(self, now: float) -> float:
+        """Tell the node and its method the time."""
         now += self._steps_back
         if now < self._clock:
             self._steps_back += self._clock - now
         else:
-            self._clock = now
+            self._clock = self.method.now = now
         return self._clock
+
+    def _bare(self, kind: int, echo: int, payload: Payload) -> Packet:
+        """A packet that has no say in views, so that busy peers are in no more of them than others."""
+        self.messages_sent += 1
+        ticket = self._origin + int(self._clock * 1000)
+        return Packet(kind, self.identity, ticket, echo, False, False, None, self._clock, [], payload)
 
     def _packet(self, kind: int, echo: int, asks: bool, payload: Payload | None) -> Packet:
         self.messages_sent += 1

@@ -25,6 +25,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     peers: int = 100
     method: str = "challenger"
     epsilon: float | None = None
+    min_rows: int = 16
     seed: int = 0
 
     stream: str = STREAMS[0]
@@ -64,6 +65,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         self._require("peers", 1 <= self.peers <= MAX_PEERS, f"from 1 to {MAX_PEERS:,}")
         self._require("features", 2 <= self.features <= MAX_WIDTH, f"from 2 to {MAX_WIDTH:,}")
         self._require("epsilon", self.epsilon is None or 0 < self.epsilon < math.inf, "above 0")
+        self._require("min_rows", 1 <= self.min_rows <= 100_000, "from 1 to 100,000")
         self._require("churn", 0 <= (self.churn or 0) < 1, "at least 0 and below 1")
         self._require("liars", 0 <= self.liars < self.peers, "at least 0 and fewer than the peers")
         for name in ("rate", "bulk"):

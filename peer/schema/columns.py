@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.schema.names import fold, match_columns, show
+from peer.schema.names import fold_case, match_columns, show
 
 MAX_WIDTH = 10_000  # features, after categories are spread out
 MAX_CLASSES = 256
@@ -88,10 +89,24 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         return np.repeat([column.kind == "number" for column in columns], [c.width for c in columns])
 
     @cached_property
+    def unmeasured(self) -> NDArray[np.bool_]:
+        """Which features have the scaling that `init` gives when it has seen no rows."""
+        columns = self.columns
+        return np.repeat([(c.center, c.scale) == (0, 1) for c in columns], [c.width for c in columns])
+
+    @cached_property
+    def sizes(self) -> NDArray[np.float64]:
+        """The mean square that each feature is taken to have, and last the bias's."""
+        widths = [column.width for column in self.columns]
+        return np.append(np.repeat(1 / np.array(widths), widths), 1.0)
+
+    @cached_property
     def fingerprint(self) -> bytes:
         """Equal for two schemas exactly when they give weights the same meaning."""
         columns = [(c.name, c.kind, float(c.center), float(c.scale), c.values, c.width) for c in self.columns]
-        return hashlib.sha256(msgspec.msgpack.encode((self.label, self.classes, columns))).digest()[:8]
+        # An editor may save an accent as a character of its own.
+        text = unicodedata.normalize("NFC", msgspec.json.encode((self.label, self.classes, columns)).decode())
+        return hashlib.sha256(msgspec.msgpack.encode(msgspec.json.decode(text))).digest()[:8]
 
     def kinds(self, names: Iterable[str], labelled: bool = True) -> dict[str, Literal["number", "text"]]:
         """How to read a table with these column `names`: in the schema's order, with the label last."""
@@ -104,7 +119,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
 
 
 def _require_distinct(values: Iterable[str], what: str) -> None:
-    for key, count in Counter(map(fold, values)).items():
+    for key, count in Counter(map(fold_case, values)).items():
         if not key:
             raise ValueError(f"one of {what} is empty")
         if count > 1:

@@ -1,0 +1,65 @@
+"""A site's own model: the shared one, adjusted as far as the site's rows show that it differs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from peer.learning.loss import Array
+from peer.learning.model import Floats
+from peer.learning.solver import Problem, minimise
+
+BIAS_VARIANCE = 4.0  # of a site's base rate, in log-odds
+# Ways in which a site may differ: how much of the shared weights holds there, and the variance of the rest
+# of a row's score. The last resort is the site's rows alone, under a standard normal prior.
+PRIORS = ((1.0, 0.0), (1.0, 0.3), (0.8, 3.0))
+HOPELESS = 3.0  # nats behind the best so far, past which looser priors are not tried
+
+
+def fit_alone(problem: Problem) -> tuple[Floats, float, float]:
+    """Weights, log evidence, and how much of that evidence the weights' freedom cost."""
+    variances = np.append(np.ones(problem.design.shape[1] - 1), BIAS_VARIANCE)
+    return _laplace(problem, np.zeros((problem.loss.outputs, len(variances))), variances)
+
+
+def adjust(
+    problem: Problem, labels: Array, shared: Floats, sizes: Floats, share: float
+) -> tuple[Floats, float]:
+    """The site's weights, and how far they should follow later changes of `shared`.
+
+    This is Bayesian model averaging over `PRIORS`. `share` is the part of the shared model's rows that are
+    these ones. A class that the site has never labelled keeps its weights.
+    """
+    seen = np.bincount(labels, minlength=problem.loss.classes) > 0
+    if seen.sum() < 2:
+        return shared, 1.0
+    if not seen.all():
+        problem = replace(problem, offsets=np.where(seen, 0, -50).astype(np.float32)[:, None])
+    fits = [(shared, -problem.evaluate(shared)[0], 1.0)]
+    for kept, variance in PRIORS:
+        variances = np.append(np.full(len(sizes) - 1, variance / sizes.sum() + 1e-6), BIAS_VARIANCE)
+        kept = kept if seen.all() else 1.0
+        weights, evidence, _ = _laplace(problem, kept * shared, variances)
+        fits.append((weights, evidence, kept / (1 + variance)))
+        if variance and evidence < max(fit[1] for fit in fits) - HOPELESS and share < 0.5:
+            break
+    else:
+        if seen.all():
+            weights, evidence, cost = fit_alone(problem)
+            # The shared model has seen these rows, and so has used some of the same freedom for nothing.
+            fits.append((weights, evidence + share * cost, 0.0))
+    candidates, evidences, follows = map(np.array, zip(*fits, strict=True))
+    chances = np.exp(evidences - evidences.max())
+    chances /= chances.sum()
+    return np.tensordot(chances, candidates, 1), float(chances @ follows)
+
+
+def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float]:
+    weights = minimise(problem, centre, 1 / variances, centre, steps=40)
+    loss, _, predictions = problem.evaluate(weights)
+    hessians = problem.hessians(predictions)
+    if hessians.ndim == 2:
+        volume = np.log1p(hessians * variances).sum()
+    else:
+        volume = np.linalg.slogdet(np.eye(len(variances)) + hessians * variances)[1].sum()
+    cost = float(volume + (np.square(weights - centre) / variances).sum()) / 2
+    return weights, -loss - cost, cost

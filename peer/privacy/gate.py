@@ -1,0 +1,88 @@
+"""The one gate between a site's rows and what it sends. docs/privacy.md says what gets through."""
+
+from hashlib import blake2b
+from math import sqrt
+
+import numpy as np
+from numpy.random import Generator
+
+from peer.learning.loss import Array
+from peer.learning.model import Floats, Labels
+from peer.privacy.local import LocalPrivacy
+from peer.schema.columns import Schema
+
+CLIP = 1.5  # times a typical row's length; a longer row counts for less
+NOISE_FLOOR = 0.7  # hides one row's rare category, where no other row would
+NOISE_PER_FEATURE = 0.15  # variance: a row shows along every feature, so more features need more noise
+CROWD = 2.0  # rows per feature that hide each other as well as half of that noise does
+REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gradient moves between fits
+STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1
+
+Block = tuple[int, int]  # how many rows changed, and the seed of the noise that covers them
+
+
+class Gate:
+    """Rows pass in groups of `min_rows` or more, clipped, and under noise.
+
+    With `epsilon`, each row is randomised on its own instead of the noise. With `min_rows` 1 and no
+    `epsilon`, nothing is hidden.
+    """
+
+    def __init__(self, schema: Schema, min_rows: int, epsilon: float | None, rng: Generator) -> None:
+        self.min_rows = min_rows
+        self.local = None if epsilon is None else LocalPrivacy(epsilon, schema.width, len(schema.classes))
+        self.adds_noise = min_rows > 1 and epsilon is None
+        self.secret = b""
+        # Noise has a generator of its own, whose output no message shows.
+        self._rng = Generator(np.random.Philox(key=int.from_bytes(rng.bytes(16))))
+
+    def group_starts(self, start: int, end: int) -> range:
+        """The groups that a request which ends at row number `end` completes. The last one runs to `end`.
+
+        Groups follow from the store alone, so not even a crash can make two summaries differ by less.
+        """
+        return range(start, end - self.min_rows + 1, self.min_rows)
+
+    def clip(self, design: Array, length: float) -> Array:
+        """Row weights that bound each gradient. They ignore the label, so probabilities stay calibrated."""
+        if not self.adds_noise:
+            return np.ones(len(design), design.dtype)
+        return np.minimum(1, CLIP * length / np.sqrt(np.einsum("ij,ij->i", design, design)))
+
+    def cover(self, blocks: list[Block], changed: int, name: object) -> list[Block]:
+        """The blocks after `changed` rows came or went. `name` tells the new set of rows from all others.
+
+        This is the binary mechanism (Chan, Shi and Song, 2011). A block keeps its noise, so summaries
+        cannot be averaged, and blocks of like size merge, so noise grows only with their logarithm.
+        """
+        blocks = blocks.copy()
+        while blocks and blocks[-1][0] < 2 * changed:
+            changed += blocks.pop()[0]
+        seed = blake2b(repr((name, changed)).encode(), key=self.secret, digest_size=8).digest()
+        return [*blocks, (changed, int.from_bytes(seed))]
+
+    def noise(self, blocks: list[Block], length: float, count: int) -> tuple[Floats, float]:
+        """`count` numbers to add to a gradient of rows of this `length`, and their variance."""
+        if not self.adds_noise:
+            return np.zeros(count), 0.0
+        features = length**2
+        variances = [
+            NOISE_FLOOR**2 + NOISE_PER_FEATURE * features / (1 + rows / (CROWD * features))
+            for rows, _ in blocks
+        ]
+        noise = REFIT_NOISE * sqrt(variances[-1]) * self._rng.standard_normal(count)
+        for (_, seed), variance in zip(blocks, variances, strict=True):
+            key = blake2b(seed.to_bytes(8), key=self.secret, digest_size=16).digest()
+            noise += sqrt(variance) * Generator(np.random.Philox(key=int.from_bytes(key))).standard_normal(
+                count
+            )
+        return noise, sum(variances)
+
+    def statistics(self, sums: list[float]) -> list[float]:
+        if not self.adds_noise:
+            return sums
+        return (sums + STATISTIC_NOISE * self._rng.standard_normal(len(sums))).tolist()
+
+    def randomise(self, features: Floats, labels: Labels, numbers: Labels) -> tuple[Floats, Labels]:
+        assert self.local is not None
+        return self.local.release(features, labels, self.secret, numbers)

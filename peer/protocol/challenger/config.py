@@ -1,0 +1,65 @@
+"""The constants of the default method."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    # Fitting
+
+    # The ridge on the shared weights. More steadies a young model, and blurs a sharp boundary.
+    prior: float = 0.3
+    # More ridge for each standard deviation of noise, which would otherwise fill weights that no row holds.
+    prior_per_noise: float = 0.6
+    # ADMM's penalty, as a share of the rows' curvature. Less suits like sites, and more suits unlike ones.
+    penalty: float = 0.7
+    # Over-relaxation, from 0 (Douglas-Rachford) to 1 (Peaceman-Rachford, which need not converge).
+    relaxation: float = 0.3
+    # A site fits again when its summary is this many nats from agreeing with the shared model.
+    tolerance: float = 0.05
+    # Each fit of the same rows multiplies that, so a cluster comes to rest and noise is seldom drawn again.
+    tolerance_growth: float = 1.15
+    # While rows keep coming, they join a summary once they are this share of it, which bounds the work.
+    growth: float = 0.1
+    # Cycles with no new row, after which the rest join it too.
+    idle: int = 4
+    # Cells that the solver iterates over. The other rows count through their gradient.
+    solver_cells: int = 2_000_000
+    # Bytes of rows in memory. Past this, older rows live on as a weighted sample.
+    row_bytes: int = 125_000_000
+
+    # Gossip
+
+    # Summaries, and as many reports, that a whole cluster makes in a cycle: what gossip can spread.
+    rate: float = 4.0
+    # Bytes of records in one reply, times the number of sites. A reply may always fill a datagram.
+    budget: int = 400_000
+    # Records that a digest lists. More finds gaps sooner, in larger messages.
+    digest: int = 64
+    # Cycles for which a peer goes on offering and asking after its last news.
+    linger: int = 8
+    # Seconds that a summary outlives its site, which may be the only one with some class.
+    ttl: float = 90 * 86_400.0
+
+    # Drift and accidents
+
+    # Nats of evidence for a changed rule that make a site test its rows, or a cluster start anew.
+    alarm: float = 12.0
+    # The most that one site adds to the cluster's evidence. Below `alarm`, so sites decide, not rows.
+    vote: float = 7.0
+    # Cycles for which a silent site still counts as getting labels, unless its own gaps are longer.
+    patience: int = 100
+    # Nats of evidence that the model lags, past which the oldest rows go.
+    lag_alarm: float = 4.0
+    # The share of the rows that each further nat drops. More follows faster, with fewer rows.
+    forgetting: float = 0.25
+
+    # Serving
+
+    # The relative change of the shared weights after which a site tests them on its own rows again.
+    retest: float = 0.1
+    # Extra log loss there, as a share of the labels' entropy, at which it keeps the model that it has.
+    clearly_worse: float = 0.15
+    # Rows that a test looks at, and cells that a site's own model is fitted to.
+    test_rows: int = 512
+    site_cells: int = 400_000

@@ -1,0 +1,84 @@
+"""Anti-entropy: peers tell each other which records they hold, and send what is missing."""
+
+import struct
+from collections.abc import Iterable
+from math import inf
+from random import Random
+from typing import Annotated
+
+import msgspec
+
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet
+from peer.protocol.method import Payload
+
+ROOM = 1030  # bytes of a datagram that are left for records in a reply,
+ROOM_BESIDE_VIEW = 860  # and for records and digest in a cycle's message
+
+
+class Message(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    clock: Annotated[float, msgspec.Meta(gt=-MAX_TIME, lt=MAX_TIME)]
+    checksum: int | None  # of all the sender's records; None in a message that calls for no comparison
+    records: list[bytes] = []
+    digest: bytes | None = None  # the tags of all the sender's records with stamps from `low` up to `high`
+    low: float = -inf
+    high: float = inf
+
+    def __post_init__(self) -> None:
+        if len(self.digest or b"") % 4:
+            raise ValueError("not a digest")
+
+
+class Gossip:
+    """At rest a message is a clock and a checksum. After news it also has the newest records and a digest."""
+
+    def __init__(self, records: RecordSet, config: Config, random: Random) -> None:
+        self._records, self._config, self._random = records, config, random
+        self._calm = config.linger  # cycles since the last news, or sign of a difference
+
+    def stir(self) -> None:
+        self._calm = 0
+
+    def message(self, clock: float) -> Payload:
+        self._calm += 1
+        if self._calm > self._config.linger:
+            return [clock, self._records.checksum]
+        digest, low, high = self._digest()
+        newest = _fitting(reversed(self._records.by_stamp), ROOM_BESIDE_VIEW - len(digest))
+        return [clock, self._records.checksum, newest, digest, low, high]
+
+    def reply(self, message: Message, clock: float, budget: int) -> Payload | None:
+        """For a message whose records have been merged."""
+        if message.checksum == self._records.checksum:
+            return None
+        if message.digest is not None:
+            theirs = set(struct.unpack(f"<{len(message.digest) // 4}I", message.digest))
+            missing = [r for r in self._records.between(message.low, message.high) if r.tag not in theirs]
+            if missing:
+                room = max(budget, ROOM, len(missing[-1].data) + 3)
+                return [clock, None, _fitting(reversed(missing), room)]
+        if message.checksum is None or (message.digest is not None and self._calm < 2):
+            return None
+        self._calm = min(self._calm, self._config.linger - 1)
+        return [clock, None, [], *self._digest()]
+
+    def _digest(self) -> tuple[bytes, float, float]:
+        """Mostly of the newest records. Now and then of older ones, and more often as news dies down."""
+        ordered, size = self._records.by_stamp, self._config.digest
+        end = len(ordered)
+        if end > size and self._random.random() < (0.1 if self._calm < 3 else 0.7):
+            end = min(end, max(size, self._random.randrange(end + size // 2)))
+        low = ordered[end - size].stamp if end > size else -inf
+        high = ordered[end].stamp if end < len(ordered) else inf
+        tags = [record.tag for record in self._records.between(low, high)]
+        return struct.pack(f"<{len(tags)}I", *tags), low, high
+
+
+def _fitting(records: Iterable[Record], room: int) -> list[bytes]:
+    chosen = []
+    for record in records:
+        room -= len(record.data) + 3
+        if room < 0:
+            break
+        chosen.append(record.data)
+    return chosen

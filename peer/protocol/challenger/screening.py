@@ -1,0 +1,162 @@
+"""A site tests its new rows on the shared model before it shares them, and holds those that conflict."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from peer.drift import conflict
+from peer.drift.conflict import MIN_REFERENCE, SHARES_WINDOW, Reference, Scored
+from peer.learning.model import Floats, Labels, squash
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.site_rows import Selection, SiteRows
+
+Runs = list[tuple[int, int]]
+
+
+class Chart(msgspec.Struct, array_like=True):
+    """A CUSUM chart that looks for the start of a run of conflicting rows or, in one, for its end."""
+
+    total: float = 0.0
+    mark: int = 0  # the number of the row at which the total last left zero
+    run: int | None = None  # that of the first row of the run that is going on
+    released: bool = False  # the operator has overruled that run
+
+
+@dataclass(slots=True)
+class Screening:
+    chart: Chart
+    held: Runs
+    evidence: float  # in nats, that the rule has changed
+    onset: float  # the time by which it had
+    rows: float
+    errors: float
+    lag: tuple[float, float]  # the sum of the rows' pulls along the model's motion, and of their squares
+
+
+class Screener:
+    def __init__(self, rows: SiteRows, config: Config) -> None:
+        self._rows, self._config = rows, config
+
+    def screen(self, end: int, chart: Chart, reference: Reference, motion: Floats | None) -> Screening:
+        """Test the unscreened rows before the number `end`. `motion` is the way that the weights move."""
+        rows, config, shares = self._rows, self._config, reference.shares
+        start = rows.bookmark.screened
+        new, earlier = (
+            rows.select(start, end, held=True),
+            rows.select(0, start if chart.run is None else chart.run),
+        )
+        first, labels = int(new.places[0]), new.labels
+        starts = rows.group_starts(first, first + len(new))
+        ratios, pulls, errors = [], [], 0.0
+        for block in new.blocks():
+            scored, at = self._score(block, reference), int(block.places[0])
+            ratios.append(conflict.evidence(scored, shares, new.all_labels[max(0, at - SHARES_WINDOW) : at]))
+            errors += np.count_nonzero(scored.probabilities.argmax(axis=1) != scored.labels)
+            pulls.append(_pulls(scored, motion))
+        by_group, pull = np.add.reduceat(np.concatenate(ratios), starts), np.concatenate(pulls)
+
+        # Only a change counts: not how this site has always differed, nor a model still converging.
+        past = self._score(earlier.sample(config.test_rows // 2), reference)
+        lag, moved = _lag(pull, labels, _pulls(past, motion), past.labels), False
+        if len(earlier) >= MIN_REFERENCE:
+            usual = float(conflict.evidence(past, shares, labels[:0]) @ past.weights) / (
+                past.weights.sum() + 1
+            )
+            by_group -= max(usual, 0.0) * np.diff(starts, append=len(new))
+            latest = rows.select(0, end, held=True)[
+                -max(SHARES_WINDOW // 2, min(len(new), config.test_rows)) :
+            ]
+            moved = bool(conflict.moved_features(self._score(latest, reference), past).any())
+
+        chart = msgspec.structs.replace(chart)
+        held = [run for run in rows.bookmark.held if run[0] != chart.run]
+        numbers = np.append(new.all_numbers[first + starts], end).tolist()
+        cleared = self._follow(chart, by_group.tolist(), numbers, held, reference)
+
+        # The mean of the likelihood ratios for a change at each group is itself one.
+        tails = by_group[::-1].cumsum()[::-1]
+        best = int(tails.argmax())
+        evidence = float(tails[best] + np.log(np.exp(tails - tails[best]).mean()))
+        if chart.run is not None:
+            evidence = 0.0 if chart.released else config.alarm
+            best = 0 if chart.run <= start else numbers.index(chart.run)
+        elif moved or cleared or not rows.bookmark.screened:
+            evidence = min(evidence, 0.0)
+        last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
+        onset = float(rows.times(first + last_of_best))
+        quiet = moved or chart.run is not None or len(held) > len(rows.bookmark.held)
+        return Screening(chart, held, evidence, onset, len(new), errors, (0.0, 0.0) if quiet else lag)
+
+    def recheck(self, runs: Runs, reference: Reference) -> Runs:
+        """Those of these runs that conflict with the model as it is now."""
+        return [run for run in runs if self._conflicts(*run, reference)]
+
+    def is_foreign(self, end: int, reference: Reference) -> bool:
+        """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
+        rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
+        ratios = conflict.evidence(rows, reference.shares, rows.labels[:0])
+        return float(ratios @ rows.weights) > self._config.alarm and self._conflicts(0, end, reference)
+
+    def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
+        rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
+        return conflict.blame(self._score(rows, reference), reference.model)
+
+    def _follow(
+        self, chart: Chart, ratios: list[float], numbers: list[int], held: Runs, reference: Reference
+    ) -> bool:
+        """Run the chart over some groups, and add the runs to `held`. True if one was no conflict."""
+        alarm, cleared = self._config.alarm, False
+        for at, ratio in enumerate(ratios):
+            if chart.total <= 0:
+                chart.total, chart.mark = 0.0, numbers[at]
+            chart.total += ratio if chart.run is None else -ratio
+            if chart.total <= alarm:
+                continue
+            if chart.run is None:
+                # Judge by as much of the run as is here, and by no more than a test looks at.
+                ahead = np.cumsum([0.0, *ratios[at + 1 : at + self._config.test_rows]])
+                if self._conflicts(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference, held):
+                    chart.run = chart.mark
+                else:
+                    cleared = True
+            else:
+                held += [] if chart.released else [(chart.run, chart.mark)]
+                chart.run, chart.released = None, False
+            chart.total = 0.0
+        if chart.run is not None and not chart.released:
+            held.append((chart.run, numbers[-1]))
+        return cleared
+
+    def _conflicts(self, start: int, end: int, reference: Reference, held: Runs | None = None) -> bool:
+        size = self._config.test_rows
+        suspects = self._score(self._rows.select(start, end, held=True).sample(size), reference)
+        # The rows just before, so that a file that is sorted by a column changes only by degrees.
+        earlier = self._rows.select(0, start)[-max(8 * size, end - start) :].sample(size)
+        return conflict.conflicts(suspects, self._score(earlier, reference), reference.shares)
+
+    @staticmethod
+    def _score(rows: Selection, reference: Reference) -> Scored:
+        return reference.score(rows.features, rows.labels, rows.weights)
+
+
+def _pulls(rows: Scored, motion: Floats | None) -> Floats:
+    """How hard each row pulls the weights along `motion`."""
+    if motion is None:
+        return np.zeros(len(rows))
+    classes = rows.probabilities.shape[1]
+    targets = rows.labels[:, None] == np.arange(classes)
+    residuals = np.subtract(targets, rows.probabilities)[:, -len(motion) :]
+    return np.vecdot(residuals, squash(rows.features) @ motion[:, :-1].T + motion[:, -1])
+
+
+def _lag(pulls: Floats, labels: Labels, earlier: Floats, earlier_labels: Labels) -> tuple[float, float]:
+    """By how much the new rows pull harder than earlier ones of their classes, and the variance of that."""
+    if not len(earlier):
+        return 0.0, 0.0
+    classes = max(labels.max(), earlier_labels.max()) + 1
+    counts, new = np.bincount(earlier_labels, minlength=classes), np.bincount(labels, minlength=classes)
+    means = (np.bincount(earlier_labels, earlier, classes) + earlier.mean()) / (counts + 1)
+    # Where the new rows outnumber the earlier ones, they say no more than those do.
+    excess = (pulls - means[labels]) / np.maximum(1, new / (counts + 1))[labels]
+    return float(excess.sum()), float(excess @ excess) * (1 + min(1, len(pulls) / len(earlier)))

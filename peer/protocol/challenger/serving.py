@@ -1,0 +1,183 @@
+"""What a site predicts with: the latest shared model that it trusts, adjusted to its own rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from peer.drift.conflict import MIN_REFERENCE, Reference, mean_loss
+from peer.learning import site_model
+from peer.learning.loss import LogLoss
+from peer.learning.model import Model
+from peer.learning.solver import Problem
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.site_rows import Selection, SiteRows
+from peer.protocol.challenger.summary import Solution
+from peer.protocol.method import Job
+from peer.schema.columns import Schema
+from peer.schema.scaler import Scaler
+
+
+@dataclass(frozen=True, slots=True)
+class Adjustment:
+    """A site's own weights, and the shared model that they were fitted beside."""
+
+    own: Model
+    base: Model | None
+    follow: float  # how far they follow its later changes
+
+    def apply(self, base: Model | None) -> Model:
+        if base is None:
+            return self.own
+        if self.base is None or not _same_scaling(base, self.base):
+            return base
+        weights = self.own.weights + self.follow * (base.weights - self.base.weights)
+        return Model(weights, base.age + self.own.age - self.base.age, None, base.center, base.scale)
+
+
+class Serving:
+    """Champion and challenger: a new shared model is served unless it is clearly worse on the site's rows."""
+
+    def __init__(self, rows: SiteRows, schema: Schema, config: Config) -> None:
+        self.champion: Model | None = None
+        self.inherited = False  # the champion came from a model file or an earlier release
+        self.refusing = False
+        self.adjustment: Adjustment | None = None
+        self._rows, self._schema, self._config = rows, schema, config
+        self._loss = LogLoss(len(schema.classes))
+        self._tested: Model | None = None
+        self._classes = 0.0  # that the champion knows
+        self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
+        self._served: tuple[Model | None, Adjustment | None, Model | None] = (None, None, None)
+
+    def base(self, shared: Model | None) -> Model | None:
+        """The shared model, if it is close to one that passed the test."""
+        champion = self.champion
+        if champion is None or shared is champion:
+            return shared
+        trusted = shared is not None and not self.inherited and is_near(shared, champion, self._config.retest)
+        return shared if trusted else champion
+
+    def model(self, shared: Model | None) -> Model | None:
+        if self.adjustment is None:
+            return self.base(shared)
+        if self._served[0] is not shared or self._served[1] is not self.adjustment:
+            self._served = shared, self.adjustment, self.adjustment.apply(self.base(shared))
+        return self._served[2]
+
+    def crown(self, model: Model, inherited: bool = False) -> None:
+        self.champion, self.inherited, self.refusing = model, inherited, False
+        self._served = (None, None, None)
+
+    def forget_rows(self) -> None:
+        """The concept has changed, and with it the rows to judge and adjust by."""
+        self.adjustment, self._tested, self._adjusted = None, None, (self._rows.bookmark.first, 0)
+
+    def test(self, shared: Model, solution: Solution, at_rest: bool) -> Job | None:
+        """A job that tests `shared`, if it needs one."""
+        champion, config, mark = self.champion, self._config, self._rows.bookmark
+        if shared is self._tested or shared is champion:
+            return None
+        if not at_rest and self._tested is not None and is_near(shared, self._tested, config.retest):
+            return None
+        self._tested = shared
+        enough = self._rows.shareable(0, mark.screened) >= MIN_REFERENCE
+        if champion is None or not (enough or self.inherited):
+            self._judge(shared, solution, 0.0)
+            return None
+        rows = self._rows.select(mark.screened - 8 * config.test_rows, mark.screened, exact=True)
+        compute = partial(self._handicap, replace(solution.reference, model=shared), champion, rows)
+        cells = min(len(rows), config.test_rows) * shared.weights.size
+        return Job(compute, partial(self._judge, shared, solution), cells)
+
+    def adjust(
+        self, shared: Model | None, scaler: Scaler, until: int, holding: bool, turn: bool, at_rest: bool
+    ) -> Job | None:
+        """A job that fits the site's own model, if one is due. The rows before `until` are shared."""
+        rows, base, last = self._rows, self.base(shared), self.adjustment
+        count, new = rows.observed - rows.bookmark.first, rows.observed - self._adjusted[0]
+        unshared = rows.shareable(until, rows.observed)
+        weighty = min(new, count if base is None else unshared) > (0 if base is None else 0.05 * base.age)
+        if not count or (count < MIN_REFERENCE and not weighty and last is None):
+            return None
+        change = new + abs(rows.withdrawn - self._adjusted[1])
+        stale = last is None or last.base is not base
+        if not (
+            weighty
+            or 3 * change > count
+            or (at_rest and (stale or change))
+            or (
+                turn
+                and stale
+                and not (last and last.base and base and is_near(base, last.base, self._config.retest))
+            )
+        ):
+            return None
+        self._adjusted = rows.observed, rows.withdrawn
+        own = rows.select(0, rows.bookmark.screened if holding else rows.observed, exact=True)
+        if not len(own):  # all are held, so theirs is the rule of this site
+            own = rows.select(0, rows.observed, exact=True, held=True)
+            unshared = len(own)
+        if not len(own):
+            return None
+        compute = partial(self._fit, own, base, unshared, scaler)
+        return Job(compute, partial(setattr, self, "adjustment"), 4 * len(own) * self._schema.width)
+
+    def _judge(self, shared: Model, solution: Solution, handicap: float) -> None:
+        classes = float(solution.reference.known.sum())
+        if self.inherited and self.champion is not None:
+            size, age = shared.weights.size, self.champion.age
+            grown = shared.age >= min(0.8 * age, 1000 * size)
+            knows_enough = classes == len(self._schema.classes) or shared.age >= age
+            passes = knows_enough and handicap < (0.25 if grown else -1)
+        else:
+            # A model that knows more classes may well be worse on the few that this site has.
+            passes = handicap < 1 or classes > self._classes
+            self.refusing = not passes
+        if passes:
+            self._classes = classes
+            self.crown(shared)
+
+    def _handicap(self, challenger: Reference, champion: Model, rows: Selection) -> float:
+        """Above 1 the challenger is clearly worse on these rows, and below -1 clearly better."""
+        if not len(rows):
+            return 0.0
+        config, shares = self._config, challenger.shares
+        rows = rows.sample(config.test_rows)
+        everything, scored = np.ones_like(challenger.known), (rows.features, rows.labels, rows.weights)
+        new, old = (
+            mean_loss(Reference(model, challenger.counts, everything).score(*scored), shares)
+            for model in (challenger.model, champion)
+        )
+        return (new - old) / (
+            config.clearly_worse * float(-shares @ np.log(shares)) + config.alarm / len(rows)
+        )
+
+    def _fit(self, rows: Selection, base: Model | None, unshared: int, scaler: Scaler) -> Adjustment:
+        loss, schema, config = self._loss, self._schema, self._config
+        total = float(rows.weights.sum())
+        rows = rows.sample(max(config.site_cells // (schema.width + loss.outputs), 4 * config.test_rows))
+        features, labels, start = rows.features, rows.labels, base
+        if start is None:
+            scaler = scaler.refitted(features, schema, 0, 0) or scaler
+            start, unshared = Model(np.zeros(0), 0, None, *scaler.arrays()), round(total)
+        weights = rows.weights * np.float32(len(rows) / total)
+        problem = Problem(loss, start.design(features), loss.targets(labels), weights)
+        if base is None:
+            own, follow = site_model.fit_alone(problem)[0], 0.0
+        else:
+            share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
+            own, follow = site_model.adjust(problem, labels, base.weights, schema.sizes, share)
+        return Adjustment(Model(own, start.age + unshared, None, start.center, start.scale), base, follow)
+
+
+def is_near(model: Model, other: Model, distance: float) -> bool:
+    step = model.weights - other.weights
+    near = np.vdot(step, step) <= distance**2 * np.vdot(other.weights, other.weights)
+    return bool(near) and _same_scaling(model, other)
+
+
+def _same_scaling(one: Model, other: Model) -> bool:
+    if one.scale is None or other.scale is None or one.center is None or other.center is None:
+        return one.scale is other.scale
+    return np.array_equal(one.scale, other.scale) and np.array_equal(one.center, other.center)

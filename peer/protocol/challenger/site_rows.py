@@ -1,0 +1,244 @@
+"""A site's rows of the current concept, as the method holds them in memory."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from peer.learning.loss import Array
+from peer.learning.model import Floats, Labels
+from peer.learning.row_buffer import RowBuffer
+from peer.learning.sampling import sample
+from peer.privacy.gate import Gate
+from peer.protocol.method import Provenance
+
+
+class Bookmark(msgspec.Struct, array_like=True):
+    """What a restart needs besides the stored rows, which it tells by their numbers."""
+
+    first: int = 0  # the rows before it have gone
+    screened: int = 0  # those before it have been tested for conflict
+    since: float = -inf  # groups that began before this time have gone,
+    joined: tuple[int, float] = (0, -inf)  # but those before this number count from this time
+    held: list[tuple[int, int]] = []  # runs: from, until
+    forgetting: list[int] = []  # rows that the store has lost, and the buffer not yet
+    forgotten: int = 0  # rows that have gone from the groups
+    withheld: list[tuple[int, int]] = []  # which are not shared until `min_rows` have
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Some rows of a buffer. Valid until rows are dropped from it."""
+
+    all_features: Array
+    all_labels: Array
+    all_weights: Array
+    all_numbers: Array
+    places: Array
+    new_weights: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, part: Any) -> "Selection":
+        return self._at(self.places[part], None if self.new_weights is None else self.new_weights[part])
+
+    @property
+    def features(self) -> Floats:
+        return self.all_features[self.places]
+
+    @property
+    def labels(self) -> Labels:
+        return self.all_labels[self.places]
+
+    @property
+    def weights(self) -> Array:
+        return self.all_weights[self.places] if self.new_weights is None else self.new_weights
+
+    def sample(self, size: int) -> "Selection":
+        if len(self) <= size:
+            return self
+        chosen, weights = sample(self.labels, self.weights, self.all_numbers[self.places], size)
+        return self._at(self.places[chosen], weights.astype(np.float32))
+
+    def blocks(self, cells: int = 2**18) -> list["Selection"]:
+        step = max(64, cells // self.all_features.shape[1])
+        return [self[at : at + step] for at in range(0, len(self), step)]
+
+    def _at(self, places: Array, weights: Array | None) -> "Selection":
+        return Selection(
+            self.all_features, self.all_labels, self.all_weights, self.all_numbers, places, weights
+        )
+
+
+class SiteRows:
+    """Rows are shared, held and dropped in whole groups, which the gate forms."""
+
+    def __init__(self, width: int, gate: Gate, max_bytes: int) -> None:
+        features = np.dtype((np.float32, (width,)))
+        copies = {} if gate.local is None else {"sent_features": features, "sent_labels": np.int16}
+        self.buffer = RowBuffer(
+            max_bytes,
+            features=features,
+            labels=np.int16,
+            weights=np.float32,
+            **{"numbers": np.int64, "times": np.float64, **copies},
+            starts=np.bool_,  # the first row of a group
+        )
+        self.bookmark = Bookmark()
+        self.private = 0  # the rows before this number are never shared
+        self.observed = 0  # the number of the next row
+        self.closed = 0  # that of the first row whose group is not complete
+        self.withdrawn = 0  # screened rows that have been held, released or dropped; only ever rises
+        self._gate, self._sent = gate, "sent_" if copies else ""
+        self._unmarked: list[range] = []  # the starts of complete groups
+        self._expired_at = -inf
+
+    def resume(self, bookmark: Bookmark) -> None:
+        self.bookmark, self.observed = bookmark, bookmark.first
+        self.closed = max(bookmark.first, self.private)
+        bookmark.screened = max(bookmark.screened, self.closed)
+
+    def add(self, features: Floats, labels: Labels, provenance: Provenance | None, now: float) -> None:
+        count = len(labels)
+        if (
+            provenance is not None
+            and count
+            and not len(self.buffer)
+            and provenance.numbers[0] > self.observed
+        ):
+            self.bookmark.first = int(provenance.numbers[0])  # the store has no earlier rows to give
+            self.resume(self.bookmark)
+        if provenance is None:
+            steps = np.arange(count) if count > 1 else 0
+            provenance = Provenance(self.observed + steps, now + 1e-6 * steps, [self.observed + count])  # type: ignore[arg-type]
+        copies = {}
+        if self._sent and count:
+            sent = self._gate.randomise(features, labels, np.atleast_1d(provenance.numbers))
+            copies = {"sent_features": sent[0], "sent_labels": sent[1]}
+        self.buffer.append(
+            count,
+            features=features,
+            labels=labels,
+            weights=1.0 if provenance.weights is None else provenance.weights,
+            numbers=provenance.numbers,
+            times=provenance.times,
+            starts=self._gate.min_rows == 1,
+            **copies,
+        )
+        for end in provenance.ends:
+            if starts := self._gate.group_starts(self.closed, end):
+                self.closed = end
+                if self._gate.min_rows > 1:
+                    self._unmarked.append(starts)
+        self.observed = provenance.ends[-1]
+        if self.bookmark.since > -inf and count and np.min(provenance.times) < self.bookmark.since:
+            self._expired_at = -inf
+
+    def place(self, number: int) -> int:
+        return int(self.buffer["numbers"].searchsorted(number))
+
+    def select(self, start: int, end: int, *, held: bool = False, exact: bool = False) -> Selection:
+        """The rows with these numbers: as they may be shared or, if `exact`, as they came."""
+        first, last = self.buffer["numbers"].searchsorted((start if exact else max(start, self.private), end))
+        places = np.arange(first, max(first, last))
+        for run in [] if held else self.bookmark.held + ([] if exact else self.bookmark.withheld):
+            low, high = places.searchsorted(self.buffer["numbers"].searchsorted(run))
+            places = np.delete(places, slice(low, high))
+        features, labels = (
+            self.buffer[name if exact else self._sent + name] for name in ("features", "labels")
+        )
+        return Selection(features, labels, self.buffer["weights"], self.buffer["numbers"], places)
+
+    def group_starts(self, first: int, last: int) -> Labels:
+        """The groups between two places, as offsets from the first, which always starts one."""
+        if self._unmarked:
+            numbers = np.concatenate([np.arange(r.start, r.stop, r.step) for r in self._unmarked])
+            places = self.buffer["numbers"].searchsorted(numbers)
+            self.buffer["starts"][places[places < len(self.buffer)]] = True
+            self._unmarked = []
+        starts = self.buffer["starts"][first:last]
+        starts[:1] = True
+        return np.flatnonzero(starts)
+
+    def shareable(self, start: int, end: int) -> int:
+        """How many rows with these numbers are not held."""
+        start = max(start, self.private, self.bookmark.first)
+        held = sum(max(0, min(end, until) - max(start, at)) for at, until in self.bookmark.held)
+        return max(0, end - start) - held
+
+    @property
+    def held(self) -> int:
+        return sum(until - at for at, until in self.bookmark.held)
+
+    def hold(self, runs: list[tuple[int, int]], screened_before: int) -> None:
+        before = self.shareable(0, screened_before)
+        self.bookmark.held = [(max(at, self.bookmark.first), until) for at, until in runs if until > at]
+        self.withdrawn += abs(self.shareable(0, screened_before) - before)
+
+    def expire(self, since: float, first: int = 0) -> None:
+        """Drop the groups that began before the time `since`, and the rows before the number `first`."""
+        mark, buffer = self.bookmark, self.buffer
+        mark.since = max(mark.since, since)
+        if (mark.since == self._expired_at and first <= mark.first) or not (
+            closed := self.place(self.closed)
+        ):
+            return
+        # The rows whose group is not complete get their turn later.
+        self._expired_at = (
+            mark.since if self.times(slice(closed, None)).min(initial=inf) >= mark.since else -inf
+        )
+        numbers, starts = buffer["numbers"], self.group_starts(0, closed)
+        began = np.minimum.reduceat(self.times(slice(closed)), starts)
+        gone = np.repeat((began < mark.since) | (numbers[starts] < first), np.diff(starts, append=closed))
+        if not gone.any():
+            return
+        self.withdrawn += int(np.count_nonzero(gone[: self.place(mark.screened)]))
+        buffer.keep(np.append(np.flatnonzero(~gone), np.arange(closed, len(buffer))))
+        mark.first = int(buffer["numbers"][0]) if len(buffer) else self.closed
+        mark.screened = max(mark.screened, mark.first)
+        for runs in (mark.held, mark.withheld):
+            runs[:] = [(max(at, mark.first), until) for at, until in runs if until > mark.first]
+
+    def forget(self) -> None:
+        """Drop forgotten rows. Their groups go too, until enough rows have gone to hide each other."""
+        mark, buffer = self.bookmark, self.buffer
+        gone, mark.forgetting = np.array(mark.forgetting, np.int64), []
+        numbers, starts = buffer["numbers"], self.group_starts(0, self.place(self.closed))
+        grouped = gone[(gone >= max(mark.first, self.private)) & (gone < self.closed)]
+        mark.forgotten += len(grouped)
+        if mark.forgotten >= self._gate.min_rows:
+            mark.forgotten, mark.withheld = 0, []
+        elif len(starts):
+            bounds = np.append(numbers[starts], self.closed).tolist()
+            groups = np.searchsorted(bounds, grouped, "right").clip(1).tolist()
+            mark.withheld = sorted({*mark.withheld, *((bounds[at - 1], bounds[at]) for at in groups)})
+        self.withdrawn += max(len(grouped), self._gate.min_rows) if len(grouped) else 0
+        self._keep(np.flatnonzero(~np.isin(numbers, gone)))
+
+    def times(self, places: Any) -> Floats:
+        times, (number, joined_at) = self.buffer["times"][places], self.bookmark.joined
+        if number <= self.bookmark.first:
+            return times
+        return np.where(self.buffer["numbers"][places] < number, np.maximum(times, joined_at), times)
+
+    def thin(self) -> None:
+        """Past the limit, the newest quarter stays whole, and a weighted sample stands for the rest."""
+        buffer = self.buffer
+        if len(buffer) <= buffer.limit:
+            return
+        old = len(buffer) - buffer.limit // 4
+        kept, weights = sample(
+            buffer["labels"][:old], buffer["weights"][:old], buffer["numbers"][:old], buffer.limit // 2
+        )
+        buffer["weights"][kept] = weights
+        self._keep(np.append(kept, np.arange(old, len(buffer))))
+
+    def _keep(self, places: Array) -> None:
+        """Drop all other rows. The rest stay in their groups."""
+        groups = np.zeros(len(self.buffer), np.int32)
+        groups[self.group_starts(0, len(groups))] = 1
+        self.buffer["starts"][places] = np.diff(groups.cumsum()[places], prepend=0) > 0
+        self.buffer.keep(places)

@@ -1,0 +1,151 @@
+"""A site's summary, and the shared model that is solved from all of them."""
+
+import struct
+from bisect import bisect_left
+from dataclasses import dataclass
+from math import inf, sqrt
+
+import numpy as np
+
+from peer.drift.conflict import Reference
+from peer.learning.model import Floats, Model, outputs_for
+from peer.protocol.challenger.config import Config
+from peer.schema.columns import Schema
+from peer.schema.scaler import Scaler
+
+MARKS = 4  # quantiles of its rows' times that a summary gives
+MAX_VALUE = 1e15  # of any number in a summary, so that sums of them stay finite
+
+_HEAD = struct.Struct("<Id")  # the scaler's tag, and `since`
+_ROWS, _NOISE, _PENALTY, _COUNTS = range(MARKS, MARKS + 4)  # places in `Summary.values`
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A quadratic that stands for a site's loss: penalty * sizes * w^2 / 2 - shift * w."""
+
+    scaler: int
+    since: float  # the site has dropped the rows from before this time
+    values: Floats  # marks, rows, the noise's variance, penalty, rows of each class, shift
+
+    @classmethod
+    def of(
+        cls, scaler: int, since: float, marks: Floats, scalars: list[float], counts: Floats, shift: Floats
+    ) -> "Summary":
+        return cls(scaler, since, np.concatenate((marks, scalars, counts, shift.ravel())))
+
+    @classmethod
+    def unpack(cls, body: bytes, stamp: float, schema: Schema) -> "Summary":
+        scaler, since = _HEAD.unpack_from(body)
+        values = np.frombuffer(body, "<f4", offset=_HEAD.size).astype(float)
+        classes = len(schema.classes)
+        if not (
+            len(values) == _COUNTS + classes + outputs_for(classes) * (schema.width + 1)
+            and values.dot(values) < MAX_VALUE**2  # false for NaN too
+            and min(values[_ROWS:_COUNTS].tolist()) >= 0
+            and since <= stamp
+        ):
+            raise ValueError("not a summary")
+        values[:MARKS] += stamp
+        return cls(scaler, since, values)
+
+    def pack(self, stamp: float) -> bytes:
+        values = self.values.copy()
+        values[:MARKS] -= stamp  # as ages, which fit in single precision
+        return _HEAD.pack(self.scaler, self.since) + values.clip(-1e12, 1e12).astype("<f4").tobytes()
+
+    @property
+    def rows(self) -> float:
+        return float(self.values[_ROWS])
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """The shared model, and the sums that it came from."""
+
+    model: Model
+    rows: float
+    counts: Floats
+    noise: float  # the variance of all sites' noise together
+    penalty: float
+    prior: float
+
+    @property
+    def reference(self) -> Reference:
+        counts = np.maximum(self.counts, 0)
+        return Reference(self.model, counts, (counts > 2 + 2 * sqrt(self.noise)).astype(float))
+
+
+class SharedModel:
+    """Holds the summaries of one concept under one scaler."""
+
+    def __init__(self, schema: Schema, scaler: Scaler, since: float, config: Config) -> None:
+        self.scaler = scaler
+        self.since = since  # the latest of all sites': rows from before it no longer count
+        self.sites: list[int] = []  # sorted, so that every peer adds in the same order
+        self.changes = 0
+        self._schema, self._config, self._scaling = schema, config, scaler.arrays()
+        self._values = np.zeros((0, 0))
+        self._sinces = np.zeros(0)
+        self._onset = since
+        self._solution: Solution | None = None
+
+    def put(self, site: int, summary: Summary | None) -> None:
+        at = bisect_left(self.sites, site)
+        held = at < len(self.sites) and self.sites[at] == site
+        if summary is None or summary.scaler != self.scaler.tag:
+            if not held:
+                return
+            del self.sites[at]
+            self._values, self._sinces = np.delete(self._values, at, 0), np.delete(self._sinces, at)
+            self.since = self._sinces.max(initial=self._onset)
+        else:
+            if not held:
+                self.sites.insert(at, site)
+                values = self._values.reshape(-1, len(summary.values))
+                self._values = np.concatenate((values[:at], summary.values[None], values[at:]))
+                self._sinces = np.concatenate((self._sinces[:at], [-inf], self._sinces[at:]))
+            self._values[at], self._sinces[at] = summary.values, summary.since
+            self.since = max(self.since, summary.since)
+        self._solution = None
+        self.changes += 1
+
+    def solve(self) -> Solution | None:
+        """z = sum of shifts / (sum of penalties * sizes + prior)"""
+        if self._solution is None and self.sites:
+            sums = self._shares() @ self._values[:, _ROWS:]
+            rows, noise, penalty = sums[:3].tolist()
+            prior, classes = self.prior(noise), len(self._schema.classes)
+            shift = sums[3 + classes :].reshape(outputs_for(classes), -1)
+            weights = shift / (penalty * self._schema.sizes + prior)
+            model = Model(weights, max(1, round(rows)), None, *self._scaling)
+            self._solution = Solution(model, rows, sums[3 : 3 + classes], noise, penalty, prior)
+        return self._solution
+
+    def prior(self, noise: float) -> float:
+        return self._config.prior + self._config.prior_per_noise * sqrt(noise)
+
+    def part_of(self, site: int) -> tuple[float, float]:
+        """What a site's summary adds to the sums of noise and of penalty."""
+        at = bisect_left(self.sites, site)
+        if at == len(self.sites) or self.sites[at] != site:
+            return 0.0, 0.0
+        noise, penalty = self._shares()[at] * self._values[at, _NOISE:_COUNTS]
+        return noise, penalty
+
+    def time_after(self, share: float) -> float:
+        """The time before which this share of the rows that still count came."""
+        marks, rows = self._values[:, :MARKS].ravel(), self._values[:, _ROWS].repeat(MARKS)
+        order = marks.argsort()
+        order = order[marks[order] >= self.since]
+        if not len(order):
+            return self.since
+        so_far = rows[order].cumsum()
+        return float(np.interp(share * so_far[-1], so_far - rows[order] / 2, marks[order], left=self.since))
+
+    def _shares(self) -> Floats:
+        """How much of each summary still counts. Its site will drop the rest when it next fits."""
+        current = self._sinces >= self.since
+        if current.all():
+            return np.ones(len(current))
+        return np.where(current, 1.0, (self._values[:, :MARKS] >= self.since) @ np.full(MARKS, 1 / MARKS))

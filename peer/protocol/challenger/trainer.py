@@ -1,0 +1,121 @@
+"""A site's step of consensus ADMM, which turns its rows and the shared model into its summary."""
+
+from dataclasses import dataclass, field
+from math import log2, sqrt
+
+import numpy as np
+
+from peer.learning.loss import LogLoss
+from peer.learning.model import Floats, Model
+from peer.learning.solver import Problem, minimise
+from peer.privacy.gate import Block, Gate
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.site_rows import Selection
+from peer.protocol.challenger.summary import SharedModel, Solution
+from peer.schema.columns import Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """What a site keeps of its latest summary."""
+
+    weights: Floats  # its own fit, w
+    dual: Floats  # its loss's gradient there, g
+    shared: Floats  # the shared weights that it started from, z
+    penalty: float = 0.0
+    rows: float = 0.0
+    until: int = 0  # it covers the rows before this number,
+    withdrawn: int = 0  # as they were when this many had been withdrawn
+    refits: int = 0  # of the same rows,
+    cluster_rows: float = 0.0  # since the cluster had this many
+    blocks: list[Block] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Others:
+    """What the other sites' summaries add up to."""
+
+    shared: Model
+    sites: int
+    noise: float
+    penalty: float
+    own_penalty: float  # what this site's summary counts for now
+    penalty_per_row: float | None
+
+    @classmethod
+    def of(cls, shared: SharedModel, site: int, blank: Floats) -> "Others":
+        if (solution := shared.solve()) is None:
+            return cls(Model(blank, 0, None, *shared.scaler.arrays()), 0, 0.0, 0.0, 0.0, None)
+        noise, penalty = shared.part_of(site)
+        rest = max(solution.noise - noise, 0.0), max(solution.penalty - penalty, 0.0)
+        per_row = solution.penalty / (solution.rows + 1)
+        return cls(solution.model, len(shared.sites) - (penalty > 0), *rest, penalty, per_row)
+
+
+class Trainer:
+    def __init__(self, schema: Schema, gate: Gate, config: Config) -> None:
+        self._loss, self._sizes = LogLoss(len(schema.classes)), schema.sizes
+        self._gate, self._config = gate, config
+        self._length = sqrt(self._sizes.sum())
+        self.blank = np.zeros((self._loss.outputs, len(self._sizes)))
+
+    def disagrees(self, fit: Fit, solution: Solution) -> bool:
+        """At the fixed point a site's fit is the shared model, and that no longer moves."""
+        shared, config = solution.model.weights, self._config
+        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._sizes
+        refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
+        return bool(fit.penalty * gaps.sum() / 2 > config.tolerance * config.tolerance_growth**refits)
+
+    def same_cluster(self, fit: Fit, rows: float) -> bool:
+        """False once so many rows have come or gone that the fixed point is another one."""
+        return abs(rows - fit.cluster_rows) <= 2 * self._config.growth * fit.cluster_rows
+
+    def step(
+        self, rows: Selection, last: Fit | None, blocks: list[Block], others: Others, prior_for: SharedModel
+    ) -> tuple[Fit, list[float], Floats, Floats]:
+        """The new fit; and the summary's rows, noise and penalty, its rows by class, and its shift."""
+        config, sizes, z = self._config, self._sizes, others.shared.weights
+        last = last or Fit(z, self.blank, z)
+        counts = np.bincount(rows.labels, rows.weights, self._loss.classes)
+        total = float(counts.sum())
+        noise, variance = self._gate.noise(blocks, self._length, z.size + len(counts))
+        prior = prior_for.prior(others.noise + variance)
+
+        part = rows.sample(max(config.solver_cells // (len(sizes) + len(z)), 4 * len(sizes)))
+        problem = self._problem(part, others.shared)
+        _, gradient, predictions = problem.evaluate(z)
+        # A feature that no row has, as when the site lacks a column, has nothing to hide.
+        linear = -noise[: z.size].reshape(z.shape) * np.append(~np.isnan(part.features).all(axis=0), True)
+        if part is not rows:  # the rest count through their gradient, which makes the fixed point exact
+            linear += gradient - sum(self._problem(b, others.shared).evaluate(z)[1] for b in rows.blocks())
+
+        # Where z is far off, the squared residuals show the curvature that the rows will have.
+        bends = self._loss.curvature(predictions) + np.square(predictions - problem.targets)
+        bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
+        penalty = config.penalty * max(bend, 0.0)
+        if others.penalty_per_row is not None:
+            penalty = (penalty + others.penalty_per_row * total) / 2
+        penalty = 2 ** (round(4 * log2(penalty + prior / (others.sites + 1))) / 4)
+
+        # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
+        pull = (
+            penalty * sizes
+            if part is not rows
+            else np.minimum(penalty * sizes, others.penalty * sizes + prior)
+        )
+        share = others.own_penalty * sizes / ((others.own_penalty + others.penalty) * sizes + prior)
+        share = np.where(pull < penalty * sizes, 1.0, np.maximum(share, config.relaxation))
+        dual = last.dual + share * last.penalty * sizes * (z - last.weights)
+        if last.penalty:
+            dual *= others.own_penalty / last.penalty
+        weights = minimise(
+            problem, z + (dual + linear) / pull, pull, z if part is not rows else last.weights, 40
+        )
+        dual -= pull * (weights - z)
+        fit = Fit(weights, dual, z, penalty, total)
+        return fit, [total, variance, penalty], counts + noise[z.size :], penalty * sizes * weights - dual
+
+    def _problem(self, rows: Selection, shared: Model) -> Problem:
+        design = shared.design(rows.features)
+        weights = rows.weights * self._gate.clip(design, self._length)
+        return Problem(self._loss, design, self._loss.targets(rows.labels), weights)

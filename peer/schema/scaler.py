@@ -1,0 +1,85 @@
+"""Scaling for columns that the schema did not measure, or that have left its range."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.schema.columns import Schema
+
+Floats = NDArray[np.float64]
+
+TOO_FAR = 5.0  # when a tenth of a column's values lie beyond this many units, it is widened
+TOO_FINE = 0.03  # when most lie within this of their middle, it is narrowed,
+TOO_FINE_UNMEASURED = 0.25  # or within this, if the schema has no measure of it
+FEWEST_ROWS = 12  # that show a column to be narrow
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """A centre and a scale for each feature, on top of the schema's.
+
+    A column is narrowed at most once in a concept, and after that only widens. So sites whose rows lie
+    in different ranges come to agree.
+    """
+
+    center: Floats
+    scale: Floats
+    settled: Floats  # 0 for a column as the schema has it; else 1 + the concept in which it last changed
+    tag: int = field(init=False)  # equal for scalers that give weights the same meaning
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tag", crc32(self.center.tobytes() + self.scale.tobytes()))
+
+    @classmethod
+    def uniform(cls, width: int, scale: float = 1.0) -> "Scaler":
+        return cls(np.zeros(width), np.full(width, scale), np.zeros(width))
+
+    @classmethod
+    def unpack(cls, data: bytes, width: int) -> "Scaler":
+        center, scale, settled = np.frombuffer(data, "<f8").reshape(3, width)
+        if not (
+            np.abs(center).max() < 1e30 and scale.min() > 1e-30 and scale.max() < 1e30 and settled.min() >= 0
+        ):
+            raise ValueError("not a scale")
+        return cls(center, scale, settled)
+
+    def pack(self) -> bytes:
+        return np.array([self.center, self.scale, self.settled], "<f8").tobytes()
+
+    def arrays(self) -> tuple[Floats, Floats] | tuple[None, None]:
+        """As a `Model` takes them."""
+        return (self.center, self.scale) if self.center.any() or (self.scale != 1).any() else (None, None)
+
+    def refitted(self, features: NDArray[Any], schema: Schema, trim: int, concept: int) -> "Scaler | None":
+        """A scaler that suits these rows too, or None if this one does.
+
+        It ignores each column's `trim` highest and lowest values and is rounded to a power of two, so it
+        shows no row.
+        """
+        ordered = np.sort(features, axis=0)  # missing cells last
+        known = len(ordered) - np.isnan(ordered).sum(axis=0)
+        cut, columns = np.maximum(known // 10, trim), np.arange(ordered.shape[1])
+        low, middle, high = (
+            (ordered[np.clip(rank, 0, len(ordered) - 1), columns] - self.center) / self.scale
+            for rank in (cut, known // 2, known - 1 - cut)
+        )
+        usable = schema.numeric & (known > 2 * cut)
+        far = usable & (np.maximum(-low, high) > TOO_FAR)
+        varied = usable & (known >= FEWEST_ROWS) & (low < middle) & (middle < high)
+        # Between these ranks a bell curve spans about this many standard deviations.
+        span = 1.17 * np.log(np.maximum((known - cut) / (cut + 1), 1.5))
+        bound = (high - low) / span * (1 + 30 / np.maximum(known, 1))  # on the spread, allowing for chance
+        unsuited = far | (bound < TOO_FINE_UNMEASURED) | (np.abs(middle) > np.maximum(3 * bound, 1))
+        fresh = varied & schema.unmeasured & (self.settled == 0) & unsuited
+        fresh |= varied & ~far & (self.settled <= concept) & (bound < TOO_FINE)
+        if not (changed := far | fresh).any():
+            return None
+        low, high = np.where(fresh, low, np.minimum(low, -1)), np.where(fresh, high, np.maximum(high, 1))
+        spread = np.where(changed, (high - low) / np.where(fresh, span, 3), 1) * self.scale
+        scale = np.exp2(np.round(np.log2(spread)).clip(-90, 90))
+        center = np.round((self.center + self.scale * (low + high) / 2) / scale * 2) * scale / 2
+        center, scale = np.where(changed, center, self.center), np.where(changed, scale, self.scale)
+        return Scaler(center, scale, np.where(changed, concept + 1.0, self.settled))
