@@ -22,16 +22,16 @@ from unittest.mock import patch
 
 import click
 import numpy as np
+from peer.learning.blur import SWAP, Blur
+from peer.learning.lesson import STEPS
+from peer.protocol.challenger.contender import Contender
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 
 from peer.lab.datasets import segmentation
 from peer.lab.eavesdrop import lone_row, row_sums
-from peer.learning.blur import SWAP, Blur
-from peer.learning.lesson import STEPS
 from peer.learning.model import squash, to_probabilities, unsquash
-from peer.protocol.challenger.contender import Contender
 from peer.protocol.cluster import Cluster
 from peer.protocol.methods import METHODS
 from peer.scenario import Scenario, Workload

@@ -37,6 +37,13 @@ SHOWN_COLUMNS = 40
     "--cycle", default=1.0, show_default=True, metavar="SECONDS", help="Time between a peer's messages."
 )
 @click.option("--epsilon", type=float, help="Give each row this much local differential privacy.")
+@click.option(
+    "--min-rows",
+    default=16,
+    show_default=True,
+    metavar="N",
+    help="A site shares this many rows or more at a time, under noise. 1 hides no row.",
+)
 @click.option("--force", is_flag=True, help="Replace the folder's cluster.toml. Its key is kept.")
 @table_options
 @skip_option
@@ -48,6 +55,7 @@ def command(
     method: str,
     cycle: float,
     epsilon: float | None,
+    min_rows: int,
     force: bool,
     reading: Reading,
     skip_bad: bool,
@@ -75,7 +83,7 @@ def command(
     if bool(source) == bool(features):
         raise click.UsageError("give either --from FILE, or --features and --classes")
     # The settings are checked before a large file is read.
-    Cluster(Schema.of_numbers("x", "ab"), method, cycle, epsilon=epsilon)
+    Cluster(Schema.of_numbers("x", "ab"), method, cycle, epsilon=epsilon, min_rows=min_rows)
     if (out / CLUSTER_FILE).exists() and not force:
         raise ValueError(f"{out / CLUSTER_FILE} exists; give another --out, or --force to replace it")
     run = ["driftpeer", "run", "--cluster", str(out), "--state", "state"]
@@ -96,7 +104,7 @@ def command(
     else:
         schema, report = _from_table(source, label, reading, skip_bad, **choices)
     wrote = f"Wrote {CLUSTER_FILE} and {'kept ' * (out / KEY_FILE).exists()}{KEY_FILE}"
-    write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon))
+    write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon, min_rows=min_rows))
     click.echo("\n".join(report))
     click.echo(f"\n{wrote} in {out}. Give every peer both, and keep the key secret.")
     click.echo(f"Start the first peer with: {shlex.join(run)}")

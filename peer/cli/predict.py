@@ -25,9 +25,10 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicol
 
 @click.command("predict")
 @click.argument("file", type=TABLE)
+@click.option("--shared", is_flag=True, help="Ask the cluster's model, in place of this site's own.")
 @table_options
 @waiting_connection_options
-def command(client: "Client", file: str, reading: Reading) -> None:
+def command(client: "Client", file: str, shared: bool, reading: Reading) -> None:
     """Predict each row of FILE (- for stdin), and write CSV to stdout in the same order.
 
     A row of the output has the input's line number, the prediction, each class's probability, and
@@ -52,7 +53,7 @@ def command(client: "Client", file: str, reading: Reading) -> None:
         for batch in table.batches({**kinds, **dict.fromkeys(kept, "verbatim")}, size):
             with batch.located():
                 answer = client.predict(
-                    {n: batch.columns[own] for n, own in zip(schema.names, kinds, strict=True)}
+                    {n: batch.columns[own] for n, own in zip(schema.names, kinds, strict=True)}, shared=shared
                 )
             if tuple(answer.classes) != schema.classes:
                 raise OSError("the peer came back with other classes part of the way through; run this again")

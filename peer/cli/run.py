@@ -10,6 +10,7 @@ import click
 from peer.cli.flags import FILE, FOLDER, option
 
 GOSSIP_PORT = 7470
+_SIZE = click.FloatRange(0.1, 1e9)
 
 
 @click.command("run")
@@ -26,6 +27,27 @@ GOSSIP_PORT = 7470
 @option("--tls-key", type=FILE, help="The certificate's private key (PEM).")
 @option("--open-predict", is_flag=True, help="Answer predictions without a token, on any address.")
 @option("--open-metrics", is_flag=True, help="Serve /metrics without a token, on any address.")
+@option(
+    "--row-limit",
+    type=_SIZE,
+    metavar="MB",
+    default=4000,
+    help="Disk for labelled rows; older ones then live on as a weighted sample.",
+)
+@option(
+    "--pending-limit",
+    type=_SIZE,
+    metavar="MB",
+    default=1000,
+    help="Disk for predicted rows that wait for a label.",
+)
+@option(
+    "--pending-days",
+    type=_SIZE,
+    metavar="DAYS",
+    default=90,
+    help="How long a predicted row waits for its label.",
+)
 @option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any) -> None:
     """Run one peer, until SIGTERM or Ctrl-C.
@@ -41,7 +63,7 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     # that tests/daemon/test_peer.py holds it to.
     sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     from peer.daemon import logs
-    from peer.daemon.config import Options, load_cluster
+    from peer.daemon.config import Limits, Options, load_cluster
     from peer.daemon.peer import run
 
     logs.configure(log_level)
@@ -49,6 +71,8 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     for name in ("gossip", "http", "advertise"):
         if options[name] is not None:
             _check(options[name], f"--{name}")
+    sizes = (int(options.pop(name) * 10**6) for name in ("row_limit", "pending_limit"))
+    options["limits"] = Limits(next(sizes), next(sizes), options.pop("pending_days") * 86_400)
     try:
         run(*load_cluster(cluster), Options(join=seeds, cluster_dir=cluster, **options))
     except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:

@@ -40,6 +40,7 @@ _FLAGS: tuple[tuple[str, Any, str, str], ...] = (
     ("churn", float, "P", "Share of peers offline at any moment."),
     ("partition", lambda text: _span(int, text), "FROM,TO", "Split the network in two between these cycles."),
     ("epsilon", float, "E", "Local differential privacy for each row (challenger only)."),
+    ("min-rows", int, "N", "A site shares this many rows at a time, under noise; 1 hides no row.  [16]"),
     ("seed", int, "N", "Seed of every random draw."),
 )  # fmt: skip
 _NAMES = tuple(flag.replace("-", "_") for flag, *_ in _FLAGS)

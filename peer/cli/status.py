@@ -50,11 +50,12 @@ def _facts(status: dict[str, Any]) -> dict[str, str]:
         learned += f", {status['live_accuracy']:.1%} right on late labels"
     peers = f"{status['view_size']} in view"
     if report["peers"] is not None:
-        # The estimate takes some cycles to settle, and the view is a floor under it.
-        peers += f", about {max(report['peers'], status['view_size'] + 1):,} in the cluster"
+        peers += f", about {report['peers']:,} in the cluster"
     rows = f"{status['rows_accepted']:,} accepted"
     if report["waiting"]:
-        rows += f", {report['waiting']:,} still to be learned"
+        rows += f", {report['waiting']:,} waiting to be shared"
+    if report.get("held"):
+        rows += f", {report['held']:,} held"
     sealing, *accepted = status["keys"]
     return {
         "peer": f"{status['id']} at {status['gossip_address']}",

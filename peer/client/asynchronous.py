@@ -41,8 +41,10 @@ class AsyncClient:
             await self._session.close()
             self._session = None
 
-    async def predict(self, rows: Rows, ids: Iterable[Id] | None = None) -> Prediction:
-        return await self._run(self._calls.predict(rows, ids))
+    async def predict(
+        self, rows: Rows, ids: Iterable[Id] | None = None, *, shared: bool = False
+    ) -> Prediction:
+        return await self._run(self._calls.predict(rows, ids, shared))
 
     async def learn(self, rows: Rows, labels: Iterable[Any] | None = None, key: str | None = None) -> int:
         return await self._run(self._calls.learn(rows, labels, key))

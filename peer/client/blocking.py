@@ -48,9 +48,12 @@ class Client:
     def close(self) -> None:
         self._connection.close()
 
-    def predict(self, rows: Rows, ids: Iterable[Id] | None = None) -> Prediction:
-        """With `ids`, the peer holds each row until `label` gives its label."""
-        return self._run(self._calls.predict(rows, ids))
+    def predict(self, rows: Rows, ids: Iterable[Id] | None = None, *, shared: bool = False) -> Prediction:
+        """With `ids`, the peer holds each row until `label` gives its label.
+
+        `shared` asks the cluster's model in place of the site's own.
+        """
+        return self._run(self._calls.predict(rows, ids, shared))
 
     def learn(self, rows: Rows, labels: Iterable[Any] | None = None, key: str | None = None) -> int:
         """Store labelled rows durably, and return their number. A repeat with the same `key` counts once."""

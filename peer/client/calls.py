@@ -131,9 +131,9 @@ class Calls:
     def ready(self) -> Call[bool]:
         return (yield Request("/readyz")).status == 200
 
-    def predict(self, rows: Rows, ids: Any) -> Call[Prediction]:
+    def predict(self, rows: Rows, ids: Any, shared: bool) -> Call[Prediction]:
         records = shapes.as_records(rows)
-        if records is None and ids is None:
+        if records is None and ids is None and not shared:
             for _ in range(2):  # again if the peer has come back with another schema
                 schema = self._schema or (yield from self._fetch_schema())
                 try:
@@ -152,7 +152,7 @@ class Calls:
 
         def request(part: slice) -> Request:
             body = {"rows": msgspec.Raw(parts.json(part))} | ({} if ids is None else {"ids": ids[part]})
-            return Request("/v1/predict", shapes.encode(body))
+            return Request("/v1/predict", shapes.encode(body | ({"model": "shared"} if shared else {})))
 
         def take(reply: Reply, part: slice) -> None:
             try:

@@ -1,61 +1,124 @@
-"""Saves a node, and after a restart gives it just the stored rows that its snapshot does not account for."""
+"""Saves a node, and after a restart gives it the stored rows that it needs again."""
 
-from typing import Any
+import os
+from contextlib import suppress
 
+import msgspec
+import numpy as np
 import structlog
 
-from peer.daemon.store import Store, keep_columns
+from peer.daemon.pacing import let_others_run
+from peer.daemon.store import Store
+from peer.daemon.stored_rows import StoredRows, keep_columns
+from peer.daemon.upgrade import released_model
 from peer.learning.encode import Encoder, RowError
-from peer.protocol.method import Rejected
+from peer.learning.model import Floats, Labels, Model
+from peer.learning.modelfile import adapt
+from peer.learning.packing import pack_model, unpack_model
+from peer.protocol.method import Provenance, Rejected
 from peer.protocol.node import Node
+from peer.schema.columns import Schema
 
 log = structlog.get_logger()
 
 
 class Checkpoint:
-    """A snapshot is kept with a watermark: the number of the first row that the node needs again."""
+    """A snapshot is kept with a watermark: the number of the first row that the node needs again.
+
+    All rows reach the node through `observe`, in the order of their numbers.
+    """
 
     def __init__(self, store: Store, node: Node, encoder: Encoder) -> None:
         self._store, self._node, self._encoder = store, node, encoder
-        self._unfit: list[int] = []  # the numbers of the stored rows that the node was not given
-
-    async def save(self) -> None:
-        watermark = self._store.rows_accepted - self._node.method.backlog
-        for number in reversed(self._unfit):  # the backlog does not count these
-            if number < watermark:
-                break
-            watermark -= 1
-        await self._store.put_snapshot([watermark, self._node.snapshot()])
+        self.unfit: list[int] = []  # the numbers of the stored rows that the node was not given
+        self.earlier_model: Model | None = None  # of another schema, method or release
+        self._next: int | None = None  # the next row to replay; None once the node has them all
+        self._watermark = 0
 
     def restore(self) -> None:
-        schema = self._encoder.schema
-        for first, rows in self._store.rows_from(self._resume()):
-            self._observe(first, keep_columns(rows, (schema.label, *schema.names)))
-        if self._unfit:
+        """Resume the node. It then needs `replay`, and `save` before it sends anything."""
+        store, cluster = self._store, self._node.cluster
+        # Each row spends its epsilon once: under any other terms it stays at this site.
+        terms = (
+            None if cluster.epsilon is None else cluster.method_variant.encode() + cluster.schema.fingerprint
+        )
+        spent_under, secret, private = store.setting("privacy") or (None, b"", 0)
+        if spent_under not in (None, terms):
+            private = store.rows_accepted
             log.warning(
-                "stored rows do not fit the schema; they are kept but not learned", rows=len(self._unfit)
+                "the stored rows were shared under another epsilon or schema, and are not shared again"
             )
+        secret = secret or os.urandom(16)
+        self._privacy = [terms, secret, private]
+        self._node.method.identify(self._node.identity, secret, private)
+        self._watermark = self._next = self._resume()
+
+    async def save(self) -> int:
+        """Returns the bytes written."""
+        method = self._node.method
+        if self._next is None:
+            self._watermark = method.first_needed(self._store.rows_accepted, self.unfit)
+        model = method.shared_model
+        last_model = model and [self._encoder.schema, pack_model(model), method.first_current]
+        return await self._store.put_settings(
+            {
+                "privacy": self._privacy,
+                "node": [self._watermark, self._node.snapshot()],
+                "model": msgspec.to_builtins(last_model, builtin_types=(bytes,)),
+                "node 1": None,
+            }
+        )
+
+    async def replay(self) -> None:
+        """Give the node the stored rows, those that are stored meanwhile included."""
+        while self._next is not None and self._next < self._store.rows_accepted:
+            stored = await self._store.rows_from(self._next)
+            self._give(stored)
+            self._next = stored.ends[-1]
+            await let_others_run()
+        self._next = None
+        if self.unfit:
+            log.warning(
+                "stored rows do not fit the schema; they are kept but not learned", rows=len(self.unfit)
+            )
+
+    def observe(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
+        if self._next is None:
+            self._node.observe(features, labels, provenance)
 
     def _resume(self) -> int:
         """Returns the watermark."""
-        if saved := self._store.snapshot():
-            watermark, snapshot = saved
-            try:
-                if self._node.restore(snapshot):
-                    return int(watermark)
+        store, cluster = self._store, self._node.cluster
+        try:
+            if released := store.setting("node 1"):
+                self._node.restore_contacts(released[1])
+                self.earlier_model = released_model(released[1], cluster)
+            elif saved := store.setting("node"):
+                if self._node.restore(saved[1]):
+                    return int(saved[0])
                 log.warning("the schema, method or epsilon has changed; learning again from the stored rows")
-            except Rejected as error:
-                log.warning(
-                    "the saved model is unusable; learning again from the stored rows", cause=error.reason
-                )
+                if last := store.setting("model"):
+                    with suppress(ValueError):  # the schemas have nothing in common
+                        schema = msgspec.convert(last[0], Schema)
+                        self.earlier_model = adapt(unpack_model(last[1], schema), schema, cluster.schema)
+                    return int(last[2])
+        except (Rejected, ValueError) as error:
+            log.warning("the saved model is unusable; learning again from the stored rows", cause=str(error))
         return 0
 
-    def _observe(self, first: int, rows: list[dict[str, Any]]) -> None:
+    def _give(self, stored: StoredRows) -> None:
+        schema = self._encoder.schema
+        stored.rows = list(keep_columns(stored.rows, (schema.label, *schema.names)))
         try:
-            self._node.observe(*self._encoder.labelled_rows(rows))
+            encoded = self._encoder.labelled_rows(stored.rows)
         except RowError:
-            if len(rows) == 1:
-                self._unfit.append(first)
-                return
-            for number, row in enumerate(rows, first):
-                self._observe(number, [row])
+            fits = np.array(list(map(self._fits, stored.rows)))
+            self.unfit += stored.numbers[~fits].tolist()
+            stored = stored.at(np.flatnonzero(fits))
+            encoded = self._encoder.labelled_rows(stored.rows)
+        self._node.observe(*encoded, stored.provenance)
+
+    def _fits(self, row: dict[str, object]) -> bool:
+        with suppress(RowError):
+            return bool(self._encoder.labelled_rows([row]))
+        return False

@@ -1,8 +1,10 @@
 """The cluster folder, which all peers share, and one peer's own options."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -10,9 +12,19 @@ from peer.daemon.keys import KEY_FILE, create_key, read_keys
 from peer.protocol.address import split
 from peer.protocol.cluster import Cluster
 from peer.schema.columns import Column
+from peer.schema.names import show
 
 CLUSTER_FILE = "cluster.toml"
 FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Limits:
+    """On what a peer stores."""
+
+    row_bytes: int = 4 * 10**9  # past this, older labelled rows live on as a weighted sample
+    pending_bytes: int = 10**9  # past this, the rows that have waited longest for a label go
+    pending_seconds: float = 90 * 86_400.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,7 @@ class Options:
     open_metrics: bool = False
     model: Path | None = None  # to start from, if the state folder has none
     cluster_dir: Path | None = None  # where to look for changed keys
+    limits: Limits = Limits()
 
     def __post_init__(self) -> None:
         split(self.gossip)
@@ -49,7 +62,7 @@ def load_cluster(folder: Path) -> tuple[Cluster, list[bytes]]:
 def read_cluster(folder: Path) -> Cluster:
     path = Path(folder, CLUSTER_FILE)
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = _parse(path.read_text(encoding="utf-8-sig"))
         if (found := settings.pop("format", None)) != FORMAT:
             raise ValueError(f"this driftpeer reads format = {FORMAT}, not {found!r}")
         return msgspec.convert(settings, Cluster)
@@ -59,6 +72,15 @@ def read_cluster(folder: Path) -> Cluster:
         ) from None
     except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1] if at else None
+        raise ValueError(f"{error}: {show(line)}" if line else str(error)) from None
 
 
 def write_cluster(folder: Path, cluster: Cluster) -> None:
@@ -86,6 +108,9 @@ view_size = {cluster.view_size}
 # Local differential privacy for each row (challenger only). Smaller hides more, and learns more slowly.
 # Peers with different values do not talk.
 {epsilon}
+# What a site sends changes by this many rows or more at a time, under noise (challenger only).
+# With 1, sites share each row at once and without noise: only for members who may see each other's rows.
+min_rows = {cluster.min_rows}
 
 # Peers with different schemas do not talk. After a change, each learns again from its stored rows.
 [schema]

@@ -1,7 +1,7 @@
 """What is wrong with a peer, in plain words. docs/operations.md lists the codes."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from peer.daemon.store import Store
 from peer.daemon.transport import UDP_TRIES, Transport, clock
 from peer.protocol.node import PATIENCE, UNREACHABLE, Node
 from peer.protocol.view import MAX_AGE
+from peer.schema.names import listing
 
 RECENT = 30  # cycles or seconds, whichever is longer: how long a mismatch is shown after its last sign
 TCP_TRIES = 8  # messages lost in a row
@@ -38,13 +39,12 @@ class _Count:
 class RowDiagnosis:
     """Whatever refuses, loses or holds up rows. It compares counts between calls, so call it regularly."""
 
-    def __init__(self, node: Node, store: Store, state: Path) -> None:
-        self._node, self._store, self._state = node, store, state
-        self._failed, self._skipped, self._dropped = _Count(), _Count(), _Count()
-        self._waiting, self._learned_at, self._learned = 0, clock(), 0
+    def __init__(self, node: Node, store: Store, state: Path, unfit: Sized = ()) -> None:
+        self._node, self._store, self._state, self._unfit = node, store, state, unfit
+        self._failed, self._dropped = _Count(), _Count()
 
     def __call__(self) -> dict[str, str]:
-        return dict((*self._storage(), *self._losses(), *self._delay()))
+        return dict((*self._storage(), *self._losses(), *self._conflicts()))
 
     def _storage(self) -> Iterator[tuple[str, str]]:
         store, advice = self._store, f"Free some space for {self._state}, or check its disk."
@@ -58,30 +58,34 @@ class RowDiagnosis:
             yield "storage", f"A write failed in the last {RECENT} seconds, so rows may be refused. {advice}"
 
     def _losses(self) -> Iterator[tuple[str, str]]:
-        skipped, dropped = self._node.method.report().skipped, self._store.pending_dropped
-        if self._skipped.seconds_still(skipped) < LOSS_SHOWN:
+        if unfit := len(self._unfit):
             yield (
-                "rows_skipped",
-                f"{skipped:,} rows came too fast to be learned, and were skipped. Feed with a --rate.",
+                "rows_unfit",
+                f"{unfit:,} stored rows do not fit the schema, so they are kept but not learned. "
+                "They count again if their class or their column's kind comes back.",
             )
+        dropped = self._store.pending.dropped
         if self._dropped.seconds_still(dropped) < LOSS_SHOWN:
             yield (
                 "pending_dropped",
-                f"{dropped:,} predicted rows were pushed out by newer ones before their labels came. "
-                "Send labels sooner, or give ids only to rows that will get one.",
+                f"{dropped:,} predicted rows were dropped before their labels came. Send labels sooner, "
+                "raise --pending-days or --pending-limit, or give ids only to rows that will get a label.",
             )
 
-    def _delay(self) -> Iterator[tuple[str, str]]:
-        waiting = self._node.method.report().waiting
-        learned = self._store.rows_accepted - waiting
-        if not (waiting and self._waiting) or learned != self._learned:
-            self._learned, self._learned_at = learned, clock()
-        self._waiting = waiting
-        if clock() - self._learned_at > RECENT * max(self._node.cluster.cycle, 1.0):
+    def _conflicts(self) -> Iterator[tuple[str, str]]:
+        report = self._node.method.report()
+        if report.held:
+            columns = f", most of all in {listing(report.held_columns)}" if report.held_columns else ""
             yield (
                 "rows_held",
-                f"{waiting:,} rows are stored but not learned yet, and none has been learned lately. "
-                "They wait for enough rows to make a batch, or for other peers.",
+                f"{report.held:,} rows conflict with the cluster's model{columns}, so they are kept but not "
+                "shared. Check their labels and units. If they are right, run `driftpeer sites release`.",
+            )
+        if report.refusing:
+            yield (
+                "model_refused",
+                "The shared model is clearly worse on this site's rows than an earlier one, which this peer "
+                "serves instead. Some other site may be sharing wrong rows.",
             )
 
 

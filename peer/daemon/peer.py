@@ -19,6 +19,7 @@ import uvloop
 from peer.daemon import logs
 from peer.daemon.announce import AddressFile, notify_systemd
 from peer.daemon.api import serve
+from peer.daemon.api.service import describe
 from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.config import CLUSTER_FILE, Options, read_cluster
 from peer.daemon.diagnosis import RowDiagnosis, diagnose_files, diagnose_gossip
@@ -28,17 +29,21 @@ from peer.daemon.store import Store
 from peer.daemon.store_file import StorageError
 from peer.daemon.transport import Link, Transport, clock
 from peer.daemon.watch import WatchedFile
+from peer.daemon.worker import Worker
 from peer.learning.encode import Encoder
+from peer.learning.model import Floats, Labels
 from peer.learning.modelfile import adapt, load_model
 from peer.protocol.address import join
 from peer.protocol.cluster import Cluster
 from peer.protocol.envelope import Envelope
+from peer.protocol.method import Provenance
 from peer.protocol.node import Node
 
 log = structlog.get_logger()
 
 UPKEEP_EVERY = 5.0  # seconds between looks at the key and token files, and at least between snapshots
 SAVE_CYCLES, SAVE_WITHIN = 20, 30.0  # a snapshot is due after this many cycles, or seconds
+SAVE_BYTES_PER_SECOND = 5_000
 LEAVE_WITHIN = 2.0  # seconds for the last messages to arrive
 
 
@@ -64,23 +69,29 @@ class Peer:
         self._keys = WatchedFile(folder / KEY_FILE, partial(read_keys, folder), list(keys))
         self._cluster_file = WatchedFile(folder / CLUSTER_FILE, partial(read_cluster, folder), cluster)
         self._wrap_transport = wrap_transport
+        self._replayed = asyncio.Event()
         self._diagnosis: dict[str, str] = {}
         self._milestones = (False, False)  # has had a model, has had a view
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            self.store = Store(self.options.state)
+            self.store = Store(self.options.state, self.options.limits)
             stack.push_async_callback(self.store.close)
             self.node = Node(self.cluster, int.from_bytes(self.store.identity), np.random.default_rng())
+            self.node.advance(clock())
             self._checkpoint = Checkpoint(self.store, self.node, self.encoder)
             self._checkpoint.restore()
-            self._start_from_model_file()
+            self._start_from_earlier_model()
             await self._save()  # before any row: the method's secrets must outlive a crash
             self._drifts = self.node.method.report().drifts
             self._started_at = clock()
-            self._diagnose_rows = RowDiagnosis(self.node, self.store, self.options.state)
+            self._diagnose_rows = RowDiagnosis(
+                self.node, self.store, self.options.state, self._checkpoint.unfit
+            )
 
             self.transport = Transport(self.node, self._keys.value, self._wrap_transport)
+            self._worker = Worker(self.node, self.transport)
+            self.transport.on_message = self._worker.nudge
             await self.transport.start(self.options.gossip)
             stack.push_async_callback(self._leave)
             self.gossip_address = self.transport.address
@@ -89,7 +100,7 @@ class Peer:
             self.api = await stack.enter_async_context(serve(self))
             self.http_address = join(*self.api.address)
             self._upkeep_due = asyncio.Event()
-            for job in (self._seeds.follow(), self._keep_up()):
+            for job in (self._seeds.follow(), self._learn(), self._keep_up()):
                 stack.push_async_callback(_cancel, _start(job))
             self._loop = asyncio.get_running_loop()
             self._due = self._loop.time()
@@ -108,6 +119,9 @@ class Peer:
         node, transport, store = self.node, self.transport, self.store
         model, report = node.model, node.method.report()
         diagnosis = self._diagnose()
+        if report.peers is not None:  # the method knows only of sites with rows, and of some that have left
+            full = len(node.view) == self.cluster.view_size
+            report.peers = max(report.peers * full, len(node.view) + 1)
         return {
             "id": f"{node.identity:016x}",
             "method": self.cluster.method,
@@ -119,7 +133,9 @@ class Peer:
             "cycles": node.cycles,
             "cycles_missed": self.cycles_missed,
             "rows_accepted": store.rows_accepted,
-            "rows_skipped": report.skipped,
+            "rows_skipped": 0,
+            "rows_waiting": report.waiting,
+            "rows_held": report.held,
             "view_size": len(node.view),
             "messages_sent": node.messages_sent,
             "messages_sent_by_http": transport.sent_by_http,
@@ -128,14 +144,15 @@ class Peer:
             "bytes_sent": transport.bytes_sent,
             "bytes_received": transport.bytes_received,
             "rejected": dict(node.rejected),
-            "model": None if model is None else {"age": model.age, "ttl": model.ttl},
+            "model": None if model is None else describe(model),
             "report": asdict(report),
             "network_error": report.error,
             "drifts": report.drifts,
             "peers_estimate": report.peers,
             "live_accuracy": store.live_accuracy,
             "labels_scored": store.labels_scored,
-            "pending_rows": store.pending_rows,
+            "pending_rows": store.pending.count,
+            "pending_dropped": store.pending.dropped,
             "storage_error": store.failure,
             "diagnosis": list(diagnosis.values()),
             "diagnosis_codes": list(diagnosis),
@@ -159,8 +176,30 @@ class Peer:
             self.transport.envelope = Envelope(self.cluster, self._keys.value)
             log.info("keys changed", keys=[name.hex() for name in self.transport.envelope.keys])
 
-    def _start_from_model_file(self) -> None:
+    def observe(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
+        """Take rows that have just been stored."""
+        self._checkpoint.observe(features, labels, provenance)
+        self._worker.nudge()
+
+    async def release(self) -> int:
+        """Share the held rows after all. Returns their number."""
+        await self._replayed.wait()
+        released = self.node.method.release()
+        await self._checkpoint.save()
+        self._worker.wake()
+        log.info("held rows released", rows=released)
+        return released
+
+    async def _learn(self) -> None:
+        await self._checkpoint.replay()
+        self._replayed.set()
+        await self._worker.run()
+
+    def _start_from_earlier_model(self) -> None:
         if (path := self.options.model) is None:
+            # The paper's methods start afresh: a model that they start from never makes way.
+            if self._checkpoint.earlier_model is not None and self.cluster.method == "challenger":
+                self.node.method.start_from(self._checkpoint.earlier_model)
             return
         try:
             model, schema = load_model(path.read_bytes())
@@ -192,6 +231,7 @@ class Peer:
 
         for address, packet in node.tick(clock()):
             self.transport.link.send(address, packet)
+        self._worker.wake()
 
         report = node.method.report()
         for count in range(self._drifts + 1, report.drifts + 1):
@@ -219,7 +259,10 @@ class Peer:
                 self._log_diagnosis()
                 if save:
                     saved_at = clock()
-                    await self._save()
+                    # A large cluster's records take a while to write, and gossip would soon bring them back.
+                    saved_at += min(await self._save() / SAVE_BYTES_PER_SECOND, SAVE_WITHIN)
+                with suppress(StorageError):
+                    await self.store.thin(self.cluster.schema.label)
             except Exception as error:  # or the peer would serve on, and never save or read its keys again
                 logs.failure("upkeep failed", error)
 
@@ -234,9 +277,10 @@ class Peer:
         for code in before.keys() - self._diagnosis.keys():
             log.info("resolved", diagnosis=code)
 
-    async def _save(self) -> None:
+    async def _save(self) -> int:
         with suppress(StorageError):  # the store logs it, and status shows it
-            await self._checkpoint.save()
+            return await self._checkpoint.save()
+        return 0
 
     async def _leave(self) -> None:
         for address, packet in self.node.leave(clock()):

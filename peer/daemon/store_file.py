@@ -14,19 +14,25 @@ from typing import Any, TypeVar
 
 import structlog
 
+from peer.daemon.upgrade import upgrade_tables
+
 T = TypeVar("T")
 log = structlog.get_logger()
 
 APPLICATION_ID = int.from_bytes(b"drft")
-VERSION = 1
+VERSION = 2
+STRIDE = 128  # rows between turns for the rest of the event loop
 TOKEN_FILE = "api.token"
 
-# `position` is a running total of weights (see `store.weight`), so one range delete bounds a table.
+# `position` gives the order of arrival, and `last_row` counts the rows up to a batch's end.
 TABLES = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB, checksum INTEGER);
-CREATE TABLE batches (position INTEGER PRIMARY KEY, last_row INTEGER, value BLOB, checksum INTEGER);
+CREATE TABLE batches (
+    position INTEGER PRIMARY KEY, last_row INTEGER, value BLOB, checksum INTEGER, time REAL, details BLOB
+);
+CREATE INDEX batches_by_row ON batches (last_row);
 CREATE TABLE pending (
-    position INTEGER PRIMARY KEY, id TEXT UNIQUE, predicted TEXT, value BLOB, checksum INTEGER
+    position INTEGER PRIMARY KEY, id TEXT UNIQUE, predicted TEXT, value BLOB, checksum INTEGER, time REAL
 );
 CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE, digest BLOB);
 """
@@ -102,8 +108,8 @@ def _damage(path: Path) -> str | None:
             db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256")
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 return "it is not a driftpeer database"
-            if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
-                raise StateError(f"{path} has state format {version}; this driftpeer reads format {VERSION}")
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) not in (1, VERSION):
+                raise StateError(f"{path} has state format {version}; this driftpeer reads 1 and {VERSION}")
             if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 return verdict.splitlines()[-1]
             for table in ("settings", "batches", "pending"):
@@ -139,6 +145,8 @@ class Database:
                 _create(path)
             self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             self.connection.executescript(PRAGMAS)
+            if self.connection.execute("PRAGMA user_version").fetchone()[0] == 1:
+                upgrade_tables(self.connection)
         except sqlite3.Error as error:
             raise StorageError(f"cannot open {path}: {error}") from None
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, Protocol
 
 from peer.daemon import gossip_http
@@ -24,7 +23,12 @@ MISMATCHES = ("key", "schema", "method", "version")  # the reasons that point at
 
 # Linux's monotonic clock stops while the machine sleeps, which would make old tickets look recent.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-clock: Callable[[], float] = partial(time.clock_gettime, _CLOCK)
+_EPOCH = time.time() - time.clock_gettime(_CLOCK)
+
+
+def clock() -> float:
+    """Unix time as of the start, so that stored times compare with it; and from then on it never steps."""
+    return time.clock_gettime(_CLOCK) + _EPOCH
 
 
 def _seen_from_afar(address: Address, host: str) -> Address:
@@ -50,6 +54,7 @@ class Transport(asyncio.DatagramProtocol):
         self.node = node
         self.envelope = Envelope(node.cluster, keys)
         self.link: Link = wrap(self) if wrap else self
+        self.on_message: Callable[[], None] = lambda: None
         self.bytes_sent = 0
         self.bytes_received = 0
         self.sent_by_http = 0
@@ -119,11 +124,13 @@ class Transport(asyncio.DatagramProtocol):
 
     def receive(self, packet: Packet, source: Address) -> Packet | None:
         replies = self.node.receive(packet, source, clock())
+        self.on_message()
         return replies[0][1] if replies else None
 
     def receive_reply(self, packet: Packet, source: Address) -> None:
         for address, follow_up in self.node.receive(packet, source, clock()):
             self.link.send(address, follow_up)
+        self.on_message()
 
     # UDP
 
@@ -142,6 +149,8 @@ class Transport(asyncio.DatagramProtocol):
             self.link.receive_reply(packet, source)
         elif reply := self.link.receive(packet, source):
             data = self._seal(reply)
+            if len(data) > wire.DATAGRAM and not packet.asks:
+                return self.send(source, reply)
             if len(data) > wire.DATAGRAM:  # and a connection to the source may not get past its NAT
                 reply.kind, reply.payload = WITHHELD, None
                 data = self._seal(reply)

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -43,6 +43,7 @@ class LearnBody(msgspec.Struct, forbid_unknown_fields=True):
 
 class PredictBody(LearnBody):
     ids: msgspec.Raw = msgspec.Raw()
+    model: Literal["site", "shared"] = "site"
 
 
 class LabelBody(msgspec.Struct, forbid_unknown_fields=True):

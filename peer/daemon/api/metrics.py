@@ -14,7 +14,9 @@ METRICS = (
     ("sent_bytes_total", "bytes_sent", "Gossip bytes sent."),
     ("received_bytes_total", "bytes_received", "Gossip bytes received."),
     ("rows_accepted_total", "rows_accepted", "Labelled rows stored, over all restarts."),
-    ("rows_skipped_total", "rows_skipped", "Accepted rows that came too fast to be learned."),
+    ("rows_skipped_total", "rows_skipped", "Accepted rows that will never be learned: always 0."),
+    ("rows_waiting", "rows_waiting", "Accepted rows that still wait to be shared."),
+    ("rows_held", "rows_held", "Rows that are not shared, since they conflict with the cluster."),
     ("predictions_total", "predictions", "Rows predicted."),
     ("ready", "ready", "1 once a trained model is serving."),
     ("model_age", "model_age", "Rows that the serving model has learned."),
@@ -24,6 +26,7 @@ METRICS = (
     ("live_accuracy", "live_accuracy", "Share of recent predictions that late labels bore out."),
     ("labels_scored_total", "labels_scored", "Late labels compared with a prediction."),
     ("pending_rows", "pending_rows", "Predicted rows that await a label."),
+    ("pending_dropped_total", "pending_dropped", "Predicted rows dropped before their labels came."),
     ("storage_failing", "storage_failing", "1 while writes to the state folder fail."),
     ("problems", "problems", "Problems that `driftpeer status` reports."),
 )

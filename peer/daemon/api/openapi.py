@@ -83,7 +83,7 @@ def _schemas(schema: Schema) -> Json:
         },
         "Row": _object({}, cells | {schema.label: anything}, additionalProperties=False),
         "LabelledRow": _object({schema.label: _named("Label")}, cells, additionalProperties=False),
-        "ModelAge": _object({"age": COUNT, "ttl": {"type": ["integer", "null"]}}),
+        "ModelAge": _object({"age": COUNT, "ttl": {"type": ["integer", "null"]}, "version": TEXT}),
         "Prediction": _object(
             {
                 "labels": _array(_named("Class")),
@@ -134,7 +134,10 @@ def document(schema: Schema, max_rows: int) -> Json:
             "Predict rows. With one id per row, and the token, keep them for a late label.",
             _named("Prediction"),
             (*POSTING, 503, 507),
-            requestBody=_body({"rows": _array(_named("Row"), maxItems=max_rows)}, {"ids": ids}),
+            requestBody=_body(
+                {"rows": _array(_named("Row"), maxItems=max_rows)},
+                {"ids": ids, "model": {"enum": ["site", "shared"]}},
+            ),
         ),
         "/v1/learn": _operation(
             "learn",
@@ -151,6 +154,13 @@ def document(schema: Schema, max_rows: int) -> Json:
             _object({"accepted": COUNT, "unknown": _array(ID), "live_accuracy": SHARE}),
             (*POSTING, 507),
             requestBody=_body({"ids": ids, "labels": _array(_named("Label"), maxItems=max_rows)}),
+            **token,
+        ),
+        "/v1/sites/release": _operation(
+            "release",
+            "Share this site's held rows after all.",
+            _object({"released": COUNT}),
+            (*READING, 507),
             **token,
         ),
     }

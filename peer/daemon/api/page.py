@@ -53,6 +53,8 @@ def render(status: Mapping[str, Any], members: Sequence[Mapping[str, Any]], sche
         ("Network error", _percent(status["network_error"])),
         ("Drifts seen", status["drifts"]),
         ("Rows accepted", status["rows_accepted"]),
+        ("Rows waiting to be shared", status["rows_waiting"]),
+        ("Rows held", status["rows_held"]),
         ("Live accuracy", _percent(status["live_accuracy"])),
         ("Rows awaiting a label", status["pending_rows"]),
     ]

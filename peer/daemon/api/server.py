@@ -53,6 +53,7 @@ class Router:
             "/v1/predict": Route("POST", Need.PREDICT, v1.predict),
             "/v1/learn": Route("POST", Need.LEARN, v1.learn),
             "/v1/label": Route("POST", Need.LEARN, v1.label),
+            "/v1/sites/release": Route("POST", Need.LEARN, v1.release),
             "/v1/schema": Route("GET", Need.PREDICT, v1.schema),
             "/v1/status": Route("GET", Need.READ, v1.status),
             "/v1/members": Route("GET", Need.READ, v1.members),

@@ -10,10 +10,14 @@ import msgspec
 import numpy as np
 
 from peer.daemon.pacing import let_others_run
-from peer.daemon.store import Batch, Pending, keep_columns
+from peer.daemon.pending import Pending
+from peer.daemon.store import Observe
 from peer.daemon.store_file import StorageError
+from peer.daemon.stored_rows import TICK, Batch, keep_columns
+from peer.daemon.transport import clock
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
+from peer.protocol.method import Provenance
 
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
@@ -52,6 +56,11 @@ class Labelled(msgspec.Struct):
     live_accuracy: float | None
 
 
+def describe(model: Model) -> dict[str, Any]:
+    """What an answer says of the model that gave it."""
+    return {"age": model.age, "ttl": model.ttl, "version": model.version}
+
+
 class Service:
     def __init__(self, peer: "Peer", address: tuple[str, int]) -> None:
         self._peer = peer
@@ -65,9 +74,14 @@ class Service:
         self._turn = asyncio.Lock()
         self._labelling = asyncio.Lock()
 
-    async def predict(self, rows: Rows, ids: Sequence[str | int] | None = None) -> Prediction:
-        """With `ids`, the rows are kept until `label` is called, even if this raises `NoModel`."""
-        return await self.predict_slices([rows], ids)
+    async def predict(
+        self, rows: Rows, ids: Sequence[str | int] | None = None, shared: bool = False
+    ) -> Prediction:
+        """With `ids`, the rows are kept until `label` is called, even if this raises `NoModel`.
+
+        `shared` asks the cluster's model in place of this site's own.
+        """
+        return await self.predict_slices([rows], ids, shared=shared)
 
     async def learn(self, rows: Rows, key: str | None = None) -> int:
         """Returns once all the rows are on disk. A repeat under the same `key` counts once."""
@@ -79,14 +93,19 @@ class Service:
         store, encoder = self._peer.store, self._peer.encoder
         truths = self._classes[encoder.labels(list(labels))].tolist()
         async with self._labelling:  # or two calls could both find a row, and learn it twice
-            held = await store.held(names)
+            held = await store.pending.find(names)
             found = [(row, truth) for row, truth in zip(held, truths, strict=True) if row]
+            found.sort(key=lambda pair: pair[0].time)  # a row counts from when it happened
             try:
                 batches, observe = await self._prepare(map(self._paired, self._cut(found)))
             except RowError as error:
                 row = held.index(found[error.row][0])
                 raise RowError(row, error.column, f"no longer fits the schema: {error.reason}") from None
             if found:
+                times = np.split(
+                    np.array([row.time for row, _ in found]), np.cumsum([b.size for b in batches])
+                )
+                batches = [batch._replace(times=part) for batch, part in zip(batches, times, strict=False)]
                 outcomes = bytes(row.predicted == truth for row, truth in found if row.predicted is not None)
                 await store.settle([row.id for row, _ in found], batches, outcomes, observe)
         unknown = [id for id, row in zip(ids, held, strict=True) if not row]
@@ -97,27 +116,30 @@ class Service:
         slices: Iterable[Rows],
         ids: Sequence[str | int] | None,
         encode: Callable[[Rows], Floats] | None = None,
+        shared: bool = False,
     ) -> Prediction:
-        model = self._peer.node.model if ids is not None else self.model()
+        model = self._current(shared) if ids is not None else self.model(shared)
         parts: list[Floats] = []
         kept: list[bytes] = []
         for rows, features, more in self._encoded(slices, encode or self._peer.encoder.rows):
             if model is not None:
                 parts.append(model.probabilities(features))
             if ids is not None:
-                kept += map(_to_json, rows)
+                kept += map(_to_json, self._storable(rows))
             if more:
                 await self.make_way()
         if ids is None:
             assert model is not None
             return self.prediction(model, parts)
         names = self._check_ids(ids, len(kept), "rows")
+        pending, now = self._peer.store.pending, clock()
+        times = (now + TICK * np.arange(len(kept))).tolist()
         if model is None:
-            await self._peer.store.hold(list(map(Pending, names, repeat(None), kept)))
+            await pending.hold(list(map(Pending, names, repeat(None), kept, times)), now)
             raise NoModel("no trained model yet; the rows are kept, so send their labels")
         answer = self.prediction(model, parts)
         try:
-            await self._peer.store.hold(list(map(Pending, names, answer.labels, kept)))
+            await pending.hold(list(map(Pending, names, answer.labels, kept, times)), now)
             answer.pending = len(ids)
         except StorageError:
             answer.pending = 0
@@ -129,8 +151,12 @@ class Service:
         new = await self._peer.store.append(batches, observe, key)
         return sum(batch.size for batch in batches), new
 
-    def model(self) -> Model:
-        model = self._peer.node.model
+    def model(self, shared: bool = False) -> Model:
+        model = self._current(shared)
+        if model is None and shared and self._current(False) is not None:
+            raise NoModel(
+                f"no shared model yet: no site has shared {self._peer.cluster.min_rows} rows (min_rows)"
+            )
         if model is None:
             raise NoModel("no trained model yet: send labelled rows, or join a peer that has a model")
         return model
@@ -152,23 +178,32 @@ class Service:
         async with self._turn:
             await let_others_run()
 
+    def _current(self, shared: bool) -> Model | None:
+        method = self._peer.node.method
+        return method.shared_model if shared else method.model
+
+    def _storable(self, rows: Rows) -> Rows:
+        """Ignored columns, such as a patient's id, never reach the disk."""
+        schema = self.schema
+        return keep_columns(rows, (schema.label, *schema.names)) if schema.ignore else rows
+
     def _paired(self, found: Sequence[tuple[Pending, str]]) -> Rows:
         schema = self.schema  # which may have changed since the rows came
-        rows = keep_columns([msgspec.json.decode(row.json) for row, _ in found], schema.names + schema.ignore)
+        rows = keep_columns([msgspec.json.decode(row.json) for row, _ in found], schema.names)
         return [row | {schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
 
-    async def _prepare(self, slices: Iterable[Rows]) -> tuple[list[Batch], Callable[[], None]]:
+    async def _prepare(self, slices: Iterable[Rows]) -> tuple[list[Batch], Observe]:
         batches: list[Batch] = []
         encoded: list[tuple[Floats, Labels]] = []
         for rows, pair, more in self._encoded(slices, self._peer.encoder.labelled_rows):
-            batches.append(Batch(len(rows), _to_json(rows)))
+            batches.append(Batch(len(rows), _to_json(self._storable(rows))))
             encoded.append(pair)
             if more:
                 await self.make_way()
 
-        def observe() -> None:
-            for features, labels in encoded:
-                self._peer.node.observe(features, labels)
+        def observe(places: list[Provenance]) -> None:
+            for (features, labels), provenance in zip(encoded, places, strict=True):
+                self._peer.observe(features, labels, provenance)
 
         return batches, observe
 

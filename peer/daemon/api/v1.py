@@ -9,7 +9,7 @@ from aiohttp import web
 from peer.daemon.api import body, quick
 from peer.daemon.api.access import Access, Need
 from peer.daemon.api.listener import Refusal, answer_post, json_response, read_body
-from peer.daemon.api.service import NoModel, Prediction, Service
+from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.learning.model import Floats
 from peer.learning.modelfile import dump_model
 
@@ -25,7 +25,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
     labels: list[str]
     classes: tuple[str, ...]
     probabilities: Any
-    model: dict[str, int | None]
+    model: dict[str, Any]
     pending: int | None = None
 
 
@@ -66,9 +66,8 @@ class V1:
         if sent.ids:
             self._access.check(request, Need.LEARN)  # these rows will be learned from
             ids = body.decode_list(sent.ids, body.Id, "ids")
-        return answer_post(
-            request, await self._answer(await service.predict_slices(body.slices(sent.rows), ids))
-        )
+        result = await service.predict_slices(body.slices(sent.rows), ids, shared=sent.model == "shared")
+        return answer_post(request, await self._answer(result))
 
     async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer:
         service, classes = self._service, self._service.schema.classes
@@ -78,13 +77,13 @@ class V1:
             chances = shortcut.one(rows[0], model)
             service.predictions += 1
             label = classes[chances.index(max(chances))]
-            return Answer([label], classes, [chances], {"age": model.age, "ttl": model.ttl})
+            return Answer([label], classes, [chances], describe(model))
         slices = [rows] if rows else shortcut.slices(data)
         return await self._answer(await service.predict_slices(slices, None, shortcut.features))
 
     async def _answer(self, result: Prediction) -> Answer:
         chances = await array_json(self._service, result.probabilities)
-        model = {"age": result.model.age, "ttl": result.model.ttl}
+        model = describe(result.model)
         return Answer(result.labels, result.classes, chances, model, result.pending)
 
     async def learn(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -115,6 +114,9 @@ class V1:
         ids = body.decode_list(sent.ids, body.Id, "ids")
         labels = body.decode_list(sent.labels, body.Cell, "labels")
         return json_response(await self._service.label(ids, labels))
+
+    async def release(self, request: web.BaseRequest) -> web.Response:
+        return json_response({"released": await self._peer.release()})
 
     async def status(self, request: web.BaseRequest) -> web.Response:
         return json_response(self._peer.status())

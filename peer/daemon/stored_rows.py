@@ -1,0 +1,90 @@
+"""Labelled rows on disk: one request's rows, or a weighted sample of many requests'."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from peer.learning.model import Floats, Labels
+from peer.learning.sampling import sample
+from peer.protocol.method import Provenance
+from peer.schema.names import fold
+
+Row = dict[str, Any]
+
+TICK = 1e-6  # seconds between the rows of one request, which keeps their order
+
+
+class Batch(NamedTuple):
+    """Labelled rows as they were sent, so that a changed schema can encode them again."""
+
+    size: int
+    json: bytes  # an array of `size` objects
+    times: Floats | None = None  # when each happened, if not as it is stored
+
+
+class Details(msgspec.Struct, array_like=True):
+    """What a stored batch says of its rows, where they are not simply consecutive and new."""
+
+    times: list[float]
+    numbers: list[int] | None = None
+    weights: list[float] | None = None
+
+
+@dataclass(slots=True)
+class StoredRows:
+    rows: list[Row]
+    numbers: Labels
+    times: Floats
+    weights: Floats
+    ends: list[int]
+
+    @classmethod
+    def read(cls, batches: Iterable[tuple[int, bytes, float, bytes | None]]) -> "StoredRows":
+        """From batches as the store holds them: the next row's number, the rows, their time, and details."""
+        rows: list[Row] = []
+        numbers: list[int] = []
+        times: list[float] = []
+        weights: list[float] = []
+        ends = []
+        for end, json, time, packed in batches:
+            rows += (new := msgspec.json.decode(json))
+            details = msgspec.msgpack.decode(packed, type=Details) if packed else Details([])
+            numbers += details.numbers or range(end - len(new), end)
+            times += details.times or [time + TICK * at for at in range(len(new))]
+            weights += details.weights or [1.0] * len(new)
+            ends.append(end)
+        return cls(rows, np.array(numbers, np.intp), np.array(times), np.array(weights), ends)
+
+    def at(self, places: Sequence[int] | Labels) -> "StoredRows":
+        places = np.asarray(places, np.intp)
+        rows = [self.rows[place] for place in places.tolist()]
+        return StoredRows(rows, self.numbers[places], self.times[places], self.weights[places], self.ends)
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(self.numbers, self.times, self.ends, self.weights)
+
+    def halved(self, label: str) -> "StoredRows":
+        """About half of the rows, weighted to stand for all. The commonest classes give up most."""
+        key = fold(label)
+        names = [name for name in set().union(*self.rows) if fold(name) == key]
+        cells = [str([row[name] for name in names if name in row]) for row in self.rows]
+        classes = np.unique(cells, return_inverse=True)[1]
+        kept, weights = sample(classes, self.weights, self.numbers, len(self.rows) // 2)
+        half = self.at(kept)
+        half.weights = weights
+        return half
+
+    def pack(self) -> tuple[bytes, bytes]:
+        """The rows and their details."""
+        details = Details(self.times.tolist(), self.numbers.tolist(), self.weights.tolist())
+        return msgspec.json.encode(self.rows), msgspec.msgpack.encode(details)
+
+
+def keep_columns(rows: Sequence[Any], names: Iterable[str]) -> Sequence[Row]:
+    known = set(map(fold, names))
+    others = {column for column in set().union(*rows) if fold(column) not in known}
+    return [{c: cell for c, cell in row.items() if c not in others} for row in rows] if others else rows
