@@ -13,6 +13,12 @@ BIAS_VARIANCE = 4.0  # of a site's base rate, in log-odds
 # of a row's score. The last resort is the site's rows alone, under a standard normal prior.
 PRIORS = ((1.0, 0.0), (1.0, 0.3), (0.8, 3.0))
 HOPELESS = 3.0  # nats behind the best so far, past which looser priors are not tried
+FAR = 3.0  # times a typical row's length
+
+
+def tame(design: Array, sizes: Floats) -> Array:
+    """Row weights that keep a few rows far from all others from turning the model."""
+    return np.minimum(1, FAR**2 * float(sizes.sum()) / np.einsum("ij,ij->i", design, design))
 
 
 def fit_alone(problem: Problem) -> tuple[Floats, float, float]:

@@ -162,7 +162,9 @@ class Serving:
             scaler = scaler.refitted(features, schema, 0, 0) or scaler
             start, unshared = Model(np.zeros(0), 0, None, *scaler.arrays()), round(total)
         weights = rows.weights * np.float32(len(rows) / total)
-        problem = Problem(loss, start.design(features), loss.targets(labels), weights)
+        design = start.design(features)
+        weights *= site_model.tame(design, schema.sizes)
+        problem = Problem(loss, design, loss.targets(labels), weights)
         if base is None:
             own, follow = site_model.fit_alone(problem)[0], 0.0
         else:
