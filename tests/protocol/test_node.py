@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from peer.protocol import replay
+from peer.protocol.challenger.records import CLUSTER as CLUSTER_WIDE
+from peer.protocol.challenger.records import Topic, pack_record
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Rejected
 from peer.protocol.node import TICKET_LIFE, Node
 from peer.protocol.packet import GREETING
 from peer.protocol.view import MAX_AGE
 from peer.schema.columns import Schema
+from peer.schema.scaler import Scaler
 
 CLUSTER = Cluster(Schema.of_numbers("ab", "ny"), "adagolf")
 
@@ -147,3 +150,19 @@ def test_a_view_far_larger_than_its_cluster_fills():
         for address, each in nodes.items():
             exchange(nodes, address, each.tick(now), now)
     assert min(len(each.view) for each in nodes.values()) >= 10
+
+
+def test_a_peer_that_has_served_goes_on_when_a_new_scaler_empties_the_shared_model():
+    cluster = Cluster(CLUSTER.schema, min_rows=1)
+    teacher, learner = node(1, cluster=cluster), node(2, cluster=cluster)
+    teacher.method.receive([0.0, None])
+    features = np.random.default_rng(0).normal(size=(50, 2))
+    teacher.observe(features, (features[:, 0] > 0).astype(np.intp))
+    for now in range(10):
+        teacher.tick(now)
+        teacher.work()
+    learner.method.receive(teacher.method.offer())
+    served = learner.model.version
+    scaler = pack_record(CLUSTER_WIDE, Topic.SCALER, 1, 10.0, Scaler.uniform(2, 64.0).pack())
+    learner.method.receive([10.0, None, [scaler]])
+    assert learner.model.version == served

@@ -77,6 +77,11 @@ class Challenger(Method):
             self._restored = solution, Model(weights, solution.model.age)
         return self._restored[1]
 
+    def _keep_first_model(self) -> None:
+        """A new concept, scaler or cluster empties the shared model. A peer that has served must go on."""
+        if self._serving.champion is None and (solution := self._replica.shared.solve()):
+            self._serving.test(self._shared() or solution.model, solution, at_rest=True)
+
     def start_from(self, model: Model) -> None:
         self._publish(Topic.SEED, self._replica.concept, pack_model(model))
         self._take_seed()
@@ -139,6 +144,7 @@ class Challenger(Method):
     def _next_job(self) -> Job | None:
         replica, contributor, serving, rows = self._replica, self._contributor, self._serving, self._rows
         contributor.now = self.now
+        self._keep_first_model()
         if change := replica.monitor.change():
             self._publish(Topic.CONCEPT, replica.concept + 1, msgspec.msgpack.encode(Concept(*change)))
         self._follow_terms()
@@ -204,6 +210,7 @@ class Challenger(Method):
             message = msgspec.convert(payload, Message)
         except msgspec.ValidationError:
             raise Rejected("malformed") from None
+        self._keep_first_model()
         if not self._met:
             Replica(self._cluster, self._replica.shared.scaler, self._config).merge(
                 message.records, message.clock
