@@ -121,19 +121,17 @@ def test_a_seed_needs_no_port():
     assert list(map(run._seed, ["one", "[::1]", "one:1"])) == ["one:7470", "[::1]:7470", "one:1"]
 
 
-def test_status_counts_no_fewer_peers_than_it_sees(peer):
-    facts = peer.status() | {"view_size": 2, "model": None, "rows_accepted": 5}
-    facts["report"]["peers"] = 1
-    assert status._facts(facts)["peers"] == "2 in view, about 3 in the cluster"
+def test_status_says_that_the_first_rows_are_being_learned(peer):
+    facts = peer.status() | {"model": None, "rows_accepted": 5}
     assert "learning from the first rows" in status._facts(facts)["model"]
 
 
-def test_rows_that_wait_or_were_skipped_are_told_of(peer, monkeypatch, capsys):
-    facts = peer.status() | {"model": {"age": 70}, "diagnosis": ["12 rows came too fast"]}
-    facts["report"] |= {"waiting": 2900, "skipped": 12}
+def test_rows_that_wait_or_are_held_are_told_of(peer, monkeypatch, capsys):
+    facts = peer.status() | {"model": {"age": 70}, "diagnosis": ["12 rows conflict"]}
+    facts["report"] |= {"waiting": 2900, "held": 12}
     monkeypatch.setattr(Client, "status", lambda _: facts)
     shown = invoke(f"status --url {peer.url}").stdout
-    assert "2,900 still to be learned" in shown and "! 12 rows came too fast" in shown
+    assert "2,900 waiting to be shared, 12 held" in shown and "! 12 rows conflict" in shown
     predict._allow_for_learning(Client(peer.url))
     assert "2,900 rows still to learn" in capsys.readouterr().err
 

@@ -21,7 +21,7 @@ def test_the_same_seed_gives_the_same_output_in_another_process():
     assert first == second != invoke(*flags, "2").stdout
     result = json.loads(first)
     assert 0 < result["error"] < 0.5 and result["score_from"] == 30
-    assert 0.5 < result["messages_per_peer_cycle"] < 2 and result["bytes_per_peer_cycle"] > 100
+    assert 0.5 < result["messages_per_peer_cycle"] < 8 and result["bytes_per_peer_cycle"] > 100
 
 
 def test_a_scenario_file_says_the_same_as_flags(tmp_path):

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from peer.daemon import diagnosis
-from peer.daemon.config import Options, load_cluster, write_cluster
+from peer.daemon.config import Limits, Options, load_cluster, write_cluster
 from peer.daemon.peer import Peer
-from peer.daemon.store import Pending, Store
+from peer.daemon.pending import Pending
+from peer.daemon.store import Store
 from peer.protocol.method import Report
 from tests.daemon.gossiping import cluster
 
@@ -22,31 +23,31 @@ async def codes(tmp_path, monkeypatch):
         node.method.report = lambda: Report(**report)
         return list(diagnose())
 
-    codes.store = Store(tmp_path)
+    codes.store = Store(tmp_path, Limits(pending_bytes=1000))
     diagnose = diagnosis.RowDiagnosis(node, codes.store, tmp_path)
     yield codes
     await codes.store.close()
 
 
-async def test_skipped_rows_are_shown_for_an_hour(codes):
+async def test_rows_are_held_only_if_they_conflict_and_not_while_they_wait(codes):
+    assert codes(0) == codes(100, waiting=9) == codes(5000, waiting=9) == []
+    assert codes(5001, held=5) == ["rows_held"]
+    assert codes(5002) == []
+
+
+async def test_a_refused_model_is_shown(codes):
+    assert codes(0, refusing=True) == ["model_refused"]
+
+
+async def test_a_pending_row_that_is_pushed_out_is_lost_and_a_replaced_one_is_not(codes):
+    pending = codes.store.pending
+    for _ in range(2):
+        await pending.hold([Pending("a", None, bytes(400), 0.0)], 0.0)
     assert codes(0) == []
-    assert codes(1, skipped=5) == codes(3000, skipped=5) == ["rows_skipped"]
-    assert codes(4000, skipped=5) == []
-
-
-async def test_rows_are_held_only_if_none_is_learned(codes):
-    assert codes(0) == codes(100, waiting=9) == codes(200, waiting=5) == []
-    assert codes(300, waiting=5) == ["rows_held"]
-    assert codes(301) == []
-
-
-async def test_a_pending_row_that_is_pushed_out_is_lost_and_a_replaced_one_is_not(codes, monkeypatch):
-    monkeypatch.setattr("peer.daemon.store.MAX_BYTES", 1000)
-    await codes.store.hold([Pending("a", None, bytes(400))] * 2)
-    assert codes(0) == []
-    await codes.store.hold([Pending(id, None, bytes(400)) for id in "bcd"])
-    assert codes(1) == ["pending_dropped"]
-    assert codes.store.pending_dropped + codes.store.pending_rows == 4
+    await pending.hold([Pending(id, None, bytes(400), 0.0) for id in "bcd"], 0.0)
+    assert codes(1) == codes(3000) == ["pending_dropped"]
+    assert codes(4000) == []
+    assert pending.dropped + pending.count == 4
 
 
 @pytest.mark.parametrize("name", ["cluster.key", "cluster.toml", "state/api.token"])

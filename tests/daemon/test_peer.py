@@ -22,7 +22,7 @@ from peer.daemon.keys import new_key, replace_keys
 from peer.daemon.peer import Peer
 from peer.protocol.address import split
 from tests.daemon.gossiping import addresses, cluster, diagnosed, knows_both, learn_together, rows, run_cycles
-from tests.peers import Peers, wait_until
+from tests.peers import Peers, driftpeer, wait_until
 
 
 @pytest.fixture
@@ -84,6 +84,14 @@ def test_a_column_and_a_class_are_added_and_no_stored_row_is_lost(peers):
     assert after.status()["rows_accepted"] == 201
 
 
+def test_status_counts_no_fewer_peers_than_it_sees(peers):
+    seed = peers.start()
+    for _ in range(2):
+        peers.start(join=[seed])
+    wait_until(lambda: len(addresses(seed)) == 2)
+    assert "2 in view, about 3 in the cluster" in driftpeer("status", "--state", seed.state).stdout
+
+
 def test_a_copied_state_folder_is_noticed(peers):
     seed = peers.start()
     original = peers.start(join=[seed])
@@ -125,9 +133,12 @@ def test_a_peer_stays_within_64_mb_or_close_to_what_its_libraries_take(peers):
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     floor = int(subprocess.check_output([sys.executable, "-c", probe], env=env))
     limit = 64 * 2**20 if sys.version_info < (3, 12) else 1.15 * floor
-    seed = peers.start()
-    learn_together(seed, peers.start(join=[seed]))
-    assert psutil.Process(seed.pid).memory_info().rss <= limit
+    # An installed peer has its bytecode, which the first of these writes.
+    cached = {"PYTHONPYCACHEPREFIX": str(peers.folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    seed = peers.start(env=cached)
+    peer = peers.start(join=[seed], env=cached)
+    learn_together(seed, peer)
+    assert psutil.Process(peer.pid).memory_info().rss <= limit
 
 
 def record_datagrams(peers, target):
@@ -220,16 +231,12 @@ async def test_upkeep_outlives_a_failure_and_logs_no_variable(tmp_path, monkeypa
             await asyncio.sleep(0.01)
 
 
-async def test_rows_that_come_too_fast_to_learn_are_counted_and_logged(tmp_path, monkeypatch):
-    monkeypatch.setattr("peer.daemon.peer.UPKEEP_EVERY", 0.01)
-    monkeypatch.setattr("peer.protocol.challenger.backlog.MAX_ROWS", 100)
+async def test_rows_count_however_fast_they_come(tmp_path):
     write_cluster(tmp_path, cluster())
     options = Options(tmp_path / "state", "127.0.0.1:0", "127.0.0.1:0")
     async with Peer(*load_cluster(tmp_path), options) as peer, asyncio.timeout(60):
-        with capture_logs() as logged:
-            await peer.api.learn(rows("low", 500))
-            while not logged:
-                await asyncio.sleep(0.01)
-        skipped = peer.status()["rows_skipped"]
-        assert logged[0]["diagnosis"] == "rows_skipped" and logged[0]["event"].startswith(f"{skipped} rows")
-        assert skipped >= 400
+        await asyncio.gather(*(peer.api.learn(rows("low", 5000) + rows("high", 5000)) for _ in range(12)))
+        while peer.status()["rows_waiting"]:
+            await asyncio.sleep(0.01)
+        assert peer.node.method.shared_model.age == 120_000
+        assert (peer.status()["rows_skipped"], peer.status()["diagnosis"]) == (0, [])

@@ -4,15 +4,17 @@ import shutil
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from peer.daemon import store as store_module
 from peer.daemon.checkpoint import Checkpoint
-from peer.daemon.store import Batch, KeyConflict, Pending, Store
-from peer.daemon.store_file import StateError
+from peer.daemon.config import Limits
+from peer.daemon.pending import Pending
+from peer.daemon.store import KeyConflict, Store
+from peer.daemon.store_file import VERSION, StateError
+from peer.daemon.stored_rows import Batch
 from peer.learning.encode import Encoder
 from peer.protocol.cluster import Cluster
 from peer.protocol.node import Node
@@ -24,12 +26,20 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "state-1.db"
 
 
 class Recorder:
-    """A node that only notes the x of each row that it is given."""
+    """A node that only notes the x of each row that it is given. It needs its last `backlog` rows again."""
+
+    cluster, identity, shared_model = CLUSTER, 1, None
 
     def __init__(self, backlog=0, unchanged=True):
-        self.method, self.seen, self.unchanged = SimpleNamespace(backlog=backlog), [], unchanged
+        self.method, self.seen, self.backlog, self.unchanged = self, [], backlog, unchanged
 
-    def observe(self, features, labels):
+    def identify(self, site, secret, private_rows):
+        pass
+
+    def first_needed(self, stored, withheld):
+        return stored - self.backlog
+
+    def observe(self, features, labels, provenance):
         self.seen += features[:, 0].tolist()
 
     def snapshot(self):
@@ -41,8 +51,8 @@ class Recorder:
 
 
 @asynccontextmanager
-async def opened(folder):
-    store = Store(folder)
+async def opened(folder, **limits):
+    store = Store(folder, Limits(**limits))
     try:
         yield store
     finally:
@@ -51,26 +61,37 @@ async def opened(folder):
 
 def append(store, xs, key=None, label="yes"):
     rows = [{"x": x, "y": 0, "class": label} for x in xs]
-    return store.append([Batch(len(rows), json.dumps(rows).encode())], lambda: None, key)
+    return store.append([Batch(len(rows), json.dumps(rows).encode())], lambda _: None, key)
 
 
-def save(store, node):
-    return Checkpoint(store, node, Encoder(SCHEMA)).save()
+def pending(id, json=b"{}", time=0.0):
+    return Pending(str(id), None, json, time)
+
+
+async def resumed(store, node, schema=SCHEMA):
+    checkpoint = Checkpoint(store, node, Encoder(schema))
+    checkpoint.restore()
+    await checkpoint.replay()
+    return checkpoint
+
+
+async def save(store, backlog=0):
+    await (await resumed(store, Recorder(backlog))).save()
 
 
 async def replayed(folder, node, schema=SCHEMA):
     async with opened(folder) as store:
-        Checkpoint(store, node, Encoder(schema)).restore()
+        await resumed(store, node, schema)
     return node.seen
 
 
 async def test_identity_token_and_count_survive_a_restart(tmp_path):
     async with opened(tmp_path) as first:
         await append(first, range(5))
-        await first.put_snapshot([1, b"two"])
+        await first.put_settings({"node": [1, b"two"]})
     async with opened(tmp_path) as second:
         assert (second.identity, second.token, second.rows_accepted) == (first.identity, first.token, 5)
-        assert second.snapshot() == [1, b"two"]
+        assert second.setting("node") == [1, b"two"]
         assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
 
 
@@ -92,14 +113,15 @@ async def test_a_restart_replays_just_the_rows_that_the_snapshot_lacks(tmp_path,
     async with opened(tmp_path) as store:
         await append(store, range(3))
         await append(store, range(3, 10))
-        await save(store, node)
+        await save(store, node.backlog)
         await append(store, range(10, 13))
     assert await replayed(tmp_path, node) == list(expected)
 
 
 async def test_a_snapshot_taken_during_a_commit_neither_skips_nor_repeats_its_rows(tmp_path):
     async with opened(tmp_path) as store:
-        await asyncio.gather(append(store, [1, 2]), save(store, Recorder()))
+        checkpoint = await resumed(store, Recorder())
+        await asyncio.gather(append(store, [1, 2]), checkpoint.save())
     assert await replayed(tmp_path, Recorder()) == [1, 2]
 
 
@@ -113,31 +135,32 @@ async def test_a_changed_schema_relearns_the_rows_that_still_fit(tmp_path):
 
 
 async def test_rows_that_do_not_fit_are_no_part_of_the_backlog(tmp_path):
-    changed, node = Schema.of_numbers(["x", "y"], ["yes", "maybe"]), Recorder(backlog=3)
+    changed = Schema.of_numbers(["x", "y"], ["yes", "maybe"])
+    node = Node(Cluster(changed, "adagolf"), 1, np.random.default_rng(0))
     async with opened(tmp_path) as store:
         for x in range(10):
             await append(store, [x], label="no" if x in (1, 6, 8, 9) else "yes")
-    async with opened(tmp_path) as store:
-        checkpoint = Checkpoint(store, node, Encoder(changed))
-        checkpoint.restore()
+            if x == 3:
+                await save(store)
+        node.restore, node.snapshot = Recorder().restore, Recorder().snapshot
+        checkpoint = await resumed(store, node, changed)
         await checkpoint.save()
-    assert await replayed(tmp_path, Recorder(), changed) == node.seen[-3:] == [4, 5, 7]
+    assert checkpoint.unfit == [6, 8, 9]
+    assert await replayed(tmp_path, Recorder(), changed) == [4, 5, 7]
 
 
-async def test_rows_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(store_module, "MAX_BYTES", 6_400)
-    monkeypatch.setattr(store_module, "MAX_ROWS", 10)
+async def test_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "MAX_KEYS", 10)
-    async with opened(tmp_path) as store:
+    async with opened(tmp_path, pending_bytes=6_400) as store:
         await asyncio.gather(*(append(store, [x], key=str(x)) for x in range(100)))
-        await store.hold([Pending(str(x), None, b"{}") for x in range(100)])
-        assert (store.rows_accepted, store.pending_rows) == (100, 10)
-        assert await store.held(["89", "90"]) == [None, Pending("90", None, b"{}")]
-        await store.hold([Pending("large", None, b" " * 6_400)])
-        assert store.pending_rows == 1
+        await store.pending.hold([pending(x, b" " * 580) for x in range(100)], 0.0)
+        assert (store.rows_accepted, store.pending.count) == (100, 10)
+        assert await store.pending.find(["89", "90"]) == [None, pending(90, b" " * 580)]
+        await store.pending.hold([pending("large", b" " * 6_300)], 0.0)
+        assert store.pending.count == 1
         assert not await append(store, [90], key="90")
         assert await append(store, [89], key="89")
-    assert await replayed(tmp_path, Recorder()) == [*range(91, 100), 89]
+    assert await replayed(tmp_path, Recorder()) == [*range(100), 89]
 
 
 async def test_a_key_counts_once_even_within_one_commit(tmp_path):
@@ -169,10 +192,10 @@ def overwrite(offset, size=64):
 async def test_a_damaged_file_is_named_and_left_alone(tmp_path, damage, crashed):
     folder = tmp_path / "state"
     async with opened(tmp_path / "first") as store:
-        await save(store, Recorder())
+        await save(store)
         await append(store, range(1000))
     async with opened(tmp_path / "first") as store:
-        await store.hold([Pending("a", None, b"{}")])
+        await store.pending.hold([pending("a")], 0.0)
         if crashed:  # so there is a log, which SQLite would fold into the file
             shutil.copytree(tmp_path / "first", folder)
     if not crashed:
@@ -187,8 +210,8 @@ async def test_a_damaged_file_is_named_and_left_alone(tmp_path, damage, crashed)
 async def test_another_format_is_refused(tmp_path):
     shutil.copy(SAMPLE, tmp_path / "state.db")
     with closing(sqlite3.connect(tmp_path / "state.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(StateError, match="format 2"):
+        db.execute(f"PRAGMA user_version = {VERSION + 1}")
+    with pytest.raises(StateError, match=f"format {VERSION + 1}"):
         Store(tmp_path)
 
 
@@ -196,6 +219,6 @@ async def test_the_sample_opens(tmp_path):
     shutil.copy(SAMPLE, tmp_path / "state.db")
     node = Node(CLUSTER, 1, np.random.default_rng(0))
     async with opened(tmp_path) as store:
-        Checkpoint(store, node, Encoder(SCHEMA)).restore()
-        assert (store.rows_accepted, store.pending_rows) == (40, 1)
+        await resumed(store, node)
+        assert (store.rows_accepted, store.pending.count) == (40, 1)
     assert node.model.predict(np.array([[-2.0, 0.0], [2.0, 0.0]])).tolist() == [0, 1]

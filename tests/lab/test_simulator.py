@@ -99,14 +99,11 @@ def test_no_message_crosses_a_partition_until_it_heals():
 def test_an_offline_peer_stands_still_and_a_new_one_joins():
     cluster = simulation(20)
     cluster.offline.add(3)
-    before = cluster.nodes[3].cycles, cluster.nodes[3].messages_received, cluster.nodes[3].method.backlog
+    node = cluster.nodes[3]
+    before = node.cycles, node.messages_received, node.method.first_needed(100, [])
     newcomer = cluster.add_peer()
     cluster.run(10)
-    assert (
-        cluster.nodes[3].cycles,
-        cluster.nodes[3].messages_received,
-        cluster.nodes[3].method.backlog,
-    ) == before
+    assert (node.cycles, node.messages_received, node.method.first_needed(100, [])) == before
     assert cluster.nodes[newcomer].model is not None
 
 

@@ -8,7 +8,7 @@ DRAWS = 40_000
 
 def released(epsilon, row, label, secret=b"a"):
     rows = np.tile(np.array(row, float), (DRAWS, 1))
-    return LocalPrivacy(epsilon, len(row), 3).release(rows, np.full(DRAWS, label), secret, 0)
+    return LocalPrivacy(epsilon, len(row), 3).release(rows, np.full(DRAWS, label), secret, np.arange(DRAWS))
 
 
 @pytest.mark.parametrize("epsilon", [1, 3])

@@ -133,7 +133,7 @@ def test_a_snapshot_brings_the_model_back(kind):
     restored.restore(msgpack.unpackb(msgpack.packb(method.snapshot())))
     assert (restored.model.age, restored.model.ttl) == (method.model.age, method.model.ttl)
     assert np.array_equal(restored.model.weights, method.model.weights)
-    assert method.backlog == 1
+    assert method.first_needed(10, []) == 9
     with pytest.raises(Rejected):
         restored.restore([None, None])
 

@@ -53,10 +53,16 @@ def tapped(sim, cycles):
     return messages
 
 
-@each_method
-def test_a_healthy_cluster_sends_about_one_message_per_peer_and_cycle(method):
-    sim = simulation(40, method, cycles=30)
-    assert 0.95 < len(tapped(sim, 40)) / 40 / 40 < (1.1 if method == "challenger" else 1.35)
+@pytest.mark.parametrize(("method", "stop_at", "most"), [("challenger", 40, 1.1), ("adagolf", None, 1.35)])
+def test_a_healthy_cluster_sends_about_one_message_per_peer_and_cycle(method, stop_at, most):
+    sim = simulation(40, method, cycles=300 if stop_at else 30, stop_at=stop_at)
+    assert 0.95 < len(tapped(sim, 40)) / 40 / 40 < most
+    assert not any(node.rejected or node.twin for node in sim.nodes)
+
+
+def test_news_and_replies_add_a_few_messages_per_peer_and_cycle_while_rows_come():
+    sim = simulation(40, "challenger", cycles=30)
+    assert 1 < len(tapped(sim, 40)) / 40 / 40 < 6
     assert not any(node.rejected or node.twin for node in sim.nodes)
 
 

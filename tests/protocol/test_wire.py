@@ -18,6 +18,7 @@ from peer.protocol.packet import PUSH, Packet
 from peer.schema.columns import Schema
 from tests.fuzzing import Target
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 CLUSTER = Cluster(Schema.of_numbers("ab", "ny"), "adagolf")
 KEY, OTHER_KEY = bytes(range(32)), bytes(range(1, 33))
 ENTRIES = [(-1.5, 7, "10.0.0.7:7470", 2**61), (-3.0, 2**64 - 1, "[fd00::8]:65535", 2**62)]
@@ -34,9 +35,13 @@ def reason(call, *arguments):
     return caught.value.reason
 
 
-def test_the_sample_of_version_1_opens():
-    sealed = (Path(__file__).parents[1] / "samples" / "wire-1.bin").read_bytes()
+def test_the_sample_of_version_2_opens():
+    sealed = (SAMPLES / "wire-2.bin").read_bytes()
     assert wire.decode(Envelope(CLUSTER, [KEY]).open(sealed)) == (PACKET, 7470)
+
+
+def test_the_sample_of_version_1_is_refused_by_name():
+    assert reason(Envelope(CLUSTER, [KEY]).open, (SAMPLES / "wire-1.bin").read_bytes()) == "version"
 
 
 def test_ages_travel_and_clocks_do_not():

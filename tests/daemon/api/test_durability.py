@@ -23,7 +23,7 @@ def test_no_acknowledged_row_is_lost_or_doubled_by_kill_9(peers):
     numbers, acknowledged, unanswered, rng = itertools.count(), [], [], random.Random(0)
 
     def send(peer, batch):
-        rows = [row | {"note": f"{batch}.{n}"} for n, row in enumerate(labelled(5, batch))]
+        rows = [row | {"colour": f"{batch}.{n}"} for n, row in enumerate(labelled(5, batch))]
         assert call(peer, "/v1/learn", {"rows": rows}, {"Idempotency-Key": str(batch)}).json == {
             "accepted": 5
         }
@@ -55,7 +55,7 @@ def test_no_acknowledged_row_is_lost_or_doubled_by_kill_9(peers):
     peer.kill()
     with closing(sqlite3.connect(peer.state / "state.db")) as db:
         stored = [
-            row["note"] for (rows,) in db.execute("SELECT value FROM batches") for row in json.loads(rows)
+            row["colour"] for (rows,) in db.execute("SELECT value FROM batches") for row in json.loads(rows)
         ]
     assert sorted(stored) == sorted(f"{batch}.{n}" for batch in acknowledged for n in range(5))
     print(f"{len(stored)} rows acknowledged and found, over {KILLS} kills")

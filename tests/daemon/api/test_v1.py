@@ -34,7 +34,7 @@ def test_answers_line_up_with_rows(trained, count):
     answer = call(trained, "/v1/predict", {"rows": [{"x": x, "note": "}, {"} for x in signs]}).json
     assert answer["labels"] == ["yes" if x > 0 else "no" for x in signs]
     assert [answer["classes"][np.argmax(row)] for row in answer["probabilities"]] == answer["labels"]
-    assert answer["model"].keys() == {"age", "ttl"}
+    assert answer["model"].keys() == {"age", "ttl", "version"}
 
 
 @pytest.mark.parametrize(
