@@ -1,6 +1,6 @@
 """Time `scan` beside MOA's naive Bayes with DDM, in memory and from files.
 
-    python scripts/bench_scan_speed.py [memory] [files] [--data-dir DIR] [--large-rows 20000000]
+    python scripts/bench_scan_speed.py [memory] [out] [files] [--data-dir DIR] [--large-rows 20000000]
 
 It needs a JDK, and takes MOA's jar from the capymoa wheel. With --data-dir, Usenet is timed too.
 `files` needs two idle cores, and about 1.3 GB of temporary space.
@@ -24,7 +24,7 @@ import pyarrow.csv
 
 from peer.data.streams import add_noise, sea, sea_labels, sea_points
 from peer.lab.omr import usenet
-from peer.scan import scan
+from peer.scan import save, scan
 
 METHODS = ("cusum", "ddm")
 CONCEPT_ROWS = 500_000  # in the large files
@@ -70,12 +70,13 @@ def long_sea(rows: int):
         yield points, add_noise(sea_labels(points, concept), 2, 0.1, rng)
 
 
-def cpu_seconds(history, method: str, fit: bool = False) -> float:
+def cpu_seconds(history, method: str, out: Path | None = None) -> float:
     times = []
     for _ in range(9):
         start = time.process_time()
         result = scan(*history, method=method)
-        assert not fit or result.models
+        if out:
+            save(result, out)
         times.append(time.process_time() - start)
     return statistics.median(times[2:])
 
@@ -85,7 +86,9 @@ def in_memory(moa: list, folder: Path, data_dir: Path | None) -> None:
     histories["SEA, 600,000 rows"] = (sea(600_000, np.random.default_rng(10_000)), "numeric")
     if data_dir:
         histories["Usenet"] = (usenet(data_dir), "{0,1}")  # MOA is quicker on these than on numbers
-    print("| Rows per CPU-second | MOA | cusum | ddm | cusum, fitting models too |\n|---|---|---|---|---|")
+    print(
+        "| Rows per CPU-second | MOA | cusum | ddm | cusum, with models and report |\n|---|---|---|---|---|"
+    )
     for name, (history, kind) in histories.items():
         rows, width = history[0].shape
         file = write(folder / "rows.arff", [history], width, kind)
@@ -93,26 +96,49 @@ def in_memory(moa: list, folder: Path, data_dir: Path | None) -> None:
         rival = statistics.median(map(float, passes.split()))
         ours = [
             *(cpu_seconds(history, method) for method in METHODS),
-            cpu_seconds(history, "cusum", fit=True),
+            cpu_seconds(history, "cusum", out=folder / "out"),
         ]
         cells = " | ".join(f"{rows / own:,.0f} ({rival / own:.1f}x)" for own in ours)
         print(f"| {name} | {rows / rival:,.0f} | {cells} |", flush=True)
 
 
-def from_files(moa: list, folder: Path, large_rows: int) -> None:
-    def measure(command: list, cores: int) -> list[float]:
-        allowed = sorted(os.sched_getaffinity(0))[:cores]
-        launcher = [sys.executable, "-S", "-c", LAUNCHER, *command]
-        output = subprocess.check_output(launcher, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
-        return list(map(float, output.split()))
+def measure(command: list, cores: int) -> list[float]:
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, *command]
+    output = subprocess.check_output(launcher, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
+    return list(map(float, output.split()))
 
+
+def ours(file: Path, method: str) -> list:
+    return [sys.executable, "-m", "peer", "scan", file, "--label", "class", "--method", method]
+
+
+def report_cost(folder: Path) -> None:
+    """The whole command, with and without --out, where models are many or large."""
+    rng = np.random.default_rng(10_000)
+    labels, points = rng.integers(0, 256, 100_000), rng.normal(size=(300, 1000, 10))
+    histories = {
+        "256 classes, 100,000 rows": (rng.normal(rng.normal(size=(256, 10))[labels]), labels),
+        "300 concepts, 300,000 rows": (
+            points.reshape(-1, 10),
+            (points @ rng.normal(size=(300, 10, 1)) > 0).ravel().astype(int),
+        ),
+    }
+    print("\n| CPU-seconds | Plain | With --out |\n|---|---|---|")
+    for name, history in histories.items():
+        command = ours(write(folder / "rows.csv", [history], 10), "cusum")
+        plain, out = (
+            min(measure([*command, *flags], 2)[1] for _ in range(2))
+            for flags in ([], ["--out", folder / "out"])
+        )
+        print(f"| {name} | {plain:.2f} | {out:.2f} ({out / plain:.2f}x) |", flush=True)
+
+
+def from_files(moa: list, folder: Path, large_rows: int) -> None:
     def run(name: str, command: list, cores: tuple[int, ...] = (2,), rounds: int = 1) -> None:
         medians = np.median([[measure(command, count) for count in cores] for _ in range(rounds)], axis=0)
         for count, (wall, cpu, megabytes) in zip(cores, medians, strict=True):
             print(f"| {name} | {count} | {wall:.2f} | {cpu:.2f} | {megabytes:,.0f} |", flush=True)
-
-    def ours(file: Path, method: str) -> list:
-        return [sys.executable, "-m", "peer", "scan", file, "--label", "class", "--method", method]
 
     print("\n| File to answer | Cores | Seconds | CPU-seconds | Peak MB |\n|---|---|---|---|---|")
     for rows in (60_000, large_rows // 10, large_rows):
@@ -134,7 +160,7 @@ def from_files(moa: list, folder: Path, large_rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["memory", "files"])
+    parser.add_argument("parts", nargs="*", default=["memory", "out", "files"])
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--large-rows", type=int, default=20_000_000)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "driftpeer" / "moa")
@@ -143,6 +169,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if "memory" in options.parts:
             in_memory(moa, Path(folder), options.data_dir)
+        if "out" in options.parts:
+            report_cost(Path(folder))
         if "files" in options.parts:
             from_files(moa, Path(folder), options.large_rows)
 

@@ -2,6 +2,8 @@
 
 import gc
 import sys
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +15,14 @@ from peer.cli.tables import Reading, column_options, note, notes, table_options
 if TYPE_CHECKING:
     from peer.scan import Result
 
-_NUMBER_COLUMNS = 4
+_WIDTH = 100  # of a sentence's lines
 
 
 @click.command("scan")
 @click.argument("file")
-@click.option("--label", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option("--label", metavar="COLUMN", help="The column to predict, if it is a class.")
+@click.option("--target", metavar="COLUMN", help="The column to predict, if it is a number.")
+@click.option("--time", metavar="COLUMN", help="Sort and date the rows by this column.  [default: found]")
 @click.option(
     "--method",
     type=click.Choice(["cusum", "ddm"]),
@@ -54,10 +58,11 @@ _NUMBER_COLUMNS = 4
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
 @column_options
 @table_options
-def command(file: str, label: str, out: Path | None, as_json: bool, reading: Reading, **options: Any) -> None:
-    """Find where the concept changes in a labelled history.
+def command(file: str, out: Path | None, as_json: bool, reading: Reading, **options: Any) -> None:
+    """Find what changed in a labelled history: the rule, the inputs or the class shares.
 
-    FILE is a table, such as CSV, Parquet or a workbook, with its rows in time order; - reads stdin.
+    FILE is a table, such as CSV, Parquet or a workbook, with its rows in time order or a time
+    column; - reads stdin.
 
     \b
     Example:
@@ -66,6 +71,8 @@ def command(file: str, label: str, out: Path | None, as_json: bool, reading: Rea
     """
     import json
 
+    if (options["label"] is None) == (options["target"] is None):
+        raise click.UsageError("Give either --label for a class, or --target for a number.")
     _load_numba()
     from peer.scan import save, scan
 
@@ -74,7 +81,6 @@ def command(file: str, label: str, out: Path | None, as_json: bool, reading: Rea
     with progress("scanning") as update:
         result = scan(
             file,
-            label,
             models=bool(out),
             progress=lambda fraction, rows: update(fraction, f"{rows:,} rows"),
             **reading,
@@ -83,7 +89,7 @@ def command(file: str, label: str, out: Path | None, as_json: bool, reading: Rea
     notes(result.notes)
     if out:
         save(result, out, "stdin" if file == "-" else Path(file).name)
-    click.echo(json.dumps(result.to_dict()) if as_json else _table(result))
+    click.echo(json.dumps(result.to_dict()) if as_json else _text(result))
     if out:
         note(
             f"Wrote {out / 'report.html'}"
@@ -107,14 +113,29 @@ def _load_numba() -> None:
         gc.enable()
 
 
-def _table(result: "Result") -> str:
-    from peer.scan.result import HEADINGS
+def _text(result: "Result") -> str:
+    from peer.scan.narrative import opening
 
-    # A column's name may hold characters that a terminal would obey.
-    rows = [
-        [cell if cell.isprintable() else repr(cell) for cell in row] for row in (HEADINGS, *result.table())
-    ]
+    sentences = textwrap.fill(" ".join(map(_printable, opening(result))), _WIDTH, break_on_hyphens=False)
+    parts = [result.summary(), sentences, _table([result.headings(), *result.table()])]
+    if result.shifts:
+        rows = [("Around", "Near row", "Shift in", "Columns")]
+        rows += [
+            (own.time or "", f"{own.position:,}", own.kind.replace("_", " "), ", ".join(own.columns))
+            for own in result.shifts
+        ]
+        parts.append(_table([row[not result.dates :] for row in rows]))
+    return "\n\n".join(parts)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The last two columns are text, and the others numbers."""
+    rows = [list(map(_printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [">" if index < _NUMBER_COLUMNS else "<" for index in range(len(widths))]
-    lines = ("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
-    return "\n".join([result.summary(), "", *lines])
+    sides = ">" * (len(widths) - 2) + "<<"
+    return "\n".join("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows)
+
+
+def _printable(text: str) -> str:
+    """A column's name may hold characters that a terminal would obey."""
+    return text if text.isprintable() else repr(text)

@@ -90,12 +90,13 @@ def errors(data_dir: Path | None, mappers: int, chunks: list[int]) -> list[Row]:
 def times(data_dir: Path | None, mappers: int, chunks: list[int]) -> list[Row]:
     """With a thread for each mapper and a barrier each round, as in the paper, and as `scan` runs it."""
     from peer.scan import history, runner
+    from peer.scan.plan import Choices
     from peer.scan.scanning import scan_history
 
     [own] = _histories(data_dir, 1)
 
     def milliseconds(workers: runner.Runner, chunk: int) -> float:
-        source, start = history.from_memory(*own, {}), time.perf_counter()
+        source, start = history.from_memory(*own, Choices()), time.perf_counter()
         scan_history(source, workers, "ddm", mappers=mappers, chunk=chunk)
         return round(1000 * (time.perf_counter() - start), 1)
 

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from peer.data.batch import Coded
+from peer.learning.model import Floats
 from peer.scan.bayes import Cells, Classes
 from peer.scan.history import Encoded
-from peer.schema.columns import MAX_CLASSES, Schema
+from peer.scan.plan import Plan
+from peer.schema.columns import MAX_CLASSES
 from peer.schema.names import fold, listing, show, spell
 
 MAX_REACH, REACH_CELLS = 65_536, 2**23
 
 
 class RowBuffer:
-    def __init__(self, pieces: Iterator[Encoded], schema: Schema) -> None:
+    def __init__(self, pieces: Iterator[Encoded], plan: Plan) -> None:
+        schema = plan.schema
         self.width = schema.width
         self.reach = max(2048, min(MAX_REACH, REACH_CELLS // self.width))  # rows that can be gone back over
         self.classes: list[str] = []  # in the order in which they first appear
@@ -22,6 +25,7 @@ class RowBuffer:
         self._known: dict[str, int] = {}
         self._cells: Cells = np.empty((0, self.width), np.float32)
         self._labels: Classes = np.empty(0, np.int16)
+        self._extras = np.empty((0, plan.extras))
         self._first = self._wanted = 0  # the first row that is held, and that must be
         self._end = 0  # one past the last row read
 
@@ -33,23 +37,32 @@ class RowBuffer:
         """Fewer than asked for at the end of the history. The arrays are never changed afterwards."""
         assert start >= self._wanted
         while self._end < stop and (piece := next(self._pieces, None)):
-            self._append(piece.cells, self._indices(piece.labels))
+            self._append(piece.cells, self._indices(piece.labels), piece.extras)
         rows = slice(start - self._first, min(stop, self._end) - self._first)
         return self._cells[rows], self._labels[rows]
+
+    def extras(self, start: int, stop: int) -> Floats:
+        """The times and targets of rows that have been read."""
+        return self._extras[start - self._first : stop - self._first]
+
+    def holds(self, row: int) -> bool:
+        return row >= self._wanted
 
     def settle(self, row: int) -> None:
         """Rows more than `reach` before this one will not be asked for again."""
         self._wanted = max(self._wanted, row - self.reach)
 
-    def _append(self, cells: Cells, labels: Classes) -> None:
+    def _append(self, cells: Cells, labels: Classes, extras: Floats) -> None:
         if self._end + len(labels) > self._first + len(self._labels):
             kept_cells, kept_labels = self.rows(self._wanted, self._end)
+            kept_extras = self.extras(self._wanted, self._end)
             room = 2 * (max(len(kept_labels), self.reach) + len(labels))
             self._cells, self._labels = np.empty((room, self.width), np.float32), np.empty(room, np.int16)
+            self._extras = np.empty((room, extras.shape[1]))
             self._first = self._end = self._wanted
-            self._append(kept_cells, kept_labels)
+            self._append(kept_cells, kept_labels, kept_extras)
         rows = slice(self._end - self._first, self._end - self._first + len(labels))
-        self._cells[rows], self._labels[rows] = cells, labels
+        self._cells[rows], self._labels[rows], self._extras[rows] = cells, labels, extras
         self._end += len(labels)
 
     def _indices(self, labels: Coded) -> Classes:

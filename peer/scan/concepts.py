@@ -13,6 +13,8 @@ from peer.learning.model import LINEAR_RANGE, Floats, Model, unsquash
 from peer.learning.modelfile import adapt
 from peer.scan.associations import changed_features, without_strays
 from peer.scan.bayes import Cells, Classes, count, score
+from peer.scan.confirm import judge
+from peer.scan.review import EVIDENCE
 from peer.scan.sample import Sample
 from peer.schema.columns import Schema
 
@@ -22,6 +24,9 @@ DIFFERENT = 3.0  # standard errors: a larger gap between two segments makes them
 NEGLIGIBLE = 0.01  # in error: so small a gap counts for nothing, however sure
 UNPROVEN = 0.2  # in error: two segments that may be this far apart are not called the same
 NEARER = 0.5  # a new concept resembles an earlier one that is within this share of the gap to the last
+CHECKED = 3  # of the concepts that naive Bayes cannot tell from a segment, so many get a closer look
+ROWS_PER_WEIGHT = 400  # of the rarest class, beyond which a model hardly improves
+MAX_SCORES = 2**20  # rows times classes, in a model's fit
 NAMED_COLUMNS = 3
 
 
@@ -70,9 +75,9 @@ class _Concept:
 
 
 class Concepts:
-    def __init__(self, schema: Schema, with_models: bool) -> None:
-        self._with_models = with_models
-        self._columns = np.repeat(schema.names, [column.width for column in schema.columns])
+    def __init__(self, columns: list[str], with_models: bool, confirmed: bool) -> None:
+        """`columns` names each feature's. If drifts are `confirmed`, no concept follows itself."""
+        self._with_models, self._confirmed, self._columns = with_models, confirmed, columns
         self._remembered: list[_Concept] = []  # the latest last
         self._named = 0
         self._models: dict[str, Model] = {}
@@ -83,9 +88,11 @@ class Concepts:
         probe = _Probe.of(sample)
         gaps = [probe.compare(concept.probe) for concept in self._remembered]
         ranked = sorted(range(len(gaps)), key=lambda at: (not gaps[at].same, gaps[at].size + gaps[at].doubt))
-        returns, like = bool(ranked) and gaps[ranked[0]].same, None
-        if returns:
-            concept = self._remembered.pop(ranked[0])
+        alike = [at for at in ranked if gaps[at].same and at < len(gaps) - self._confirmed][:CHECKED]
+        same = next((at for at in alike if not _conflict(self._remembered[at].sample, sample)), None)
+        returns, like = same is not None, None
+        if same is not None:
+            concept = self._remembered.pop(same)
             concept.sample.merge(sample)
             concept.probe = max(concept.probe, probe, key=lambda own: len(own.labels))
         else:
@@ -104,7 +111,7 @@ class Concepts:
         last, self._last = self._last, statistics
         if last is None:
             return ()
-        names = self._columns[changed_features(last, statistics)].tolist()
+        names = (self._columns[feature] for feature in changed_features(last, statistics))
         return tuple(dict.fromkeys(names))[:NAMED_COLUMNS]
 
     def models(self, schema: Schema | None, classes: list[str]) -> dict[str, Model]:
@@ -120,7 +127,23 @@ class Concepts:
 
     def _retire(self, concept: _Concept) -> None:
         if self._with_models:
-            self._models[concept.name] = _fit(*concept.sample.part())
+            self._models[concept.name] = _fit(*_enough(concept.sample))
+
+
+def _conflict(one: Sample, other: Sample) -> bool:
+    """Whether their rules differ in a way that naive Bayes may miss, as in a rare class."""
+    (cells, labels), (more_cells, more_labels) = one.part(), other.part()
+    return (
+        judge(np.vstack((cells, more_cells)), np.append(labels, more_labels), len(labels)).evidence > EVIDENCE
+    )
+
+
+def _enough(sample: Sample) -> tuple[Cells, Classes]:
+    """The sample, or as much of it as a model can gain from and afford."""
+    cells, labels = sample.part()
+    counts = np.bincount(labels, minlength=2)
+    wanted = ROWS_PER_WEIGHT * (cells.shape[1] + 1) / counts[counts > 0].min(initial=len(labels) + 1)
+    return sample.part(0.0, min(1.0, wanted, MAX_SCORES / max(1, len(labels) * len(counts))))
 
 
 def _fit(cells: Cells, labels: Classes) -> Model:

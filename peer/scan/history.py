@@ -1,6 +1,6 @@
 """A labelled history, from a file or from memory, as tasks that each encode a piece of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -8,29 +8,30 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.data.batch import Batch, Coded, Kinds, TableError, code
+from peer.data.batch import Batch, Coded, Kind, TableError, code
 from peer.data.table import SAMPLE_ROWS, Table
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, to_cells
+from peer.scan.plan import Choices, Columns, Plan, make_plan
+from peer.scan.target import as_numbers
 from peer.schema.columns import MAX_CLASSES, Schema
 from peer.schema.frames import as_cells, as_columns
-from peer.schema.infer import decide
-from peer.schema.names import find_column, match_columns, show, spell
+from peer.schema.names import find_column, show, spell
 
 PIECE_CELLS = 2**17
-
-Choices = Mapping[str, Sequence[str]]  # `ignore`, `categories` and `numbers`, as `decide` takes them
+TIME, TARGET = 0, 1  # the columns of `extras`
 
 
 class Encoded(NamedTuple):
     cells: Cells
     labels: Coded
+    extras: Floats  # (rows, 2), with NaN where missing; (rows, 0) if the history has neither
 
 
 @dataclass(frozen=True)
 class History:
-    schema: Schema  # its classes are stand-ins, as a class may first appear on the last row
+    plan: Plan
     pieces: Iterator[Callable[[], Encoded]]
     fraction: Callable[[int], float | None]  # of the whole, once so many rows are done
     notes: list[str]
@@ -42,10 +43,24 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
         for piece in table.pieces():
             piece()  # raises if there are rows, but none could be read
         raise TableError(f"{table.name} has a header but no rows")
-    schema, notes = _infer(table.sample.columns, label, choices)
-    kinds: Kinds = schema.kinds(table.names)
-    pieces = (partial(_encode_batch, piece, schema) for piece in table.pieces(kinds))
-    return History(schema, pieces, lambda _: table.fraction, table.notes + notes)
+    sample = table.sample.columns
+
+    def first_kind(name: str) -> Kind:
+        return "text" if sample[name].dtype == object else "number"
+
+    def read(kinds: Mapping[str, Kind | None]) -> Iterator[Columns]:
+        if table.fraction is None:  # a pipe can be read only once
+            return iter([sample])
+        return (batch.columns for batch in table.batches({n: k or first_kind(n) for n, k in kinds.items()}))
+
+    plan, notes = make_plan(sample, read, label, choices)
+    kinds: dict[str, Kind] = {**plan.schema.kinds(table.names)}
+    if plan.time:
+        kinds[plan.time.name] = first_kind(plan.time.name)
+    if plan.target:
+        kinds[label] = "number"
+    pieces = (partial(_encode_batch, piece, plan) for piece in table.pieces(kinds))
+    return History(plan, pieces, lambda _: table.fraction, table.notes + notes)
 
 
 def from_memory(data: Any, label: Any, choices: Choices) -> History:
@@ -54,70 +69,73 @@ def from_memory(data: Any, label: Any, choices: Choices) -> History:
     if isinstance(label, str):
         name = find_column(columns, label)
     else:
-        name = str(getattr(label, "name", None) or "class")
+        name = str(getattr(label, "name", None) or ("target" if choices.numeric else "class"))
         columns[name] = as_cells(label)
-    labels = columns[name]
-    rows = len(labels)
+    rows = len(columns[name])
     if not rows:
         raise ValueError("there are no rows to scan")
     for own, cells in columns.items():
         if cells.shape != (rows,):
             raise ValueError(f"column {show(own)} has shape {cells.shape}, but there are {rows:,} labels")
-    schema, notes = _infer({own: cells[:SAMPLE_ROWS].copy() for own, cells in columns.items()}, name, choices)
+    sample = {own: cells[:SAMPLE_ROWS].copy() for own, cells in columns.items()}
+    plan, notes = make_plan(sample, lambda _: iter([columns]), name, choices)
+    schema = plan.schema
     step = max(64, PIECE_CELLS // schema.width)
     is_matrix = (
         isinstance(data, np.ndarray) and data.dtype.kind in "fiu" and data.shape == (rows, schema.width)
     )
     center, scale = np.array([(column.center, column.scale) for column in schema.columns]).T.copy()
+    used = [name, *([plan.time.name] if plan.time else []), *(() if is_matrix else schema.names)]
 
     def piece(start: int) -> Callable[[], Encoded]:
-        part = slice(start, start + step)
+        part = {own: columns[own][start : start + step] for own in used}
         if is_matrix:
-            return partial(_encode_matrix, data[part], labels[part], start, schema, center, scale)
-        return partial(
-            _encode_columns, {own: columns[own][part] for own in schema.names}, labels[part], start, schema
-        )
+            return partial(_encode_matrix, data[start : start + step], part, start, plan, center, scale)
+        return partial(_encode_columns, part, start, plan)
 
-    return History(schema, map(piece, range(0, rows, step)), lambda done: done / rows, notes)
-
-
-def _infer(sample: Mapping[str, Any], label: str, choices: Choices) -> tuple[Schema, list[str]]:
-    schema, ignored = decide(sample, label, classes=("0", "1"), declared=None, **choices)
-    asked = match_columns(sample, choices.get("ignore", ()))
-    return schema, [
-        f"Column {show(name)} is not used ({why})." for name, why in ignored.items() if name not in asked
-    ]
+    return History(plan, map(piece, range(0, rows, step)), lambda done: done / rows, notes)
 
 
 _encoder = lru_cache(maxsize=4)(Encoder)  # a wide one takes longer to build than to run on a piece
 
 
-def _cells(columns: Mapping[str, Any], schema: Schema) -> Cells:
+def _cells(columns: Columns, schema: Schema) -> Cells:
     features = _encoder(schema).columns(columns)
     return to_cells(features, np.zeros(schema.width), np.ones(schema.width))
 
 
-def _encode_batch(piece: Callable[[], Batch], schema: Schema) -> Encoded:
+def _encoded(cells: Cells, columns: Columns, plan: Plan, labels: Coded | None = None) -> Encoded:
+    extras = np.full((len(cells), plan.extras), np.nan)
+    if plan.time:
+        extras[:, TIME] = plan.time.seconds(columns[plan.time.name])
+    if plan.target:
+        extras[:, TARGET] = as_numbers(plan.target.name, columns[plan.target.name])
+        labels = plan.target.coded(extras[:, TARGET])
+    return Encoded(cells, labels or _code_labels(columns[plan.schema.label]), extras)
+
+
+def _encode_batch(piece: Callable[[], Batch], plan: Plan) -> Encoded:
     batch = piece()
     with batch.located():
-        return Encoded(_cells(batch.columns, schema), batch.coded(schema.label))
+        labels = None if plan.target else batch.coded(plan.schema.label)
+        return _encoded(_cells(batch.columns, plan.schema), batch.columns, plan, labels)
 
 
-def _encode_columns(columns: Mapping[str, Any], labels: NDArray[Any], first: int, schema: Schema) -> Encoded:
+def _encode_columns(columns: Columns, first: int, plan: Plan) -> Encoded:
     try:
-        return Encoded(_cells(columns, schema), _code_labels(labels))
+        return _encoded(_cells(columns, plan.schema), columns, plan)
     except RowError as error:
         raise RowError(first + error.row, error.column, error.reason) from None
 
 
 def _encode_matrix(
-    values: NDArray[Any], labels: NDArray[Any], first: int, schema: Schema, center: Floats, scale: Floats
+    values: NDArray[Any], others: Columns, first: int, plan: Plan, center: Floats, scale: Floats
 ) -> Encoded:
     """Plain numbers in one pass, which takes a fifth of the encoder's time."""
     cells = to_cells(np.ascontiguousarray(values, float), center, scale)
     if np.isinf(cells).any():  # the encoder clips a number that overflows, and names a cell that is infinite
-        return _encode_columns(as_columns(values), labels, first, schema)
-    return Encoded(cells, _code_labels(labels))
+        return _encode_columns({**as_columns(values), **others}, first, plan)
+    return _encoded(cells, others, plan)
 
 
 def _code_labels(labels: NDArray[Any]) -> Coded:

@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from peer.drift.comparison import CHANGED_SHARE
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.drift.jit import kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import Classes, Margins
 
+MAX_CLASSES = 12  # the rest share a group: over hundreds of groups, the prior's slight bias adds up
 MAX_BANDS = 8  # of margin, within a predicted class
 BAND_ROWS = 100  # the fewest rows that are worth a band
 PRIOR = 0.5  # rows of each outcome that a group's error rate starts from
-CHANGED_SHARE = 0.3  # the prior chance that a change touches a given group
 FINENESS = 64  # a change is placed to within this fraction of its distance from the window's end
 
 Indices = NDArray[np.intp]
@@ -26,6 +27,7 @@ Indices = NDArray[np.intp]
 class Split(NamedTuple):
     row: int  # the first after the change: the posterior median, which is off least on average
     evidence: float  # the log of the Bayes factors against no change, summed over the possible rows
+    bands: Indices  # each row's group, by predicted class and margin
 
 
 def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
@@ -35,13 +37,14 @@ def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
     by predicted class, and by band of margin within that.
     """
     rows = _candidates(len(correct))
-    by_class = predicted.astype(np.intp)
+    ranks = np.argsort(-np.bincount(predicted), kind="stable").argsort()
+    by_class = np.minimum(ranks, MAX_CLASSES).take(predicted)
     groupings = (np.zeros_like(by_class), by_class, _bands(by_class, margins))
     log_factors = np.array([_log_factors(groups, correct, rows) for groups in groupings])
     top = log_factors.max()
     mass = (np.exp(log_factors - top).sum(axis=0) * (rows[1:] - rows[:-1])).cumsum()
     median = rows[mass.searchsorted(mass[-1] / 2)]
-    return Split(int(median), float(top + np.log(mass[-1] / len(groupings))))
+    return Split(int(median), float(top + np.log(mass[-1] / len(groupings))), groupings[-1])
 
 
 @kernel()

@@ -2,6 +2,7 @@
 
 Each mapper starts from the summed statistics of all earlier chunks of the concept, so its predictions
 are those of a sequential pass. The reducer follows them with CUSUM charts, and checks each alarm.
+What the charts cannot see is left to a review of the rows, at intervals and at each concept's end.
 """
 
 from collections.abc import Iterator
@@ -12,17 +13,16 @@ import numpy as np
 
 from peer.drift import cusum
 from peer.learning.model import Floats
-from peer.scan.associations import without_strays
-from peer.scan.bayes import BLOCK, Scored, count, mapper, score, untrained, with_classes
+from peer.scan.alarms import AlarmCheck
+from peer.scan.bayes import BLOCK, Scored, count, mapper, untrained, with_classes
 from peer.scan.buffer import RowBuffer
-from peer.scan.locate import locate
+from peer.scan.confirm import Verdict
 from peer.scan.result import Drift
+from peer.scan.review import review
 from peer.scan.runner import Runner
 from peer.scan.segments import SegmentLog
 
-CONFIRM = 7.0  # times the charts' threshold: the Bayes factor that makes an alarm a drift
-CONTEXT, MIN_CONTEXT = 6, 2000  # an alarm's window has so many rows before the rise for each within it
-REST = 8  # rows after a dismissed alarm in which no other is raised
+REVIEW_EVERY = 0.75  # of the rows that a review covers, so that reviews overlap
 FIRST_CELLS = 2**14  # a concept's first chunk, beside which the cost of a call is small
 
 
@@ -45,37 +45,46 @@ def run(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk:
 
 def _follow_concept(buffer: RowBuffer, log: SegmentLog, chunks: Iterator[_Chunk], start: int) -> int | None:
     """The row at which the next concept starts, if there is one."""
-    groups, statistics = cusum.new_groups(), untrained(buffer.class_count, buffer.width)
+    groups, chunk = cusum.new_groups(), next(chunks)
     # The rows up to the last alarm are learned again, but they stay scored as they were.
-    earliest = armed_from = log.rows
-    for chunk in chunks:
-        at, statistics = chunk.start, chunk.statistics
-        while True:
-            rest = Scored._make(part[at - chunk.start :] for part in chunk.scored)
-            alarm, since = cusum.watch(groups, *rest, at, armed_from)
-            if alarm < 0:
-                break
-            at, armed_from = alarm + 1, alarm + REST
-            first = max(earliest, at - buffer.reach, _window_start(start, since, alarm))
-            window = buffer.rows(first, at)
-            within = count(*window, len(statistics))
-            earlier = chunk.statistics_before(at, buffer) - within
-            split = locate(*score(without_strays(earlier, within), *window))
-            if split.evidence > np.log(CONFIRM * cusum.threshold(float(at - start))):
-                position = first + split.row
-                log.record(chunk.scored.correct[log.rows - chunk.start : at - chunk.start])
-                ended = chunk.statistics_before(position, buffer)
-                log.close(Drift(position, alarm), log.tally_since(position), ended)
-                return position
-        log.record(chunk.scored.correct[log.rows - chunk.start :])
-    log.finish(statistics)
+    alarms = AlarmCheck(buffer, start, log.rows)
+    at, period = start, int(REVIEW_EVERY * buffer.reach)
+    due, ended = log.rows + period, False
+    while not ended:
+        rest = Scored._make(part[at - chunk.start : due - chunk.start] for part in chunk.scored)
+        alarm, since = cusum.watch(groups, *rest, at, alarms.armed_from)
+        at = alarm + 1 if alarm >= 0 else min(due, chunk.stop)
+        drift = alarms.check(alarm, since, chunk.statistics_before(at, buffer)) if alarm >= 0 else None
+        if drift or at in (due, chunk.stop):
+            log.record(chunk.scored.correct[log.rows - chunk.start : max(log.rows, at) - chunk.start])
+        following = next(chunks, None) if at == chunk.stop and not drift else chunk
+        ended = following is None
+        if drift or ended or at == due:
+            first, due = max(start, at - buffer.reach), due + period
+            # Errors that also move for other reasons place a drift badly. Then the review has the first say.
+            found = _review(buffer, first, at) if alarms.dismissed >= 1 or not drift else []
+            if drift and not found:
+                found = [*_review(buffer, first, drift.row), drift]
+            if found:
+                _close(buffer, log, chunk, found, at - 1)
+                return found[-1].row
+        chunk = following or chunk
+    log.finish(chunk.statistics)
     return None
 
 
-def _window_start(start: int, since: int, alarm: int) -> int:
-    """Early enough to show the usual errors, yet leaving rows of the concept to learn from."""
-    context = max(CONTEXT * (alarm - since), MIN_CONTEXT)
-    return max(since - context, (start + since) // 2, start + (alarm - start) // 8)
+def _review(buffer: RowBuffer, start: int, stop: int) -> list[Verdict]:
+    return [own._replace(row=start + own.row) for own in review(*buffer.rows(start, stop))]
+
+
+def _close(
+    buffer: RowBuffer, log: SegmentLog, chunk: _Chunk, changes: list[Verdict], detected_at: int
+) -> None:
+    closed = np.zeros_like(chunk.statistics)
+    for row, _, blame in changes:
+        statistics = chunk.statistics_before(row, buffer)
+        log.close(Drift(row, detected_at), log.tally_since(row), statistics - closed, blame)
+        closed = statistics
 
 
 def _chunks(buffer: RowBuffer, runner: Runner, start: int, mappers: int, chunk: int) -> Iterator[_Chunk]:

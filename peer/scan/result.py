@@ -1,20 +1,38 @@
-"""What a scan finds. Rows count from 0, and the header is not one."""
+"""What a scan finds. Rows count from 0 in time order, and the header is not one."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
 
 from peer.learning.model import Model
 from peer.schema.columns import Schema
+
+if TYPE_CHECKING:
+    from peer.scan.changes import Traces
 
 HEADINGS = ("From row", "Rows", "Detected at", "Error", "Concept", "Columns that changed most")
 
 
 @dataclass(frozen=True)
 class Drift:
+    """A change of the rule that gives the label."""
+
     position: int  # the first row of the new concept
     detected_at: int  # the row that settled it; no later row had a say
+    time: str | None = None  # of the first row, in ISO form
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A change in the rows that come, and not in the rule."""
+
+    position: int
+    kind: Literal["inputs", "class_shares"]
+    columns: tuple[str, ...]
+    time: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,16 +47,51 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Period:
+    start: int
+    stop: int
+    shares: dict[str, float]  # by class
+    mean: float | None  # of a numeric target
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    column: str
+    feature: str  # the column or, for a category, one of its values, as in "region=north"
+    measure: str  # "mean", "spread" (the standard deviation), "share" of rows with that value, or "empty"
+    before: float
+    after: float
+    within: str | None  # the class whose rows were measured; None for all rows
+
+
+@dataclass(frozen=True)
+class Change:
+    """A drift or a shift, with the rows on each side of it."""
+
+    kind: Literal["rule", "inputs", "class_shares"]
+    position: int
+    time: str | None
+    columns: tuple[str, ...]
+    before: Period
+    after: Period
+    details: tuple[ColumnChange, ...]
+
+
+@dataclass(frozen=True)
 class Result:
     method: str
     rows: int
     scored: int  # all rows, less those with no label and those of a skipped straggler
     error: float  # test-then-train
     drifts: list[Drift]
+    shifts: list[Shift]
     segments: list[Segment]
+    changes: list[Change] = field(repr=False)  # the drifts and the shifts, described
+    dates: tuple[str, str] | None  # of the first and the last row
     notes: list[str]
     curve: list[tuple[int, int, int]] = field(repr=False)  # runs of rows: the first, scored, and wrong
     schema: Schema | None = field(repr=False)  # None if there is only one class
+    traces: "Traces" = field(repr=False, compare=False)  # for the report
     _fit: Callable[[], dict[str, Model]] = field(repr=False, compare=False)
 
     @cached_property
@@ -48,26 +101,30 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `driftpeer scan --json` prints."""
-        totals = {"method": self.method, "rows": self.rows, "scored": self.scored, "error": self.error}
-        return totals | {
-            "drifts": list(map(asdict, self.drifts)),
-            "segments": list(map(asdict, self.segments)),
-        }
+        keys = ("method", "rows", "scored", "error", "drifts", "shifts", "segments", "changes")
+        found = msgspec.to_builtins({key: getattr(self, key) for key in keys})
+        for change in (*found["drifts"], *found["shifts"], *found["changes"]):
+            if change["time"] is None:
+                del change["time"]
+        return found
 
     def summary(self) -> str:
-        counts = (
-            (self.rows, "row"),
-            (len(self.drifts), "drift"),
-            (len({s.concept for s in self.segments}), "concept"),
-        )
+        concepts = len({segment.concept for segment in self.segments})
+        counts = [(self.rows, "row"), (len(self.drifts), "drift"), (concepts, "concept")]
+        counts += [(len(self.shifts), "shift")] if self.shifts else []
         counted = ", ".join(f"{number:,} {noun}{'s' * (number != 1)}" for number, noun in counts)
         return f"{counted}; test-then-train error {self.error:.1%} ({self.method})"
 
+    def headings(self) -> tuple[str, ...]:
+        return ("From",) * bool(self.dates) + HEADINGS
+
     def table(self) -> list[tuple[str, ...]]:
-        """A line of text under HEADINGS for each segment."""
+        """A line of text under the headings for each segment."""
         detections = ["", *(f"{drift.detected_at:,}" for drift in self.drifts)]
+        times = [self.dates and self.dates[0], *(drift.time for drift in self.drifts)]
         return [
             (
+                *[time or ""] * bool(self.dates),
                 f"{segment.start:,}",
                 f"{segment.stop - segment.start:,}",
                 detected_at,
@@ -76,5 +133,5 @@ class Result:
                 + (f", like {segment.resembles}" if segment.resembles else " again" * segment.returns),
                 ", ".join(segment.changed),
             )
-            for segment, detected_at in zip(self.segments, detections, strict=True)
+            for segment, detected_at, time in zip(self.segments, detections, times, strict=True)
         ]

@@ -39,6 +39,12 @@ class Sample:
         sample._parts, sample._size = [(rows[:size], cells[:size], labels[:size])], int(size)
         return sample
 
+    def between(self, start: int, stop: int) -> tuple[Cells, Classes]:
+        """The rows with these numbers, of a sample that was not merged."""
+        rows, cells, labels = self._joined()
+        span = slice(*rows.searchsorted((start, stop)))
+        return cells[span], labels[span]
+
     def part(self, low: float = 0.0, high: float = 1.0) -> tuple[Cells, Classes]:
         """A random part of the sample, between two fractions of it."""
         return _drawn(*self._joined(), low * self._share, high * self._share)[1:]
@@ -65,12 +71,17 @@ def _drawn(rows: Rows, cells: Cells, labels: Classes, low: float, high: float) -
     return rows.take(taken), cells.take(taken, axis=0), labels.take(taken)
 
 
+@kernel(inline="always")
+def lot(row: int) -> float:
+    """Multiples of the golden ratio, modulo 1, spread evenly and fall in with no period of the data."""
+    return ((row * 0x9E3779B9) & 0xFFFFFFFF) / 2**32
+
+
 @kernel()
 def _draw(rows: Rows, labels: Classes, low: float, high: float) -> Rows:
     taken, size = np.empty(len(rows), np.int64), 0
     for index in range(len(rows)):
-        # Multiples of the golden ratio, modulo 1, spread evenly and fall in with no period of the data.
-        draw = ((rows[index] * 0x9E3779B9) & 0xFFFFFFFF) / 2**32
+        draw = lot(rows[index])
         taken[size] = index
         size += (low <= draw) & (draw < high) & (labels[index] >= 0)
     return taken[:size]

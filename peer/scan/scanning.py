@@ -1,7 +1,7 @@
 """Find where the concept changes in a labelled history."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -11,10 +11,16 @@ from msgspec.structs import replace
 from peer.data.table import open_table
 from peer.scan import history, omr, prefix, runner
 from peer.scan.buffer import RowBuffer
+from peer.scan.changes import Traces, Units, describe
 from peer.scan.concepts import Concepts
-from peer.scan.result import Result
+from peer.scan.ordering import in_time_order
+from peer.scan.plan import Choices, Plan
+from peer.scan.result import Result, Shift
 from peer.scan.runner import MAX_MAPPERS
 from peer.scan.segments import SegmentLog
+from peer.scan.shifts import find_steps
+from peer.scan.timeline import ERRORS, SCORED
+from peer.scan.times import first_time, iso
 from peer.schema.infer import infer_classes
 from peer.schema.names import show
 
@@ -33,8 +39,10 @@ Progress = Callable[[float | None, int], None]
 
 def scan(
     data: Any,
-    label: Any,
+    label: Any = None,
     *,
+    target: Any = None,
+    time: str | None = None,
     method: str = "cusum",
     mappers: int | None = None,
     chunk: int | None = None,
@@ -54,7 +62,8 @@ def scan(
 
     `data` is a file's path, "-" for stdin, a pandas or polars frame, a mapping of names to columns, or
     a (rows, columns) array. `label` names the column to predict or, for data in memory, may be the labels
-    themselves. `models=False` gives up the concepts' models, which saves time if there are many.
+    themselves. `target` takes its place for a number. `time` names a column to sort and date the rows by.
+    `models=False` gives up the concepts' models, which saves time if there are many.
     `progress` is given the share of the history that has been read, where known, and the rows done.
     The rest is as for `driftpeer scan`.
     """
@@ -62,7 +71,10 @@ def scan(
         raise ValueError("the method is cusum or ddm, and sync is barrier or, with ddm only, frontier")
     if (mappers is not None and not 1 <= mappers <= MAX_MAPPERS) or (chunk is not None and chunk < 1):
         raise ValueError(f"a scan needs 1 to {MAX_MAPPERS:,} mappers, and a chunk of at least 1 row")
-    choices = {"ignore": ignore, "categories": categories, "numbers": numbers}
+    if (label is None) == (target is None):
+        raise ValueError("give either a label, which is a class, or a target, which is a number")
+    choices = Choices(ignore, categories, numbers, time, numeric=label is None)
+    label = target if label is None else label
     with ExitStack() as stack:
         from_file = isinstance(data, str | os.PathLike)
         if not from_file:
@@ -89,7 +101,7 @@ def scan_history(
     progress: Progress = lambda fraction, rows: None,
 ) -> Result:
     """`scan`, on workers that the caller supplies."""
-    width = source.schema.width
+    plan, width = source.plan, source.plan.schema.width
     if method == "ddm":
         mappers, chunk = mappers or PAPER_MAPPERS, chunk or PAPER_CHUNK
         if mappers * chunk * width > MAX_ROUND_CELLS:
@@ -99,22 +111,53 @@ def scan_history(
     else:
         chunk = min(chunk or min(MAX_CHUNK, CHUNK_CELLS // width), MAX_ROUND_CELLS // width)
         mappers = max(1, min(mappers or workers.workers, MAX_ROUND_CELLS // (chunk * width)))
-    buffer = RowBuffer(workers.ahead(source.pieces), source.schema)
-    concepts = Concepts(source.schema, models)
-    log = SegmentLog(buffer, concepts, lambda rows: progress(source.fraction(rows), rows))
+    pieces = workers.ahead(source.pieces)
+    if plan.time and plan.sort:
+        pieces = in_time_order(pieces, width, plan.time.newest_first)
+    buffer, units = RowBuffer(pieces, plan), Units(plan.schema)
+    concepts = Concepts(units.columns, models, confirmed=method == "cusum")
+    log = SegmentLog(buffer, units, concepts, lambda rows: progress(source.fraction(rows), rows))
     _RUNS[method, sync](buffer, log, workers, mappers, chunk)
 
-    label, notes = show(source.schema.label), list(source.notes)
-    if not buffer.classes:
-        raise ValueError(f"column {label} holds no labels")
+    classes, timeline, total = buffer.classes, log.timeline, log.total
+    if not classes:
+        raise ValueError(f"column {show(plan.schema.label)} holds no labels")
+    schema = replace(plan.schema, classes=infer_classes(classes)) if len(classes) > 1 else None
+    bins, edges = timeline.bins, timeline.edges
+    traces = Traces(
+        units, classes, bool(plan.target), bins, edges, timeline.times[: len(edges) - 1], log.sample
+    )
+    steps = find_steps(bins, timeline.shift, log.sample, [drift.position for drift in log.drifts])
+    changes = describe(traces, log.boundaries, steps)
+    first, last = iso(first_time(timeline.times)), iso(timeline.last_time)
+    scored, errors = (bins.count(which).astype(int).tolist() for which in (SCORED, ERRORS))
+    return Result(
+        method=method,
+        rows=log.rows,
+        scored=total.scored,
+        error=total.error,
+        drifts=log.drifts,
+        shifts=[
+            Shift(own.position, own.kind, own.columns, own.time) for own in changes if own.kind != "rule"
+        ],
+        segments=log.segments,
+        changes=changes,
+        dates=(first, last) if first and last else None,
+        notes=[*source.notes, *_notes(plan, log, classes, sync)],
+        curve=list(zip(edges.tolist(), scored, errors, strict=False)),
+        schema=schema,
+        traces=traces,
+        _fit=partial(concepts.models, schema, classes),
+    )
+
+
+def _notes(plan: Plan, log: SegmentLog, classes: list[str], sync: str) -> Iterator[str]:
     if unscored := log.rows - log.total.scored:
         why = "no label, or a mapper that lagged" if sync == "frontier" else "no label"
-        notes.append(f"{unscored:,} of {log.rows:,} rows were not scored ({why}).")
-    schema = None
-    if len(buffer.classes) == 1:
-        notes.append(f"Column {label} holds only {show(buffer.classes[0])}, so there is nothing to learn.")
-    else:
-        schema = replace(source.schema, classes=infer_classes(buffer.classes))
-    fit = partial(concepts.models, schema, buffer.classes)
-    total, found = log.total, (log.drifts, log.segments)
-    return Result(method, log.rows, total.scored, total.error, *found, notes, log.curve(), schema, fit)
+        yield f"{unscored:,} of {log.rows:,} rows were not scored ({why})."
+    if len(classes) == 1:
+        yield f"Column {show(plan.schema.label)} holds only {show(classes[0])}, so there is nothing to learn."
+    if plan.time and (undated := log.timeline.undated):
+        yield f"{undated:,} of {log.rows:,} rows have no readable time, and stay beside their neighbours."
+    if plan.time and (backward := log.timeline.backward):
+        yield f"Time runs backwards at {backward:,} of {log.rows:,} rows. Give --time to sort the rows by it."

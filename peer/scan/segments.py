@@ -1,20 +1,24 @@
-"""The running account of a scan: its errors, its segments, and a sample of the current one."""
+"""The running account of a scan: its errors, its segments, and samples of their rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
-from peer.drift.jit import kernel
 from peer.learning.model import Floats
+from peer.scan.bayes import Cells, Classes
 from peer.scan.buffer import RowBuffer
+from peer.scan.changes import Boundary, Units, class_mean_changes
 from peer.scan.concepts import Concepts
 from peer.scan.result import Drift, Segment
 from peer.scan.sample import Sample
+from peer.scan.timeline import ERRORS, SCORED, Timeline
+from peer.scan.times import iso
 
-CURVE_BINS = 512
+DESCRIBED_ROWS = 4096  # of a segment, from which its columns' means are given
+BLAMED = 0.15  # the least share of the blame for which a column is named
 
 
 class Tally(NamedTuple):
@@ -34,28 +38,37 @@ class Tally(NamedTuple):
 
 
 class SegmentLog:
-    def __init__(self, buffer: RowBuffer, concepts: Concepts, on_rows: Callable[[int], None]) -> None:
-        self.rows = 0
+    def __init__(
+        self, buffer: RowBuffer, units: Units, concepts: Concepts, on_rows: Callable[[int], None]
+    ) -> None:
         self.drifts: list[Drift] = []
         self.segments: list[Segment] = []
-        self._buffer, self._concepts, self._on_rows = buffer, concepts, on_rows
-        self._sample = Sample(buffer.width)
+        self.boundaries: list[Boundary] = []  # one for each drift
+        self.timeline = Timeline(buffer)
+        self.sample = Sample(buffer.width)  # of the whole history
+        self._buffer, self._units, self._concepts, self._on_rows = buffer, units, concepts, on_rows
+        self._current = Sample(buffer.width)
+        self._previous: tuple[Cells, Classes] | None = None  # the last segment's sample
+        self._blame: Floats | None = None  # for the last drift
         self._closed = Tally(0, 0)  # the part of `total` that is in `segments`
         self._recent: Correctness = np.empty(0, np.int8)
-        self._bins, self._shift = np.zeros((2, CURVE_BINS), np.int64), 0  # each bin has 2**shift rows
+
+    @property
+    def rows(self) -> int:
+        return self.timeline.rows
 
     @property
     def total(self) -> Tally:
-        return Tally(*self._bins.sum(axis=1).tolist())
+        return Tally(*(int(self.timeline.bins.count(which).sum()) for which in (SCORED, ERRORS)))
 
     def record(self, correct: Correctness) -> None:
         """Take the outcomes of the next rows."""
         if not len(correct):
             return
-        start, self.rows = self.rows, self.rows + len(correct)
         self._recent = np.concatenate((self._recent, correct))[-self._buffer.reach :]
-        self._sample.add(start, *self._buffer.rows(start, self.rows))
-        self._add_to_curve(start, correct)
+        for sample in (self.sample, self._current):
+            sample.add(self.rows, *self._buffer.rows(self.rows, self.rows + len(correct)))
+        self.timeline.add(correct)
         self._buffer.settle(self.rows)
         self._on_rows(self.rows)
 
@@ -63,41 +76,37 @@ class SegmentLog:
         """`row` must be within the buffer's reach."""
         return Tally.of(self._recent[row - self.rows :])
 
-    def close(self, drift: Drift, tail: Tally, statistics: Floats) -> None:
+    def close(self, drift: Drift, tail: Tally, statistics: Floats, blame: Floats | None = None) -> None:
         """End a segment, whose learner had `statistics`. The rows recorded past its end make `tail`."""
-        self.drifts.append(drift)
         self._add_segment(drift.position, tail, statistics)
+        drift = replace(drift, time=iso(self.timeline.time_at(drift.position)))
+        self.drifts.append(drift)
+        self.boundaries.append(Boundary(drift, self.timeline.before(drift.position)))
         start = max(drift.position, self.rows - self._buffer.reach)
-        self._sample = Sample(self._buffer.width)
-        self._sample.add(start, *self._buffer.rows(start, self.rows))
+        self._current, self._blame = Sample(self._buffer.width), blame
+        self._current.add(start, *self._buffer.rows(start, self.rows))
 
     def finish(self, statistics: Floats) -> None:
         self._add_segment(self.rows, Tally(0, 0), statistics)
 
-    def curve(self) -> list[tuple[int, int, int]]:
-        """Runs of rows: the first of each, how many were scored, and how many wrongly."""
-        starts = range(0, self.rows, 1 << self._shift)
-        return list(zip(starts, *self._bins.tolist(), strict=False))
-
     def _add_segment(self, stop: int, tail: Tally, statistics: Floats) -> None:
-        closed = self.total.less(tail)
-        start = self.segments[-1].stop if self.segments else 0
-        concept, returns, like = self._concepts.identify(self._sample.before(stop))
-        changed = self._concepts.changed_columns(statistics)
-        self.segments.append(
-            Segment(start, stop, closed.less(self._closed).error, concept, returns, like, changed)
+        closed, sample = self.total.less(tail), self._current.before(stop)
+        start, rows = (
+            self.segments[-1].stop if self.segments else 0,
+            sample.part(0.0, DESCRIBED_ROWS / max(DESCRIBED_ROWS, len(sample))),
         )
-        self._closed = closed
+        changed = self._concepts.changed_columns(statistics) or self._blamed()
+        if self._previous:
+            details = class_mean_changes(self._units, changed, self._buffer.classes, self._previous, rows)
+            self.boundaries[-1] = self.boundaries[-1]._replace(columns=changed, details=tuple(details))
+        concept, returns, like = self._concepts.identify(sample)
+        error = closed.less(self._closed).error
+        self.segments.append(Segment(start, stop, error, concept, returns, like, changed))
+        self._closed, self._previous = closed, rows
 
-    def _add_to_curve(self, start: int, correct: Correctness) -> None:
-        while self.rows > CURVE_BINS << self._shift:
-            halved = self._bins.reshape(2, -1, 2).sum(axis=2)
-            self._bins, self._shift = np.hstack((halved, np.zeros_like(halved))), self._shift + 1
-        _count_into(self._bins, self._shift, start, correct)
-
-
-@kernel()
-def _count_into(bins: NDArray[np.int64], shift: int, start: int, correct: Correctness) -> None:
-    for index, outcome in enumerate(correct):
-        bins[0, (start + index) >> shift] += outcome != SKIPPED
-        bins[1, (start + index) >> shift] += outcome == WRONG
+    def _blamed(self) -> tuple[str, ...]:
+        """The columns of a change that no class's means show, such as one in how two columns combine."""
+        if self._blame is None:
+            return ()
+        features = np.argsort(-self._blame, kind="stable")[: np.count_nonzero(self._blame > BLAMED)]
+        return tuple(dict.fromkeys(self._units.columns[feature] for feature in features))

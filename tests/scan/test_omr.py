@@ -10,6 +10,7 @@ from peer.drift.ddm import NO_WARNING, WRONG, new_detector, watch
 from peer.scan import Drift, history, omr, scan
 from peer.scan.bayes import count, mapper, untrained
 from peer.scan.concepts import Concepts
+from peer.scan.plan import Choices
 from peer.scan.runner import Runner
 from peer.scan.scanning import scan_history
 from tests.scan.histories import loans, sea_history
@@ -17,7 +18,7 @@ from tests.scan.histories import loans, sea_history
 
 def as_the_paper_tells_it(points, labels, mappers, chunk):
     """With a real background learner and snapshot in each mapper: the drifts, saved snapshots and errors."""
-    [piece] = history.from_memory(points, labels, {}).pieces
+    [piece] = history.from_memory(points, labels, Choices()).pieces
     cells, labels = piece().cells, (labels != labels[0]).astype(np.int16)
     current, background, snapshots = [untrained(2, 3)] * mappers, None, None
     detector, drifts, saved, errors = new_detector(), [], [], 0
@@ -61,7 +62,7 @@ def test_section_3b_mappers_switch_to_the_background_learner_and_save_the_snapsh
 def on_threads(data, label, sync, chunk=128, pool_type=ThreadPoolExecutor):
     with pool_type(3) as pool, ThreadPoolExecutor(1) as readers:
         return scan_history(
-            history.from_memory(data, label, {}), Runner(pool, readers, 3), "ddm", sync, 3, chunk
+            history.from_memory(data, label, Choices()), Runner(pool, readers, 3), "ddm", sync, 3, chunk
         )
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from peer.lab.omr import SEA, score
 from peer.scan import history, runner, scan
+from peer.scan.plan import Choices
 from peer.scan.scanning import scan_history
 from tests.scan.histories import loans, near, positions, sea_history
 
@@ -30,7 +31,7 @@ def test_the_answer_does_not_depend_on_mappers_or_chunk(mappers, chunk):
         with runner.local(mappers) as local:
             every_chunk_sent = runner.Runner(local.mappers, local.readers, local.workers)
             found = scan_history(
-                history.from_memory(data, label, {}), every_chunk_sent, mappers=mappers, chunk=chunk
+                history.from_memory(data, label, Choices()), every_chunk_sent, mappers=mappers, chunk=chunk
             )
         assert len(found.drifts) >= 2
         assert found == expected

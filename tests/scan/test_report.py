@@ -1,10 +1,13 @@
 import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 from peer.scan import save, scan
+from peer.scan.narrative import opening
 from tests.scan.histories import loans
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -33,3 +36,22 @@ def test_a_browser_shows_the_report_with_no_other_file_and_names_stay_text(tmp_p
 def test_a_single_row_gets_a_report_and_no_model(tmp_path):
     save(scan(loans()[:1], "verdict"), tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "scan.json"]
+
+
+def test_the_report_opens_with_what_rose_when_and_in_what_conditions(tmp_path):
+    rng = np.random.default_rng(0)
+    heat = rng.normal(np.where(np.arange(10_000) // 1000 == 4, 24, 20))
+    speed = rng.uniform(0, 100, 10_000)
+    failed = ((heat > 22) & (speed < 15)) | (rng.random(10_000) < 0.02)
+    result = scan({"<i>heat": heat, "speed": speed, "failed": failed * 1}, "failed")
+    sentences = " ".join(opening(result))
+    assert "No change was found in the rule" in sentences
+    assert re.search(
+        r"failed = 1 rose from 2\.\d% to 1\d% near row 4,0\d\d, and fell .* row (4,9|5,0)", sentences
+    )
+    assert re.search(r"where .*speed <= 1\d", sentences)
+    save(result, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;i&gt;heat: its mean rose from 20.0 to 24.0" in page
+    assert "<i>heat" not in page
+    assert page.count("<figure>") == 4

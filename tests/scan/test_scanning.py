@@ -9,6 +9,7 @@ import pytest
 
 from peer.learning.encode import Encoder
 from peer.scan import history, runner, scan
+from peer.scan.plan import Choices
 from peer.scan.scanning import scan_history
 from tests.scan.histories import CHANGES, loans, near, positions, sea_history
 
@@ -104,13 +105,13 @@ def test_progress_reaches_the_end():
 
 @pytest.mark.parametrize("method", ["cusum", "ddm"])
 def test_memory_does_not_grow_with_the_rows(method):
-    source = history.from_memory(*sea_history(rows=40_000, concepts=1), {})
+    source = history.from_memory(*sea_history(rows=40_000, concepts=1), Choices())
     [piece] = source.pieces
 
     def peak(pieces):
         tracemalloc.start()
         with runner.local(1) as workers:
-            repeated = history.History(source.schema, iter([piece] * pieces), lambda _: None, [])
+            repeated = history.History(source.plan, iter([piece] * pieces), lambda _: None, [])
             assert scan_history(repeated, workers, method).rows == 40_000 * pieces
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 

@@ -1,0 +1,145 @@
+"""Each drift and shift described in the table's own units."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from peer.learning.model import Floats, Labels, unsquash
+from peer.scan.bayes import Cells, Classes
+from peer.scan.result import Change, ColumnChange, Drift, Period
+from peer.scan.sample import Sample
+from peer.scan.shifts import Step
+from peer.scan.timeline import MISSING, ROWS, SQUARES, TARGETS, VALUES, Sums
+from peer.scan.times import first_time, iso
+from peer.schema.columns import Schema
+
+CLEAR = 3.0  # standard errors
+
+
+class Units:
+    """Each feature's column, and the way back from its cells to that column's values."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._widths = [column.width for column in schema.columns]
+        self.columns: list[str] = np.repeat(schema.names, self._widths).tolist()
+
+    @cached_property
+    def center(self) -> Floats:
+        return np.repeat([column.center for column in self.schema.columns], self._widths)
+
+    @cached_property
+    def scale(self) -> Floats:
+        return np.repeat([column.scale for column in self.schema.columns], self._widths)
+
+    def values(self, cells: Cells, feature: int) -> Floats:
+        return unsquash(cells[:, feature].astype(float)) * self.scale[feature] + self.center[feature]
+
+    def measure(self, sums: Sums, feature: int, measure: str) -> Floats:
+        """NaN where the feature has no cells."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if measure == "empty":
+                return sums.moment(MISSING)[..., feature] / sums.count(ROWS)
+            mean, square = (
+                sums.moment(own)[..., feature] / sums.present[..., feature] for own in (VALUES, SQUARES)
+            )
+        if measure == "spread":
+            return np.sqrt(np.maximum(square - mean**2, 0)) * self.scale[feature]
+        return mean * self.scale[feature] + self.center[feature]
+
+    def change(
+        self, feature: int, measure: str, before: float, after: float, within: str | None = None
+    ) -> ColumnChange:
+        column, name = self.columns[feature], self.schema.feature_names[feature]
+        measure = "share" if measure == "mean" and not self.schema.numeric[feature] else measure
+        return ColumnChange(column, name, measure, float(before), float(after), within)
+
+
+def class_mean_changes(
+    units: Units, names: Sequence[str], classes: list[str], *segments: tuple[Cells, Classes]
+) -> list[ColumnChange]:
+    """For each of the columns `names`, the class in which its mean differs most between two segments."""
+    changes = []
+    for name in names:
+        best: tuple[float, ColumnChange | None] = (CLEAR, None)
+        for feature in (at for at, column in enumerate(units.columns) if column == name):
+            (before, doubt), (after, more_doubt) = (
+                _class_means(units.values(cells, feature), labels, len(classes)) for cells, labels in segments
+            )
+            sizes = np.abs(after - before) / np.hypot(doubt, more_doubt)
+            if sizes[at := int(sizes.argmax())] > best[0]:
+                best = sizes[at], units.change(feature, "mean", before[at], after[at], classes[at])
+        changes += [best[1]] if best[1] else []
+    return changes
+
+
+def _class_means(values: Floats, labels: Classes, classes: int) -> tuple[Floats, Floats]:
+    """With their standard errors."""
+    if not (present := ~np.isnan(values)).all():
+        values, labels = values[present], labels[present]
+    rows = np.bincount(labels, minlength=classes)
+    spread = values.std() + 1e-300 if len(values) else np.inf
+    doubt = np.where(rows > 0, spread / np.sqrt(np.maximum(rows, 1)), np.inf)
+    return np.bincount(labels, values, classes) / np.maximum(rows, 1), doubt
+
+
+class Boundary(NamedTuple):
+    """What is known of a drift only while its rows are at hand."""
+
+    drift: Drift
+    sums: Floats  # the timeline's, of all earlier rows
+    columns: tuple[str, ...] = ()
+    details: tuple[ColumnChange, ...] = ()
+
+
+class Traces(NamedTuple):
+    """What is kept of a history's rows, to describe and draw its changes."""
+
+    units: Units
+    classes: list[str]  # as the labels index them
+    numeric: bool  # whether they are a target's quartiles
+    bins: Sums
+    edges: Labels  # each bin's first row, and then the number of rows
+    times: Floats  # each bin's first, or NaN
+    sample: Sample
+
+
+def describe(traces: Traces, boundaries: list[Boundary], steps: list[Step]) -> list[Change]:
+    """All changes, in order.
+
+    A drift is described between the drifts around it, a step in the shares between those and its
+    like, and any other step between all changes.
+    """
+    units, flat, edges = traces.units, traces.bins.flat, traces.edges
+    marks = (0, int(edges[-1]), *(step.position for step in steps))
+    totals = {row: flat[: edges.searchsorted(row)].sum(axis=0) for row in marks}
+    totals |= {own.drift.position: np.pad(own.sums, (0, flat.shape[1] - len(own.sums))) for own in boundaries}
+    by_rule = [*marks[:2], *(own.drift.position for own in boundaries)]
+    by_shares = by_rule + [step.position for step in steps if step.of_shares]
+
+    def sides(row: int, bounds: Iterable[int]) -> Iterator[tuple[Period, Sums]]:
+        first = max((bound for bound in bounds if bound < row), default=0)
+        for start, stop in ((first, row), (row, min(bound for bound in bounds if bound > row))):
+            sums = Sums(totals[stop] - totals[start], units.schema.width)
+            shares = dict(sorted(zip(traces.classes, sums.shares.tolist(), strict=False)))
+            mean = float(sums.count(TARGETS) / max(sums.classes.sum(), 1)) if traces.numeric else None
+            yield Period(start, stop, shares, mean), sums
+
+    changes = []
+    for drift, _, columns, details in boundaries:
+        (before, _), (after, _) = sides(drift.position, by_rule)
+        changes.append(Change("rule", drift.position, drift.time, columns, before, after, details))
+    for row, moved, of_shares in steps:
+        (before, old), (after, new) = sides(row, by_shares if of_shares else totals)
+        measured = [(own, [float(units.measure(sums, *own)) for sums in (old, new)]) for own in moved]
+        details = tuple(
+            units.change(*own, pair[0], pair[1]) for own, pair in measured if not np.isnan(pair).any()
+        )
+        columns = tuple(dict.fromkeys(units.columns[feature] for feature, _ in moved))
+        time = iso(first_time(traces.times[edges.searchsorted(row) :]))
+        changes.append(
+            Change("inputs" if moved else "class_shares", row, time, columns, before, after, details)
+        )
+    return sorted(changes, key=lambda change: change.position)

@@ -1,0 +1,107 @@
+"""What a history's columns are for, decided before it is scanned."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.data.batch import Kind
+from peer.data.cells import decimal_marks, guess_kind, numbers
+from peer.data.table import SAMPLE_ROWS
+from peer.scan.target import Quartiles
+from peer.scan.times import TimeColumn, read_as_time
+from peer.schema.columns import Schema
+from peer.schema.frames import is_missing
+from peer.schema.infer import decide
+from peer.schema.names import find_column, match_columns, show
+
+Columns = Mapping[str, NDArray[Any]]
+# Goes through some columns from the first row, in parts. A kind of None is the one that the first rows have.
+Reader = Callable[[Mapping[str, Kind | None]], Iterator[Columns]]
+
+
+class Choices(NamedTuple):
+    ignore: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    numbers: Sequence[str] = ()
+    time: str | None = None
+    numeric: bool = False  # whether the column to predict is a target, not a label
+
+
+@dataclass(frozen=True)
+class Plan:
+    schema: Schema  # its classes are stand-ins, as a class may first appear on the last row
+    time: TimeColumn | None = None
+    sort: bool = False  # whether the rows must be put in time order
+    target: Quartiles | None = None
+
+    @property
+    def extras(self) -> int:
+        """How many numbers go with each row: its time and its target, or neither."""
+        return 2 if self.time or self.target else 0
+
+
+def make_plan(sample: Columns, read: Reader, label: str, choices: Choices) -> tuple[Plan, list[str]]:
+    """The plan and its notes. `sample` holds the first rows."""
+    given = [find_column(sample, choices.time)] if choices.time else []
+    if label in given:
+        raise ValueError(f"column {show(label)} cannot be both the time and what is predicted")
+    asked = [*match_columns(sample, choices.ignore), *given]
+    empty = [name for name, cells in sample.items() if _is_empty(cells) and name not in (label, *asked)]
+    schema, ignored = decide(
+        {**sample, **_first_values(read, empty)},
+        label,
+        classes=("0", "1"),
+        ignore=asked,
+        categories=choices.categories,
+        numbers=choices.numbers,
+    )
+
+    def column(name: str, kind: Kind | None = None) -> Iterator[NDArray[Any]]:
+        return (part[name] for part in read({name: kind}))
+
+    dated = given or [name for name, why in ignored.items() if "dates" in why and name not in empty]
+    times = (read_as_time(name, column(name)) for name in dated)
+    time = next((own for own in times if own and (given or own.ordered)), None)
+    if given and not time:
+        raise ValueError(
+            f"column {show(given[0])} holds no dates or times, such as 2024-01-31 or 31/1/24 09:30"
+        )
+    notes = [
+        f"Column {show(name)} is not used ({why})."
+        for name, why in ignored.items()
+        if name not in asked and not (time and name == time.name)
+    ]
+    if time and time.newest_first:
+        notes.append(
+            f"The newest row comes first, so rows are read and numbered in order of {show(time.name)}."
+        )
+    elif time and not given:
+        notes.append(f"Changes are dated by column {show(time.name)}.")
+    target = Quartiles.of(label, column(label, "number")) if choices.numeric else None
+    return Plan(schema, time, bool(time and (given or time.newest_first)), target), notes
+
+
+def _is_empty(cells: NDArray[Any]) -> bool:
+    return all(map(is_missing, cells))
+
+
+def _first_values(read: Reader, names: list[str]) -> Columns:
+    """Of columns that are empty in the first rows, and start later."""
+    found: dict[str, list[Any]] = {name: [] for name in names}
+    for part in read(dict.fromkeys(names)) if names else ():
+        for name, values in found.items():
+            if len(values) < SAMPLE_ROWS:
+                values += [cell for cell in part[name].tolist() if not is_missing(cell)]
+        if min(map(len, found.values())) >= SAMPLE_ROWS:
+            break
+    return {name: _typed(values[:SAMPLE_ROWS]) for name, values in found.items() if values}
+
+
+def _typed(values: list[Any]) -> NDArray[Any]:
+    """A file's column is taken for text while it is empty."""
+    if all(isinstance(value, str) for value in values) and guess_kind(values) == "number":
+        return numbers(values, decimal_marks(values, ","))[0]
+    return np.array(values, object)

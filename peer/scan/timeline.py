@@ -1,0 +1,141 @@
+"""Sums over a history's rows in a bounded number of equal bins, which double in length as it grows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.jit import kernel
+from peer.learning.model import LINEAR_RANGE, Floats, Labels
+from peer.scan.bayes import Cells, Classes
+from peer.scan.buffer import RowBuffer
+from peer.scan.history import TARGET, TIME
+from peer.scan.times import first_time
+
+MIN_BINS, MAX_BINS, BIN_CELLS = 128, 1024, 2**16
+FIRST_SHIFT = 3
+
+# A bin's sums: these four, then MOMENTS for each feature, then the rows of each class.
+ROWS, SCORED, ERRORS, TARGETS, HEAD = range(5)
+# Of a feature's cells: how many are missing, three powers of them, and two powers of them unsquashed.
+MISSING, FIRST, SECOND, FOURTH, VALUES, SQUARES, MOMENTS = range(7)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Over one run of rows or, with one more axis in front, over each of several."""
+
+    flat: Floats
+    width: int
+
+    def count(self, which: int) -> Floats:
+        return self.flat[..., which]
+
+    def moment(self, which: int) -> Floats:
+        return self.flat[..., HEAD + which : HEAD + MOMENTS * self.width : MOMENTS]
+
+    @property
+    def present(self) -> Floats:
+        return self.flat[..., [ROWS]] - self.moment(MISSING)
+
+    @property
+    def classes(self) -> Floats:
+        return self.flat[..., HEAD + MOMENTS * self.width :]
+
+    @property
+    def shares(self) -> Floats:
+        return self.classes / np.maximum(self.classes.sum(axis=-1, keepdims=True), 1)
+
+
+class Timeline:
+    def __init__(self, buffer: RowBuffer) -> None:
+        self.rows = 0
+        self.shift = FIRST_SHIFT  # each bin has 2**shift rows
+        self.undated = self.backward = 0  # rows with no time, and with an earlier one than the row before
+        self.last_time = np.nan
+        size = 1 << int(np.log2(np.clip(BIN_CELLS // buffer.width, MIN_BINS, MAX_BINS)))
+        self._buffer = buffer
+        self._bins = np.zeros((size, HEAD + MOMENTS * buffer.width))
+        self.times = np.full(size, np.nan)  # the first in each bin
+
+    @property
+    def bins(self) -> Sums:
+        return Sums(self._bins[: -(-self.rows >> self.shift)], self._buffer.width)
+
+    @property
+    def edges(self) -> Labels:
+        """Each bin's first row, and then the number of rows."""
+        return np.append(np.arange(0, self.rows, 1 << self.shift), self.rows)
+
+    def add(self, correct: Correctness) -> None:
+        """Take the outcomes of the next rows. Bins double at set rows, so no sum depends on the chunks."""
+        if missing := HEAD + MOMENTS * self._buffer.width + self._buffer.class_count - self._bins.shape[1]:
+            self._bins = np.hstack((self._bins, np.zeros((len(self._bins), missing))))
+        while len(correct):
+            if self.rows == len(self._bins) << self.shift:
+                self._double()
+            start, stop = self.rows, min(self.rows + len(correct), len(self._bins) << self.shift)
+            extras = self._buffer.extras(start, stop)
+            _add(self._bins, self.shift, start, *self._buffer.rows(start, stop), extras, correct)
+            if extras.size:
+                self._add_times(start, extras[:, TIME])
+            self.rows, correct = stop, correct[stop - start :]
+
+    def before(self, row: int) -> Floats:
+        """The flat sums of all earlier rows; to the nearest bin, if `row` is past the buffer's reach."""
+        if not self._buffer.holds(row):
+            return self._bins[: row >> self.shift].sum(axis=0)
+        since, skipped = np.zeros_like(self._bins[:1]), np.full(self.rows - row, SKIPPED, np.int8)
+        _add(since, 62, 0, *self._buffer.rows(row, self.rows), self._buffer.extras(row, self.rows), skipped)
+        return self._bins.sum(axis=0) - since[0]
+
+    def time_at(self, row: int) -> float:
+        """Of the first row from there on that has one, or NaN. It is exact where `before` is."""
+        if self._buffer.holds(row) and (extras := self._buffer.extras(row, self.rows)).size:
+            return first_time(extras[:, TIME])
+        return first_time(self.times[row >> self.shift :])
+
+    def _double(self) -> None:
+        half = len(self._bins) // 2
+        self._bins[:half], self._bins[half:] = self._bins[::2] + self._bins[1::2], 0.0
+        self.times[:half], self.times[half:] = np.fmin(self.times[::2], self.times[1::2]), np.nan
+        self.shift += 1
+
+    def _add_times(self, start: int, times: Floats) -> None:
+        dated = np.flatnonzero(~np.isnan(times))
+        self.undated += len(times) - len(dated)
+        if len(dated):
+            np.fmin.at(self.times, (start + dated) >> self.shift, times[dated])
+            self.backward += int(np.count_nonzero(np.diff(times[dated], prepend=self.last_time) < 0))
+            self.last_time = times[dated[-1]]
+
+
+@kernel()
+def _add(
+    bins: Floats, shift: int, start: int, cells: Cells, labels: Classes, extras: Floats, correct: Correctness
+) -> None:
+    width = cells.shape[1]
+    for row in range(len(labels)):
+        at = (start + row) >> shift
+        bins[at, ROWS] += 1
+        bins[at, SCORED] += correct[row] != SKIPPED
+        bins[at, ERRORS] += correct[row] == WRONG
+        if labels[row] >= 0:
+            bins[at, HEAD + MOMENTS * width + labels[row]] += 1
+            if extras.shape[1] and extras[row, TARGET] == extras[row, TARGET]:
+                bins[at, TARGETS] += extras[row, TARGET]
+        for feature in range(width):
+            cell, first = np.float64(cells[row, feature]), HEAD + MOMENTS * feature
+            if cell == 0:
+                continue
+            if cell != cell:
+                bins[at, first + MISSING] += 1
+                continue
+            value = cell
+            if abs(cell) > LINEAR_RANGE:
+                value = np.copysign(LINEAR_RANGE + np.expm1(abs(cell) - LINEAR_RANGE), cell)
+            bins[at, first + FIRST] += cell
+            bins[at, first + SECOND] += cell * cell
+            bins[at, first + FOURTH] += (cell * cell) * (cell * cell)
+            bins[at, first + VALUES] += value
+            bins[at, first + SQUARES] += value * value

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from peer.drift.comparison import compare, correlation_time
+
+LATER = np.arange(3000) >= 1500
+
+
+def evidence(points, scores, rng):
+    return compare(points, (rng.logistic(size=len(scores)) < scores).astype(int), 1500).evidence
+
+
+def test_a_turned_boundary_is_evidence_and_the_same_one_is_none():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3000, 3))
+    assert evidence(points, 3 * points[:, 0] + 2 * LATER * points[:, 1], rng) > 15
+    assert evidence(points, 3 * points[:, 0], rng) < 0
+
+
+def test_new_inputs_are_no_evidence_even_under_a_rule_that_the_learner_fits_badly():
+    rng = np.random.default_rng(0)
+    points = rng.normal(1.5 * LATER[:, None], size=(3000, 2))
+    assert evidence(points, 4 * np.sin(3 * points[:, 0]), rng) < 0
+
+
+def test_a_column_in_another_unit_is_blamed():
+    points = np.random.default_rng(0).normal(5, size=(3000, 2))
+    labels = (points.sum(axis=1) > 10).astype(int)
+    points[LATER, 1] *= 100
+    found = compare(points, labels, 1500)
+    assert found.evidence > 15
+    assert found.blame.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.9])
+def test_the_correlation_time_is_that_of_an_autoregression(memory):
+    series = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=50_000))
+    assert correlation_time(series) == pytest.approx((1 + memory) / (1 - memory), rel=0.15)
