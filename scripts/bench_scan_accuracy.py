@@ -2,7 +2,7 @@
 
     python scripts/bench_scan_accuracy.py [--seeds 50] [--data-dir DIR]
 
-With --data-dir, Usenet is scanned too. It takes about a minute.
+With --data-dir, Usenet is scanned too. It takes about three minutes.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import lfilter
 
 from peer.data.streams import add_noise, sea, sea_labels, sea_points
 from peer.lab.omr import SEA, USENET, Truth, score, usenet
@@ -17,6 +18,7 @@ from peer.scan import scan
 
 ROWS = 60_000
 STILL_ROWS = 1_000_000
+SHORT_ROWS = 20_000
 STILL = Truth((), 0)
 DEFAULT = {"method": "cusum"}
 PAPER = {"method": "ddm", "mappers": 2, "chunk": 128}
@@ -47,6 +49,30 @@ def rare_class(rng):
     return points, (signal > np.quantile(signal, 0.98)).astype(int)
 
 
+def seasons(rng):
+    """A fixed logistic rule, on a column that follows a season of 4,000 rows."""
+    season = 1.5 * np.sin(np.arange(SHORT_ROWS) * np.pi / 2000)
+    points = np.c_[rng.normal(season, 0.6), rng.normal(size=SHORT_ROWS)]
+    return points, rng.logistic(size=SHORT_ROWS) < points @ [3, 1.5]
+
+
+def label_runs(rng):
+    """Labels in runs of 50 rows on average, and columns that depend on the label alone."""
+    labels = np.cumsum(rng.random(SHORT_ROWS) < 0.02) % 2
+    return rng.normal(np.outer(labels, [1.5, 1, 0])), labels
+
+
+def wandering(rng):
+    """The label is the sign of three autoregressions' sum, and one of them is not recorded."""
+    series = lfilter([1], [1, -0.97], rng.normal(size=(3, SHORT_ROWS)))
+    return series[:2].T, [1, 1, 0.7] @ series > 0
+
+
+def many_classes(rng):
+    labels = rng.integers(0, 256, SHORT_ROWS)
+    return rng.normal(1.5 * rng.normal(size=(256, 8))[labels]), labels
+
+
 def report(name, histories, truth, settings):
     scores = [[score(scan(*history, **own).drifts, truth) for own in settings] for history in histories]
     for own, (at_alarm, located, false_alarms, misses) in zip(settings, np.mean(scores, axis=0), strict=True):
@@ -75,6 +101,10 @@ def main():
     report("Seven classes", seeded(seven_classes), SEA, [DEFAULT, PAPER])
     report("Still SEA", seeded(partial(sea, STILL_ROWS, concepts=1)), STILL, [DEFAULT, PAPER])
     report("Still, a rare class", seeded(rare_class), STILL, [DEFAULT, PAPER])
+    report("Still, with seasons", seeded(seasons), STILL, [DEFAULT, PAPER])
+    report("Still, labels in runs", seeded(label_runs), STILL, [DEFAULT, PAPER])
+    report("Still, wandering columns", seeded(wandering), STILL, [DEFAULT, PAPER])
+    report("Still, 256 classes", seeded(many_classes), STILL, [DEFAULT])
     if options.data_dir:
         many = [DEFAULT | {"mappers": mappers, "chunk": 256} for mappers in (1, 4, 20)]
         report("Usenet", [usenet(options.data_dir)], USENET, [*many, *DDM_SETTINGS])

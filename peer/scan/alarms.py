@@ -24,13 +24,15 @@ class AlarmCheck:
 
     def __init__(self, buffer: RowBuffer, start: int, earliest: int) -> None:
         self.armed_from = earliest
-        self.dismissed = 0.0  # changes in the errors that had some other cause
+        self.first = earliest  # of the rows on which the last alarm was checked
+        self._dismissed = 0.0  # changes in the errors that had some other cause
         self._buffer, self._start, self._earliest = buffer, start, earliest
 
     def check(self, alarm: int, since: int, statistics: Floats) -> Verdict | None:
         """The drift behind a rise from `since` to `alarm`. `statistics` are the concept's up to there."""
         stop, self.armed_from = alarm + 1, alarm + REST
         first = max(self._earliest, stop - self._buffer.reach, _window_start(self._start, since, alarm))
+        self.first = first
         window = self._buffer.rows(first, stop)
         within = count(*window, len(statistics))
         scored = score(without_strays(statistics - within, within), *window)
@@ -42,12 +44,12 @@ class AlarmCheck:
         if split.evidence > bar * time and (time == 1 or split.row > MIN_RUNS * time):
             verdict = judge(*window, split.row, Predictions(scored.predicted, split.bands))
             # The k-th suspect needs k squared times the odds, which bounds the chance of any false drift.
-            share = verdict.evidence / (EVIDENCE + 2 * np.log1p(self.dismissed))
+            share = verdict.evidence / (EVIDENCE + 2 * np.log1p(self._dismissed))
             if share > 1:
                 return verdict._replace(row=first + verdict.row)
         # A near miss is soon tried again, and hardly counts against the next try.
         shortfall = 1 - max(share, 0)
-        self.dismissed += shortfall
+        self._dismissed += shortfall
         self.armed_from += int(shortfall * (stop - first - split.row) / 2)
         return None
 

@@ -49,6 +49,13 @@ class Units:
             return np.sqrt(np.maximum(square - mean**2, 0)) * self.scale[feature]
         return mean * self.scale[feature] + self.center[feature]
 
+    def step(self, feature: int, in_gaps: bool, *sides: Sums) -> ColumnChange | None:
+        """In a feature's empty cells or else in its mean or its spread, whichever moved further."""
+        measures = ["empty"] if in_gaps else ["mean", "spread"][: 1 + int(self.schema.numeric[feature])]
+        pairs = {name: [float(self.measure(sums, feature, name)) for sums in sides] for name in measures}
+        name, (before, after) = max(pairs.items(), key=lambda item: abs(item[1][1] - item[1][0]))
+        return None if np.isnan(before + after) else self.change(feature, name, before, after)
+
     def change(
         self, feature: int, measure: str, before: float, after: float, within: str | None = None
     ) -> ColumnChange:
@@ -133,10 +140,7 @@ def describe(traces: Traces, boundaries: list[Boundary], steps: list[Step]) -> l
         changes.append(Change("rule", drift.position, drift.time, columns, before, after, details))
     for row, moved, of_shares in steps:
         (before, old), (after, new) = sides(row, by_shares if of_shares else totals)
-        measured = [(own, [float(units.measure(sums, *own)) for sums in (old, new)]) for own in moved]
-        details = tuple(
-            units.change(*own, pair[0], pair[1]) for own, pair in measured if not np.isnan(pair).any()
-        )
+        details = tuple(filter(None, (units.step(*own, old, new) for own in moved)))
         columns = tuple(dict.fromkeys(units.columns[feature] for feature, _ in moved))
         time = iso(first_time(traces.times[edges.searchsorted(row) :]))
         changes.append(

@@ -35,11 +35,9 @@ def opening(result: Result) -> list[str]:
 def facts(traces: Traces, change: Change) -> list[str]:
     """The class shares before and after, and each column's change."""
     names = sorted(change.before.shares, key=lambda name: -abs(_effect(change, name)))[:LISTED]
-    before, after = change.before, change.after
-    shares = (
-        f"{name} {percent(before.shares[name])} → {percent(after.shares[name])}" for name in sorted(names)
-    )
-    lines = [f"Class shares{' that changed most' * (len(before.shares) > LISTED)}: {'; '.join(shares)}."]
+    before, after = change.before.shares, change.after.shares
+    shares = (f"“{name}” {percent(before[name])} → {percent(after[name])}" for name in sorted(names))
+    lines = [f"Class shares{' that changed most' * (len(before) > LISTED)}: {', '.join(shares)}."]
     if traces.numeric:
         lines.insert(0, _capital(_outcome(traces, change, "")) + ".")
     lines += [_column(traces, own) for own in change.details[: 2 * LISTED]]
@@ -65,11 +63,10 @@ def conditions(traces: Traces, change: Change) -> list[str]:
             f"Where {where}, the share of {subject} {_moved(*rates)} ({percent(sizes[1])} of rows are such)."
         ]
     high = int(_effect(change, name) > 0)
+    share = _moved(*rates) if min(sizes) else f"was {percent(rates[high])}"
     return [
-        f"Most of the {('lost', 'extra')[high]} rows of {subject} are where {where}. Such rows were "
-        f"{percent(sizes[0])} of all before and {percent(sizes[1])} after"
-        + (f"; {percent(rates[0])} and {percent(rates[1])}" if min(sizes) else f"; {percent(rates[high])}")
-        + " of them had that class."
+        f"Most of the {('lost', 'extra')[high]} rows of {subject} are where {where}. There its share {share}; "
+        f"such rows were {percent(sizes[0])} of all before and {percent(sizes[1])} after."
     ]
 
 
@@ -131,6 +128,10 @@ def _rule(result: Result) -> list[str]:
     return [
         f"{_capital(rule)} changed {_times(len(drifts))}{listed}.",
         *[f"What changed is mostly how it depends on {often}."] * bool(often),
+        *(
+            f"Since the last change: {text[0].lower()}{text[1:]}"
+            for text in conditions(result.traces, drifts[-1])
+        ),
         f"The last {last.stop - last.start:,} rows follow concept {last.concept}, which "
         + ("also held earlier." if last.returns else "is new: a model of older rows needs retraining."),
     ]
@@ -148,7 +149,10 @@ def _episode(result: Result, change: Change) -> list[str]:
     first, *rest = sorted([change, *sorted(undoing, key=size)[-1:]], key=lambda own: own.position)
     text = f"The largest change in the outcome: {_outcome(traces, first, name)} {when(first)}"
     text += "".join(f", and {_outcome_moved(traces, own, name)} {when(own)}" for own in rest)
-    return [text + ".", *conditions(traces, first)]
+    if first.kind == "rule":
+        return [text + "."]
+    columns = [f"At the same time, {_column(traces, own)}" for own in first.details[:1]]
+    return [" ".join([text + ".", *columns]), *conditions(traces, first)]
 
 
 def _inputs(result: Result) -> list[str]:

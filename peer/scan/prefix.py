@@ -61,20 +61,16 @@ def _follow_concept(buffer: RowBuffer, log: SegmentLog, chunks: Iterator[_Chunk]
         ended = following is None
         if drift or ended or at == due:
             first, due = max(start, at - buffer.reach), due + period
-            # Errors that also move for other reasons place a drift badly. Then the review has the first say.
-            found = _review(buffer, first, at) if alarms.dismissed >= 1 or not drift else []
-            if drift and not found:
-                found = [*_review(buffer, first, drift.row), drift]
+            found = [own._replace(row=first + own.row) for own in review(*buffer.rows(first, at))]
+            # A change that the review sees among the alarm's rows explains the alarm, and is better placed.
+            if drift and all(own.row <= alarms.first for own in found):
+                found.append(drift)
             if found:
                 _close(buffer, log, chunk, found, at - 1)
                 return found[-1].row
         chunk = following or chunk
     log.finish(chunk.statistics)
     return None
-
-
-def _review(buffer: RowBuffer, start: int, stop: int) -> list[Verdict]:
-    return [own._replace(row=start + own.row) for own in review(*buffer.rows(start, stop))]
 
 
 def _close(

@@ -9,7 +9,6 @@ from peer.learning.model import Floats, Labels
 from peer.scan.sample import Sample
 from peer.scan.timeline import FIRST, FOURTH, MISSING, ROWS, SECOND, Sums
 
-MEASURES = ("mean", "spread", "empty")  # each feature has a series for each
 MIN_ROWS = 128  # that a shift lasts
 CHANCE = 0.01  # of a false shift among independent rows
 SHARES_STEP, INPUTS_STEP = 0.1, 0.3  # the least that count, in standard deviations over the whole history
@@ -21,7 +20,7 @@ UNEXPLAINED = 0.25  # of an input's step must be more than the new class shares 
 
 class Step(NamedTuple):
     position: int
-    moved: list[tuple[int, str]]  # features with their measures, the largest step first; none if only shares
+    moved: list[tuple[int, bool]]  # features, the clearest first, and whether it was their gaps that moved
     of_shares: bool  # whether it was found in the classes' shares
 
 
@@ -31,7 +30,7 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
     rows, missing = np.broadcast_arrays(bins.count(ROWS)[:, None], bins.moment(MISSING))
     labelled = bins.classes.sum(axis=1, keepdims=True) + 0 * bins.classes
     shares = mosum.Series(labelled, bins.classes.copy(), bins.classes.copy())
-    inputs = mosum.Series(
+    inputs = mosum.Series(  # each feature's values, then its squares, then its gaps
         np.hstack((bins.present, bins.present, rows)),
         np.hstack((bins.moment(FIRST), bins.moment(SECOND), missing)),
         np.hstack((bins.moment(SECOND), bins.moment(FOURTH), missing)),
@@ -39,15 +38,11 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
     share_steps, share_sizes = _scores(shares, spans, SHARES_STEP)
     steps, scores = _scores(inputs, spans, INPUTS_STEP)
 
-    def moved(window: int) -> list[tuple[int, str]]:
+    def moved(window: int) -> list[tuple[int, bool]]:
         explained = share_steps[window] @ _class_means(sample, spans[window] << shift, labelled.shape[1])
         own = (scores[window] > 0) & (np.abs(steps[window] - explained) > UNEXPLAINED * np.abs(steps[window]))
-        found: dict[int, str] = {}
-        for series in sorted(np.flatnonzero(own).tolist(), key=lambda at: -scores[window, at]):
-            measure, feature = divmod(series, bins.width)
-            # A new mean moves the squares too, so it is the simpler account.
-            found.setdefault(feature, "mean" if measure == 1 and own[feature] else MEASURES[measure])
-        return list(found.items())
+        ranked = sorted(np.flatnonzero(own).tolist(), key=lambda series: -scores[window, series])
+        return list(dict.fromkeys((series % bins.width, series >= 2 * bins.width) for series in ranked))
 
     by_shares = list(mosum.strongest(shares, spans, share_sizes, [round(row / 2**shift) for row in drifts]))
     found = [Step(step << shift, moved(window), True) for window, step in by_shares]
