@@ -134,9 +134,9 @@ def report_cost(folder: Path) -> None:
         print(f"| {name} | {plain:.2f} | {out:.2f} ({out / plain:.2f}x) |", flush=True)
 
 
-def from_files(moa: list, folder: Path, large_rows: int) -> None:
-    def run(name: str, command: list, cores: tuple[int, ...] = (2,), rounds: int = 1) -> None:
-        medians = np.median([[measure(command, count) for count in cores] for _ in range(rounds)], axis=0)
+def from_files(moa: list, folder: Path, large_rows: int, rounds: int) -> None:
+    def run(name: str, command: list, cores: tuple[int, ...] = (2,), runs: int = 1) -> None:
+        medians = np.median([[measure(command, count) for count in cores] for _ in range(runs)], axis=0)
         for count, (wall, cpu, megabytes) in zip(cores, medians, strict=True):
             print(f"| {name} | {count} | {wall:.2f} | {cpu:.2f} | {megabytes:,.0f} |", flush=True)
 
@@ -154,7 +154,12 @@ def from_files(moa: list, folder: Path, large_rows: int) -> None:
         for method in METHODS:
             if rows == 60_000:
                 subprocess.run(ours(files[0], method), stdout=subprocess.DEVNULL, check=True)  # compiles
-            run(f"{rows:,} rows, {method}", ours(files[0], method), (2, 1) if rows == large_rows else (2,), 7)
+            run(
+                f"{rows:,} rows, {method}",
+                ours(files[0], method),
+                (2, 1) if rows == large_rows else (2,),
+                rounds,
+            )
         run(f"{rows:,} rows, MOA", [*moa, files[1]])
 
 
@@ -163,6 +168,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["memory", "out", "files"])
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--large-rows", type=int, default=20_000_000)
+    parser.add_argument("--rounds", type=int, default=7, help="runs of each file")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "driftpeer" / "moa")
     options = parser.parse_args()
     moa = moa_command(options.cache)
@@ -172,7 +178,7 @@ def main() -> None:
         if "out" in options.parts:
             report_cost(Path(folder))
         if "files" in options.parts:
-            from_files(moa, Path(folder), options.large_rows)
+            from_files(moa, Path(folder), options.large_rows, options.rounds)
 
 
 if __name__ == "__main__":

@@ -65,8 +65,8 @@ def conditions(traces: Traces, change: Change) -> list[str]:
     high = int(_effect(change, name) > 0)
     share = _moved(*rates) if min(sizes) else f"was {percent(rates[high])}"
     return [
-        f"Most of the {('lost', 'extra')[high]} rows of {subject} are where {where}. There its share {share}; "
-        f"such rows were {percent(sizes[0])} of all before and {percent(sizes[1])} after."
+        f"Most of the {('lost', 'extra')[high]} rows of {subject} are where {where}. There its share "
+        f"{share}; such rows were {percent(sizes[0])} of all before and {percent(sizes[1])} after."
     ]
 
 
