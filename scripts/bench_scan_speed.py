@@ -119,6 +119,10 @@ def report_cost(folder: Path) -> None:
     labels, points = rng.integers(0, 256, 100_000), rng.normal(size=(300, 1000, 10))
     histories = {
         "256 classes, 100,000 rows": (rng.normal(rng.normal(size=(256, 10))[labels]), labels),
+        "256 classes, 20,000 rows": (
+            rng.normal(rng.normal(size=(256, 10))[labels[:20_000]]),
+            labels[:20_000],
+        ),
         "300 concepts, 300,000 rows": (
             points.reshape(-1, 10),
             (points @ rng.normal(size=(300, 10, 1)) > 0).ravel().astype(int),

@@ -26,7 +26,8 @@ UNPROVEN = 0.2  # in error: two segments that may be this far apart are not call
 NEARER = 0.5  # a new concept resembles an earlier one that is within this share of the gap to the last
 CHECKED = 3  # of the concepts that naive Bayes cannot tell from a segment, so many get a closer look
 ROWS_PER_WEIGHT = 400  # of the rarest class, beyond which a model hardly improves
-MAX_SCORES = 2**20  # rows times classes, in a model's fit
+# A fit gets so many rows times classes, and this share of its concept's rows, which cost what scanning did.
+FIT_SCORES, FIT_SHARE = 2**19, 1 / 64
 NAMED_COLUMNS = 3
 
 
@@ -143,7 +144,8 @@ def _enough(sample: Sample) -> tuple[Cells, Classes]:
     cells, labels = sample.part()
     counts = np.bincount(labels, minlength=2)
     wanted = ROWS_PER_WEIGHT * (cells.shape[1] + 1) / counts[counts > 0].min(initial=len(labels) + 1)
-    return sample.part(0.0, min(1.0, wanted, MAX_SCORES / max(1, len(labels) * len(counts))))
+    affordable = FIT_SCORES / max(1, len(labels) * len(counts)) + FIT_SHARE / sample.share
+    return sample.part(0.0, min(1.0, wanted, affordable))
 
 
 def _fit(cells: Cells, labels: Classes) -> Model:

@@ -17,7 +17,7 @@ class Sample:
     """Each row's number hashes to a draw from 0 to 1. Labelled rows with a draw below `share` are kept."""
 
     def __init__(self, width: int, share: float = 1.0) -> None:
-        self._width, self._share = width, share
+        self._width, self.share = width, share
         self._most = max(MIN_ROWS, min(MAX_ROWS, MAX_CELLS // width))
         self._parts = [(np.empty(0, np.int64), np.empty((0, width), np.float32), np.empty(0, np.int16))]
         self._size = 0
@@ -29,13 +29,13 @@ class Sample:
         self._extend(np.arange(start, start + len(labels)), cells, labels)
 
     def merge(self, other: Self) -> None:
-        self._thin(min(self._share, other._share))
+        self._thin(min(self.share, other.share))
         self._extend(*other._joined())
 
     def before(self, stop: int) -> "Sample":
         rows, cells, labels = self._joined()
         size = np.searchsorted(rows, stop)
-        sample = Sample(self._width, self._share)
+        sample = Sample(self._width, self.share)
         sample._parts, sample._size = [(rows[:size], cells[:size], labels[:size])], int(size)
         return sample
 
@@ -47,16 +47,16 @@ class Sample:
 
     def part(self, low: float = 0.0, high: float = 1.0) -> tuple[Cells, Classes]:
         """A random part of the sample, between two fractions of it."""
-        return _drawn(*self._joined(), low * self._share, high * self._share)[1:]
+        return _drawn(*self._joined(), low * self.share, high * self.share)[1:]
 
     def _extend(self, rows: Rows, cells: Cells, labels: Classes) -> None:
-        self._parts.append(_drawn(rows, cells, labels, 0.0, self._share))
+        self._parts.append(_drawn(rows, cells, labels, 0.0, self.share))
         self._size += len(self._parts[-1][0])
         while self._size > self._most:
-            self._thin(self._share / 2)
+            self._thin(self.share / 2)
 
     def _thin(self, share: float) -> None:
-        self._parts, self._share = [_drawn(*self._joined(), 0.0, share)], share
+        self._parts, self.share = [_drawn(*self._joined(), 0.0, share)], share
         self._size = len(self._parts[0][0])
 
     def _joined(self) -> tuple[Rows, Cells, Classes]:
