@@ -25,7 +25,7 @@ NEGLIGIBLE = 0.01  # in error: so small a gap counts for nothing, however sure
 UNPROVEN = 0.2  # in error: two segments that may be this far apart are not called the same
 NEARER = 0.5  # a new concept resembles an earlier one that is within this share of the gap to the last
 CHECKED = 3  # of the concepts that naive Bayes cannot tell from a segment, so many get a closer look
-ROWS_PER_WEIGHT = 400  # of the rarest class, beyond which a model hardly improves
+ROWS_PER_WEIGHT = 200  # of the rarest class, beyond which a model hardly improves
 # A fit gets so many rows times classes, and this share of its concept's rows, which cost what scanning did.
 FIT_SCORES, FIT_SHARE = 2**19, 1 / 64
 NAMED_COLUMNS = 3

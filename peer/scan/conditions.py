@@ -10,7 +10,7 @@ from peer.scan.bayes import Cells
 from peer.scan.changes import Traces
 from peer.scan.result import Change
 
-MAX_ROWS = 2000  # on each side of the change
+MAX_ROWS = 1200  # on each side of the change
 MAX_FEATURES = 8
 QUANTILES = np.array([0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 0.85, 0.9, 0.95])
 CLEAR = 5.0  # standard errors, as the best of thousands of subgroups is taken

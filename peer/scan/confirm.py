@@ -68,10 +68,11 @@ def balanced(labels: Classes, basis: Classes, size: int) -> Labels:
 
 @kernel()
 def _class_totals(labels: Classes, classes: int) -> Floats:
-    totals = np.zeros(classes + 1, np.int64)  # rows with no label, numbered -1, fall into the last
-    for label in labels:
-        totals[label] += 1
-    return totals[:-1].astype(np.float64)
+    # Four tallies in turn, so that a row need not wait for the last. A label of -1 goes to a spare place.
+    totals = np.zeros((4, classes + 1), np.int64)
+    for row in range(len(labels)):
+        totals[row & 3, labels[row]] += 1
+    return totals.sum(axis=0)[:-1].astype(np.float64)
 
 
 @kernel()

@@ -28,10 +28,10 @@ def error_chart(result: Result, colours: dict[str, str]) -> str:
     floor = HEIGHT - BOTTOM
 
     def x(row: float) -> float:
-        return round(LEFT + (WIDTH - LEFT - RIGHT) * row / result.rows, 2)
+        return round(float(LEFT + (WIDTH - LEFT - RIGHT) * row / result.rows), 2)
 
     def y(error: float) -> float:
-        return round(floor - (floor - TOP) * error / top[-1], 2)
+        return round(float(floor - (floor - TOP) * error / top[-1]), 2)
 
     parts = []
     for segment in result.segments:

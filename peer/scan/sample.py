@@ -26,11 +26,12 @@ class Sample:
         return self._size
 
     def add(self, start: int, cells: Cells, labels: Classes) -> None:
-        self._extend(np.arange(start, start + len(labels)), cells, labels)
+        taken = _draw_run(start, labels, self.share)
+        self._extend(start + taken, cells.take(taken, axis=0), labels.take(taken))
 
     def merge(self, other: Self) -> None:
         self._thin(min(self.share, other.share))
-        self._extend(*other._joined())
+        self._extend(*_drawn(*other._joined(), 0.0, self.share))
 
     def before(self, stop: int) -> "Sample":
         rows, cells, labels = self._joined()
@@ -50,7 +51,7 @@ class Sample:
         return _drawn(*self._joined(), low * self.share, high * self.share)[1:]
 
     def _extend(self, rows: Rows, cells: Cells, labels: Classes) -> None:
-        self._parts.append(_drawn(rows, cells, labels, 0.0, self.share))
+        self._parts.append((rows, cells, labels))
         self._size += len(self._parts[-1][0])
         while self._size > self._most:
             self._thin(self.share / 2)
@@ -78,10 +79,22 @@ def lot(row: int) -> float:
 
 
 @kernel()
+def _draw_run(start: int, labels: Classes, share: float) -> Rows:
+    """In short runs, whose numbers stay in the processor's cache."""
+    taken, size = np.empty(len(labels), np.int64), 0
+    for at in range(0, len(labels), 1024):
+        run = labels[at : at + 1024]
+        for index in _draw(np.arange(start + at, start + at + len(run)), run, 0.0, share):
+            taken[size] = at + index
+            size += 1
+    return taken[:size]
+
+
+@kernel()
 def _draw(rows: Rows, labels: Classes, low: float, high: float) -> Rows:
-    taken, size = np.empty(len(rows), np.int64), 0
+    taken, size = np.empty(len(rows), np.int64), np.uint64(0)  # unsigned, which numba indexes faster by
     for index in range(len(rows)):
         draw = lot(rows[index])
         taken[size] = index
-        size += (low <= draw) & (draw < high) & (labels[index] >= 0)
+        size += np.uint64((low <= draw) & (draw < high) & (labels[index] >= 0))
     return taken[:size]

@@ -114,28 +114,54 @@ class Timeline:
 def _add(
     bins: Floats, shift: int, start: int, cells: Cells, labels: Classes, extras: Floats, correct: Correctness
 ) -> None:
-    width = cells.shape[1]
-    for row in range(len(labels)):
+    width, row = cells.shape[1], 0
+    while row < len(labels):
         at = (start + row) >> shift
-        bins[at, ROWS] += 1
-        bins[at, SCORED] += correct[row] != SKIPPED
-        bins[at, ERRORS] += correct[row] == WRONG
-        if labels[row] >= 0:
-            bins[at, HEAD + MOMENTS * width + labels[row]] += 1
-            if extras.shape[1] and extras[row, TARGET] == extras[row, TARGET]:
-                bins[at, TARGETS] += extras[row, TARGET]
+        rows = slice(row, min(len(labels), ((at + 1) << shift) - start))
+        _add_outcomes(bins[at], HEAD + MOMENTS * width, labels[rows], extras[rows], correct[rows])
         for feature in range(width):
-            cell, first = np.float64(cells[row, feature]), HEAD + MOMENTS * feature
-            if cell == 0:
-                continue
+            _add_cells(bins[at, HEAD + MOMENTS * feature :], cells[rows, feature])
+        row = rows.stop
+
+
+@kernel(inline="always")
+def _add_outcomes(sums: Floats, classes: int, labels: Classes, extras: Floats, correct: Correctness) -> None:
+    scored = errors = 0
+    for row in range(len(labels)):
+        scored += correct[row] != SKIPPED
+        errors += correct[row] == WRONG
+        if labels[row] >= 0:
+            sums[classes + labels[row]] += 1
+            if extras.shape[1] and extras[row, TARGET] == extras[row, TARGET]:
+                sums[TARGETS] += extras[row, TARGET]
+    sums[ROWS] += len(labels)
+    sums[SCORED] += scored
+    sums[ERRORS] += errors
+
+
+@kernel(inline="always")
+def _add_cells(sums: Floats, cells: Cells) -> None:
+    """One cell after another, as the order decides the rounding."""
+    first, second, fourth, values, squares = (
+        sums[FIRST],
+        sums[SECOND],
+        sums[FOURTH],
+        sums[VALUES],
+        sums[SQUARES],
+    )
+    for row in range(len(cells)):
+        cell = value = np.float64(cells[row])
+        if not abs(cell) <= LINEAR_RANGE:
             if cell != cell:
-                bins[at, first + MISSING] += 1
+                sums[MISSING] += 1
                 continue
-            value = cell
-            if abs(cell) > LINEAR_RANGE:
-                value = np.copysign(LINEAR_RANGE + np.expm1(abs(cell) - LINEAR_RANGE), cell)
-            bins[at, first + FIRST] += cell
-            bins[at, first + SECOND] += cell * cell
-            bins[at, first + FOURTH] += (cell * cell) * (cell * cell)
-            bins[at, first + VALUES] += value
-            bins[at, first + SQUARES] += value * value
+            value = np.copysign(LINEAR_RANGE + np.expm1(abs(cell) - LINEAR_RANGE), cell)
+        first, second, fourth = first + cell, second + cell * cell, fourth + (cell * cell) * (cell * cell)
+        values, squares = values + value, squares + value * value
+    sums[FIRST], sums[SECOND], sums[FOURTH], sums[VALUES], sums[SQUARES] = (
+        first,
+        second,
+        fourth,
+        values,
+        squares,
+    )
