@@ -14,7 +14,7 @@ from peer.protocol.challenger import snapshot
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.contributor import PROBATION, Contributor
 from peer.protocol.challenger.gossip import Gossip, Message
-from peer.protocol.challenger.records import CLUSTER, Topic
+from peer.protocol.challenger.records import CLUSTER, MAX_TIME, Topic
 from peer.protocol.challenger.replica import Concept, Replica
 from peer.protocol.challenger.serving import Serving
 from peer.protocol.challenger.site_rows import SiteRows
@@ -216,10 +216,11 @@ class Challenger(Method):
                 message.records, message.clock
             )
             self._join()
-        replica, clock = self._replica, max(self._clock, message.clock)
+        # A clock that took any value would soon run past the last time that a record can have.
+        replica, clock = self._replica, max(self._clock, min(message.clock, MAX_TIME / 2))
         if message.records and replica.merge(message.records, clock):
             self._gossip.stir()
-        if message.clock > self._clock + 1e-3:
+        if clock > self._clock + 1e-3:
             self._contributor.offset = clock - self.now
         if message.checksum == replica.records.checksum:
             self._catching_up = 0

@@ -9,6 +9,7 @@ from zlib import crc32
 
 CLUSTER = 0  # in place of a site, for a record that any site may write
 MAX_TIME = 2.0**40  # seconds; a float64 still tells milliseconds apart
+MAX_VERSION = 2**31 - 1  # from here on, only stamps tell records apart
 
 _HEAD = struct.Struct("<QBId")  # site, kind, version, stamp
 
@@ -38,7 +39,7 @@ class Record:
     @classmethod
     def parse(cls, data: bytes) -> "Record":
         site, topic, version, stamp = _HEAD.unpack_from(data)
-        if not (abs(stamp) < MAX_TIME and version < 2**31):
+        if not (abs(stamp) < MAX_TIME and version <= MAX_VERSION):
             raise ValueError("out of range")
         tag = crc32(data)
         return cls(data, site, topic, version, stamp, tag, site << 8 | topic, (version, stamp, tag))

@@ -13,7 +13,7 @@ from peer.learning.model import Model
 from peer.learning.packing import unpack_model
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.monitor import QUORUM, Monitor, SiteReport
-from peer.protocol.challenger.records import CLUSTER, Record, RecordSet, Topic, pack_record
+from peer.protocol.challenger.records import CLUSTER, MAX_VERSION, Record, RecordSet, Topic, pack_record
 from peer.protocol.challenger.summary import SharedModel, Summary
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Rejected, Site
@@ -56,18 +56,21 @@ class Replica:
     def merge(self, datas: Iterable[bytes], clock: float) -> bool:
         """Take those of these records that are news, or raise `Rejected` and take none."""
         held, oldest, news = self.records.held, clock - self._config.ttl, False
+        # A record from the far future could never be replaced. A snapshot comes with no clock.
+        newest = clock + self._config.ttl if clock > -inf else inf
         try:
             records = [self._read(data) for data in datas if data not in held]
         except (ValueError, struct.error, msgspec.DecodeError):
             raise Rejected("malformed") from None
         for record in reversed(records):  # they come newest first
-            if (record.stamp > oldest or not record.expires) and self.records.add(record):
+            timely = record.stamp < newest and (record.stamp > oldest or not record.expires)
+            if timely and self.records.add(record):
                 self._apply(record)
                 news = True
         return news
 
     def publish(self, site: int, topic: Topic, version: int, stamp: float, body: bytes) -> bytes:
-        data = pack_record(site, topic, version, stamp, body)
+        data = pack_record(site, topic, min(version, MAX_VERSION), stamp, body)
         self.merge([data], stamp)
         return data
 
