@@ -78,7 +78,9 @@ class Launcher:
 
     def _reap(self) -> None:
         while self._children and (pid := os.waitpid(-1, os.WNOHANG)[0]):
-            index = next(index for index, child in self._children.items() if child == pid)
+            index = next((index for index, child in self._children.items() if child == pid), None)
+            if index is None:  # a container's first process inherits orphans, such as a late health check's
+                continue
             del self._children[index]
             self._lines[index].hang_up()
             if pid not in self._doomed:  # it failed, or someone killed it by hand: leave it down
