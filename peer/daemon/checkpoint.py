@@ -8,6 +8,7 @@ import numpy as np
 import structlog
 
 from peer.daemon.pacing import let_others_run
+from peer.daemon.released_rows import first_current
 from peer.daemon.store import Store
 from peer.daemon.stored_rows import StoredRows, keep_columns
 from peer.daemon.upgrade import released_model
@@ -32,6 +33,7 @@ class Checkpoint:
         self._store, self._node, self._encoder = store, node, encoder
         self.unfit: list[int] = []  # the numbers of the stored rows that the node was not given
         self.earlier_model: Model | None = None  # of another schema, method or release
+        self.upgraded = False  # that model is the state folder's own, from format 1
         self._next: int | None = None  # the next row to replay; None once the node has them all
         self._watermark = 0
 
@@ -92,7 +94,9 @@ class Checkpoint:
         try:
             if released := store.setting("node 1"):
                 self._node.restore_contacts(released[1])
-                self.earlier_model = released_model(released[1], cluster)
+                if model := released_model(released[1], cluster):
+                    self.earlier_model, self.upgraded = model, True
+                    return self._first_current(model)
             elif saved := store.setting("node"):
                 if self._node.restore(saved[1]):
                     return int(saved[0])
@@ -106,17 +110,28 @@ class Checkpoint:
             log.warning("the saved model is unusable; learning again from the stored rows", cause=str(error))
         return 0
 
-    def _give(self, stored: StoredRows) -> None:
+    def _first_current(self, released: Model) -> int:
+        parts = ((*encoded, stored.numbers) for encoded, stored in map(self._encode, self._store.all_rows()))
+        if first := first_current(parts, released, len(self._encoder.schema.classes)):
+            log.info("the oldest stored rows are from before a drift, and are not learned", before_row=first)
+        return first
+
+    def _give(self, whole: StoredRows) -> None:
+        encoded, stored = self._encode(whole)
+        if stored is not whole:
+            self.unfit += np.setdiff1d(whole.numbers, stored.numbers).tolist()
+        self._node.observe(*encoded, stored.provenance)
+
+    def _encode(self, stored: StoredRows) -> tuple[tuple[Floats, Labels], StoredRows]:
+        """The features and labels of the rows that fit the schema, and those rows."""
         schema = self._encoder.schema
         stored.rows = list(keep_columns(stored.rows, (schema.label, *schema.names)))
         try:
             encoded = self._encoder.labelled_rows(stored.rows)
         except RowError:
-            fits = np.array(list(map(self._fits, stored.rows)))
-            self.unfit += stored.numbers[~fits].tolist()
-            stored = stored.at(np.flatnonzero(fits))
+            stored = stored.at(np.flatnonzero(list(map(self._fits, stored.rows))))
             encoded = self._encoder.labelled_rows(stored.rows)
-        self._node.observe(*encoded, stored.provenance)
+        return encoded, stored
 
     def _fits(self, row: dict[str, object]) -> bool:
         with suppress(RowError):

@@ -196,7 +196,7 @@ class Peer:
         await self._worker.run()
 
     def _start_from_earlier_model(self) -> None:
-        if (path := self.options.model) is None:
+        if (path := self.options.model) is None or self._checkpoint.upgraded:
             # The paper's methods start afresh: a model that they start from never makes way.
             if self._checkpoint.earlier_model is not None and self.cluster.method == "challenger":
                 self.node.method.start_from(self._checkpoint.earlier_model)
@@ -263,6 +263,7 @@ class Peer:
                     saved_at += min(await self._save() / SAVE_BYTES_PER_SECOND, SAVE_WITHIN)
                 with suppress(StorageError):
                     await self.store.thin(self.cluster.schema.label)
+                    await self.store.pending.expire(clock())
             except Exception as error:  # or the peer would serve on, and never save or read its keys again
                 logs.failure("upkeep failed", error)
 

@@ -55,6 +55,11 @@ class PendingRows:
 
         await self._file.run(job, lambda change: self.account(*change))
 
+    async def expire(self, now: float) -> None:
+        """`hold` does this too, but no new row may come."""
+        if self.count:
+            await self.hold([], now)
+
     async def find(self, ids: Sequence[str]) -> list[Pending | None]:
         async def job() -> list[Pending | None]:
             query = "SELECT id, predicted, value, time FROM pending WHERE id = ?"

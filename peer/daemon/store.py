@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -120,6 +120,13 @@ class Store:
         return (
             stored.at(np.flatnonzero(stored.numbers >= number)) if (stored.numbers < number).any() else stored
         )
+
+    def all_rows(self) -> Iterator[StoredRows]:
+        """A few at a time. Only for use before the first write."""
+        number = 0
+        while number < self.rows_accepted:
+            yield (stored := self._read(number, self.rows_accepted))
+            number = stored.ends[-1]
 
     def _read(self, start: int, end: int) -> StoredRows:
         query = "SELECT last_row, value, time, details FROM batches WHERE last_row > ? ORDER BY last_row"
