@@ -84,6 +84,11 @@ class Monitor:
     def error(self) -> float | None:
         return min(max(self._errors / self._scored, 0.0), 1.0) if self._scored else None
 
+    def disregard(self, site: int) -> None:
+        """An excluded site has no say, or its vote could pass for that of the only site with labels."""
+        self.reporters.pop(site, None)
+        self._reports = deque((report for report in self._reports if report[1] != site), HISTORY)
+
     def follow(self, weights: Floats, rows: float) -> None:
         if self._past is None or self._past.shape != weights.shape:
             self._past = weights

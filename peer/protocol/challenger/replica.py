@@ -154,7 +154,7 @@ class Replica:
             self._rebuild(value)
         elif topic == Topic.EXCLUSION:
             (self.excluded.add if value else self.excluded.discard)(record.site)
-            self.monitor.reporters.pop(record.site, None)
+            self.monitor.disregard(record.site)
             if summary := self.records.get(record.site, Topic.SUMMARY):
                 self._apply(summary)
         elif topic == Topic.CONCEPT:
