@@ -4,9 +4,9 @@ import hashlib
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -53,6 +53,9 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     classes: tuple[str, ...]
     columns: tuple[Column, ...]
     ignore: tuple[str, ...] = ()  # columns that a row may have, and that are not learned from
+    # Two of those may have a role. Unset, they are left out of model files.
+    id: str | msgspec.UnsetType = msgspec.UNSET  # names a row, so that it can be replaced or forgotten
+    time: str | msgspec.UnsetType = msgspec.UNSET  # says when it happened
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.classes) <= MAX_CLASSES:
@@ -64,15 +67,30 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
                 f"{self.width:,} features times {len(self.classes)} classes is over {MAX_WEIGHTS:,} weights"
             )
         _require_distinct(self.classes, "the classes")
+        for name in self.roles:
+            if name in (self.label, *self.names) or self.id == self.time:
+                raise ValueError(f"column {show(name)} can be only one of label, feature, id and time")
+        if unlisted := [name for name in self.roles if name not in self.ignore]:
+            msgspec.structs.force_setattr(self, "ignore", (*self.ignore, *unlisted))
         _require_distinct((self.label, *self.names, *self.ignore), "the column names")
 
     @classmethod
     def of_numbers(cls, names: Iterable[str], classes: Iterable[str], label: str = "class") -> "Schema":
         return cls(label, tuple(classes), tuple(Column(name, "number") for name in names))
 
+    @classmethod
+    def of_answer(cls, answer: Mapping[str, Any]) -> "Schema":
+        """From the body of `GET /v1/schema`, which has other fields too."""
+        return msgspec.convert({name: answer[name] for name in cls.__struct_fields__ if name in answer}, cls)
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """The id and time columns, where there are such."""
+        return tuple(name for name in (self.id, self.time) if name)
 
     @cached_property
     def width(self) -> int:

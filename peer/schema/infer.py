@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from peer.schema.columns import MAX_CLASSES, Column, Schema
 from peer.schema.frames import as_cells, as_declared, is_missing
 from peer.schema.names import TRUTH, find_column, fold, listing, match_columns, show, spell
+from peer.schema.times import to_seconds
 
+ROLES = {"id": "the row's id, by which it is replaced or forgotten", "time": "when the row happened"}
 MAX_VALUES = 50  # a category's commonest values get a feature each
 WIDE_BUCKETS = 16  # for a category that has many more
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
@@ -50,13 +52,19 @@ def decide(
     categories: Iterable[str] = (),
     numbers: Iterable[str] = (),
     declared: Mapping[str, Sequence[str]] | None = None,
+    roles: Mapping[str, str] | None = None,
 ) -> tuple[Schema, dict[str, str]]:
     """The schema, and why each ignored column is ignored. `classes` defaults to the sample's labels.
 
     `declared` holds the values that a file's header lists for its categories, which the sample may lack.
+    `roles` names the column for "id" or "time".
     """
     label = find_column(columns, label)
     reasons = dict.fromkeys(match_columns(columns, ignore), "as asked")
+    roles = {role: find_column(columns, name) for role, name in (roles or {}).items()}
+    reasons |= {name: ROLES[role] for role, name in roles.items()}
+    if "time" in roles:
+        _check_times(roles["time"], as_cells(columns[roles["time"]]))
     categories, numbers = set(match_columns(columns, categories)), set(match_columns(columns, numbers))
     kept = []
     for name, given in columns.items():
@@ -84,7 +92,15 @@ def decide(
     if not kept:
         why = "".join(f"; {show(name)} is ignored ({reason})" for name, reason in list(reasons.items())[:5])
         raise ValueError(f"no column is left to learn from{why}")
-    return Schema(label, found, tuple(kept), tuple(reasons)), reasons
+    return Schema(label, found, tuple(kept), tuple(reasons), **roles), reasons
+
+
+def _check_times(name: str, cells: NDArray[Any]) -> None:
+    try:
+        for cell in dict.fromkeys(cells.tolist()):
+            to_seconds(cell)
+    except ValueError as error:
+        raise ValueError(f"column {show(name)}: {error}") from None
 
 
 def infer_classes(labels: Iterable[object]) -> tuple[str, ...]:
