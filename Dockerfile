@@ -4,9 +4,9 @@ FROM ${BASE_IMAGE} AS build
 RUN python3 -m venv --without-pip /opt/driftpeer
 WORKDIR /src
 COPY pyproject.toml ./
-# Peers and the dashboard read no tables, draw no figures and scan nothing, so those libraries stay out.
+# Peers and the dashboard read no tables, draw no figures, scan nothing and write no ONNX, so those libraries stay out.
 RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
-        | grep -Ev '^(matplotlib|numba|pyarrow|python-calamine|rich)\b' > requirements.txt \
+        | grep -Ev '^(matplotlib|numba|onnx|pyarrow|python-calamine|rich)\b' > requirements.txt \
     && python3 -m pip --python /opt/driftpeer/bin/python install --no-cache-dir --no-compile -r requirements.txt \
     && find /opt/driftpeer -type d -path '*/numpy/*' -name tests -prune -exec rm -r {} + \
     && python3 -m compileall -q -j 0 /opt/driftpeer/lib
