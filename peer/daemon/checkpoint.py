@@ -1,6 +1,7 @@
 """Saves a node, and after a restart gives it the stored rows that it needs again."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -34,6 +35,7 @@ class Checkpoint:
         self.unfit: list[int] = []  # the numbers of the stored rows that the node was not given
         self.earlier_model: Model | None = None  # of another schema, method or release
         self.upgraded = False  # that model is the state folder's own, from format 1
+        self.on_replay: Callable[[Floats, Labels, Labels], None] = lambda features, labels, numbers: None
         self._next: int | None = None  # the next row to replay; None once the node has them all
         self._watermark = 0
 
@@ -54,6 +56,8 @@ class Checkpoint:
         self._privacy = [terms, secret, private]
         self._node.method.identify(self._node.identity, secret, private)
         self._watermark = self._next = self._resume()
+        if store.removed:
+            self.forget(np.array(sorted(store.removed), np.intp))
 
     async def save(self) -> int:
         """Returns the bytes written."""
@@ -68,7 +72,8 @@ class Checkpoint:
                 "node": [self._watermark, self._node.snapshot()],
                 "model": msgspec.to_builtins(last_model, builtin_types=(bytes,)),
                 "node 1": None,
-            }
+            },
+            list(self._store.removed),
         )
 
     async def replay(self) -> None:
@@ -87,6 +92,10 @@ class Checkpoint:
     def observe(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
         if self._next is None:
             self._node.observe(features, labels, provenance)
+
+    def forget(self, numbers: Labels) -> None:
+        with suppress(ValueError):  # the paper's methods cannot unlearn
+            self._node.method.forget(numbers)
 
     def _resume(self) -> int:
         """Returns the watermark."""
@@ -121,6 +130,7 @@ class Checkpoint:
         if stored is not whole:
             self.unfit += np.setdiff1d(whole.numbers, stored.numbers).tolist()
         self._node.observe(*encoded, stored.provenance)
+        self.on_replay(*encoded, stored.numbers)
 
     def _encode(self, stored: StoredRows) -> tuple[tuple[Floats, Labels], StoredRows]:
         """The features and labels of the rows that fit the schema, and those rows."""

@@ -10,6 +10,7 @@ import msgspec
 
 from peer.daemon.keys import KEY_FILE, create_key, read_keys
 from peer.protocol.address import split
+from peer.protocol.challenger.replica import MAX_NAME
 from peer.protocol.cluster import Cluster
 from peer.schema.columns import Column
 from peer.schema.names import show
@@ -41,8 +42,12 @@ class Options:
     model: Path | None = None  # to start from, if the state folder has none
     cluster_dir: Path | None = None  # where to look for changed keys
     limits: Limits = Limits()
+    name: str | None = None  # by which all sites list this one
 
     def __post_init__(self) -> None:
+        name = self.name
+        if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
+            raise ValueError(f"a site's name has 1 to {MAX_NAME} printable characters, unlike {show(name)}")
         split(self.gossip)
         split(self.http)
         for address in (*self.join, *([self.advertise] if self.advertise else [])):
@@ -118,10 +123,17 @@ label = {_value(schema.label)}
 classes = {_value(schema.classes)}
 # Columns that a row may have, and that are not learned from.
 ignore = {_value(schema.ignore)}
+# The column by which a row is replaced or forgotten, and the one that says when it happened.
+{_role("id", schema.id)}
+{_role("time", schema.time)}
 
 # A number is learned as (value - center) / scale. A category has a feature for each of its values,
 # and `buckets` more that all other values share. A boolean needs only its name and kind.
 {"".join(map(_column, schema.columns))}"""
+
+
+def _role(role: str, column: object) -> str:
+    return f"{role} = {_value(column)}" if column else f'# {role} = "COLUMN"'
 
 
 def _column(column: Column) -> str:

@@ -16,6 +16,10 @@ TCP_TRIES = 8  # messages lost in a row
 LOSS_SHOWN = 3600.0  # seconds for which lost rows are shown: long enough for an alert to fire
 MIN_FREE_BYTES = 2**20
 
+EXCLUDED = (
+    "This site is excluded, so its rows count in no shared model. `driftpeer sites include NAME` undoes that."
+)
+
 _MISMATCHES = {
     "key": ("Wrong key", "does not share this peer's key. If it is of this cluster, copy cluster.key again."),
     "schema": ("Different schema", "has other columns or classes. Give both the same cluster.toml."),

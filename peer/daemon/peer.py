@@ -22,12 +22,16 @@ from peer.daemon.api import serve
 from peer.daemon.api.service import describe
 from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.config import CLUSTER_FILE, Options, read_cluster
-from peer.daemon.diagnosis import RowDiagnosis, diagnose_files, diagnose_gossip
+from peer.daemon.controls import Controls
+from peer.daemon.diagnosis import EXCLUDED, RowDiagnosis, diagnose_files, diagnose_gossip
+from peer.daemon.events import Events
 from peer.daemon.keys import KEY_FILE, read_keys
+from peer.daemon.quality import Quality
 from peer.daemon.seeds import Seeds
 from peer.daemon.store import Store
 from peer.daemon.store_file import StorageError
 from peer.daemon.transport import Link, Transport, clock
+from peer.daemon.versions import Versions
 from peer.daemon.watch import WatchedFile
 from peer.daemon.worker import Worker
 from peer.learning.encode import Encoder
@@ -44,6 +48,7 @@ log = structlog.get_logger()
 UPKEEP_EVERY = 5.0  # seconds between looks at the key and token files, and at least between snapshots
 SAVE_CYCLES, SAVE_WITHIN = 20, 30.0  # a snapshot is due after this many cycles, or seconds
 SAVE_BYTES_PER_SECOND = 5_000
+PAUSE = 4  # cycles without a row, after which the next rows are a new load
 LEAVE_WITHIN = 2.0  # seconds for the last messages to arrive
 
 
@@ -64,12 +69,13 @@ class Peer:
         self.cluster = cluster
         self.options = options
         self.encoder = Encoder(cluster.schema)
-        self.cycles_missed = 0
+        self.cycles_missed = self._fed_at = 0
         folder = options.cluster_dir or Path()  # read only if it was given
         self._keys = WatchedFile(folder / KEY_FILE, partial(read_keys, folder), list(keys))
         self._cluster_file = WatchedFile(folder / CLUSTER_FILE, partial(read_cluster, folder), cluster)
         self._wrap_transport = wrap_transport
-        self._replayed = asyncio.Event()
+        self.replayed = asyncio.Event()  # set once the node has the stored rows again
+        self.controls = Controls(self)
         self._diagnosis: dict[str, str] = {}
         self._milestones = (False, False)  # has had a model, has had a view
 
@@ -79,11 +85,15 @@ class Peer:
             stack.push_async_callback(self.store.close)
             self.node = Node(self.cluster, int.from_bytes(self.store.identity), np.random.default_rng())
             self.node.advance(clock())
+            self.node.method.name = self.options.name
             self._checkpoint = Checkpoint(self.store, self.node, self.encoder)
             self._checkpoint.restore()
             self._start_from_earlier_model()
+            self.versions = Versions(self.store, self.node.method, self.cluster.schema)
+            self.quality = Quality(self.store, self.node.method, self.cluster.schema)
+            self.events = Events(self.store, self.node)
+            self._checkpoint.on_replay, self.store.on_removed = self.quality.alone.add, self._unlearn
             await self._save()  # before any row: the method's secrets must outlive a crash
-            self._drifts = self.node.method.report().drifts
             self._started_at = clock()
             self._diagnose_rows = RowDiagnosis(
                 self.node, self.store, self.options.state, self._checkpoint.unfit
@@ -117,13 +127,14 @@ class Peer:
     def status(self) -> dict[str, Any]:
         """The body of `GET /v1/status`."""
         node, transport, store = self.node, self.transport, self.store
-        model, report = node.model, node.method.report()
+        model, report = self.versions.serving(), node.method.report()
         diagnosis = self._diagnose()
         if report.peers is not None:  # the method knows only of sites with rows, and of some that have left
             full = len(node.view) == self.cluster.view_size
             report.peers = max(report.peers * full, len(node.view) + 1)
         return {
             "id": f"{node.identity:016x}",
+            "name": self.options.name,
             "method": self.cluster.method,
             "cycle": self.cluster.cycle,
             "uptime": round(clock() - self._started_at, 3),
@@ -145,6 +156,7 @@ class Peer:
             "bytes_received": transport.bytes_received,
             "rejected": dict(node.rejected),
             "model": None if model is None else describe(model),
+            "pinned": self.versions.pinned and self.versions.pinned.version,
             "report": asdict(report),
             "network_error": report.error,
             "drifts": report.drifts,
@@ -178,21 +190,28 @@ class Peer:
 
     def observe(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
         """Take rows that have just been stored."""
+        if self.node.cycles - self._fed_at > PAUSE:
+            self.versions.note()  # the one to go back to, should these rows be wrong
+        self._fed_at = self.node.cycles
+        if self.replayed.is_set():
+            self.quality.take(features, labels, provenance.numbers)
         self._checkpoint.observe(features, labels, provenance)
         self._worker.nudge()
 
-    async def release(self) -> int:
-        """Share the held rows after all. Returns their number."""
-        await self._replayed.wait()
-        released = self.node.method.release()
-        await self._checkpoint.save()
+    async def commit(self) -> None:
+        """Act on a change to the method, and store it."""
         self._worker.wake()
-        log.info("held rows released", rows=released)
-        return released
+        await self._checkpoint.save()
+        await self.events.save()
+
+    def _unlearn(self, numbers: Labels, successors: list[int]) -> None:
+        self._checkpoint.forget(numbers)
+        self.quality.forget(numbers, successors)
+        self._worker.wake()
 
     async def _learn(self) -> None:
         await self._checkpoint.replay()
-        self._replayed.set()
+        self.replayed.set()
         await self._worker.run()
 
     def _start_from_earlier_model(self) -> None:
@@ -233,10 +252,7 @@ class Peer:
             self.transport.link.send(address, packet)
         self._worker.wake()
 
-        report = node.method.report()
-        for count in range(self._drifts + 1, report.drifts + 1):
-            log.info("drift detected", drifts=count, error=report.error)
-        self._drifts = report.drifts
+        self.events.watch(clock())
         if self._milestones != (True, True):
             milestones = (node.model is not None, self._milestones[1] or bool(node.view))
             if milestones != self._milestones:
@@ -257,6 +273,7 @@ class Peer:
                 self._address_file.publish()
                 self.reload()
                 self._log_diagnosis()
+                self.versions.note()
                 if save:
                     saved_at = clock()
                     # A large cluster's records take a while to write, and gossip would soon bring them back.
@@ -264,12 +281,16 @@ class Peer:
                 with suppress(StorageError):
                     await self.store.thin(self.cluster.schema.label)
                     await self.store.pending.expire(clock())
+                    await self.quality.keep_up()
             except Exception as error:  # or the peer would serve on, and never save or read its keys again
                 logs.failure("upkeep failed", error)
 
     def _diagnose(self) -> dict[str, str]:
         files = diagnose_files(file.error for file in (self._keys, self._cluster_file, self.store.tokens))
-        return self._diagnose_rows() | files | diagnose_gossip(self.transport, self._seeds.unresolved)
+        excluded = {"excluded": EXCLUDED} if self.node.identity in self.events.excluded else {}
+        return (
+            self._diagnose_rows() | excluded | files | diagnose_gossip(self.transport, self._seeds.unresolved)
+        )
 
     def _log_diagnosis(self) -> None:
         before, self._diagnosis = self._diagnosis, self._diagnose()
@@ -280,7 +301,10 @@ class Peer:
 
     async def _save(self) -> int:
         with suppress(StorageError):  # the store logs it, and status shows it
-            return await self._checkpoint.save()
+            written = await self._checkpoint.save()
+            await self.versions.save()
+            await self.events.save()
+            return written
         return 0
 
     async def _leave(self) -> None:
@@ -288,6 +312,8 @@ class Peer:
             self.transport.link.send(address, packet)
         await self.transport.close(LEAVE_WITHIN)
         await self._save()
+        with suppress(StorageError):
+            await self.quality.save()
 
 
 def _start(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

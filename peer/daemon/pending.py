@@ -61,12 +61,17 @@ class PendingRows:
             await self.hold([], now)
 
     async def find(self, ids: Sequence[str]) -> list[Pending | None]:
-        async def job() -> list[Pending | None]:
-            query = "SELECT id, predicted, value, time FROM pending WHERE id = ?"
-            found = [self._db.execute(query, (id,)).fetchone() async for id in paced(ids, STRIDE)]
-            return [row and Pending(*row) for row in found]
+        return await self._file.run(lambda: self.read(ids))
 
-        return await self._file.run(job)
+    async def read(self, ids: Sequence[str]) -> list[Pending | None]:
+        """Within a job."""
+        query = "SELECT id, predicted, value, time FROM pending WHERE id = ?"
+        found = [self._db.execute(query, (id,)).fetchone() async for id in paced(ids, STRIDE)]
+        return [row and Pending(*row) for row in found]
+
+    def is_empty(self) -> bool:
+        """Within a job, where `count` may lack the rows of the job before."""
+        return self._db.execute("SELECT 1 FROM pending LIMIT 1").fetchone() is None
 
     async def remove(self, ids: Sequence[str]) -> tuple[int, float]:
         """Within a job, which then gives `account` the rows and bytes that went."""

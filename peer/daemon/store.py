@@ -7,20 +7,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgpack
 import msgspec
 import numpy as np
 
+from peer.daemon import erasure
 from peer.daemon.config import Limits
 from peer.daemon.pacing import let_others_run, paced
 from peer.daemon.pending import PendingRows
-from peer.daemon.store_file import TOKEN_FILE, Database, StorageError, lock, read_tokens
+from peer.daemon.store_file import STRIDE, TOKEN_FILE, Database, StorageError, lock, read_tokens
 from peer.daemon.stored_rows import TICK, Batch, Details, StoredRows
 from peer.daemon.transport import clock
 from peer.daemon.watch import WatchedFile
+from peer.learning.model import Labels
 from peer.protocol.method import Provenance
 
 MAX_KEYS = 100_000
@@ -36,9 +38,20 @@ class KeyConflict(ValueError):
     """An idempotency key came again with other rows."""
 
 
+class _Change(NamedTuple):
+    """What a job has done to the rows, to be accounted for once it is durable."""
+
+    places: list[Provenance]  # of the new batches
+    removed: erasure.Numbered
+    growth: int  # bytes, of the batches that lost rows
+    pending: tuple[int, float]  # rows and bytes that no longer wait
+
+
 class Store:
     def __init__(self, state_dir: Path, limits: Limits = Limits()) -> None:  # noqa: B008
         self._limits = limits
+        # Is told the numbers of rows that have been removed, and of the new ones that replace them.
+        self.on_removed: Callable[[Labels, list[int]], None] = lambda numbers, successors: None
         with ExitStack() as undo:
             self._lock = lock(state_dir)
             undo.callback(os.close, self._lock)
@@ -65,6 +78,8 @@ class Store:
         self._thinned = 0  # the rows before this number have had their turn
         self._written: dict[str, int] = {}  # the checksums of settings
         self.labels_scored, self._outcomes = self._scores()
+        # Rows that were removed after the node's latest snapshot.
+        self.removed: set[int] = {number for (number,) in self._db.execute("SELECT number FROM removed")}
 
     @property
     def token(self) -> str:
@@ -91,17 +106,29 @@ class Store:
         found = self._db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
         return found and msgpack.unpackb(found[0])
 
-    async def put_settings(self, values: Mapping[str, Any]) -> int:
-        """Write those that have changed, all or none, and return their bytes."""
-        packed = {name: msgpack.packb(value) for name, value in values.items()}
+    async def put_settings(self, values: Mapping[str, Any], removed: Sequence[int] = ()) -> int:
+        """Write those that have changed, all or none, and return their bytes. None deletes a setting.
+
+        `removed` has the rows whose removal these settings take account of.
+        """
+        packed = {name: msgpack.packb(value) for name, value in values.items() if value is not None}
         changed = [
             (n, data, crc) for n, data in packed.items() if (crc := crc32(data)) != self._written.get(n)
         ]
+        deleted = values.keys() - packed.keys()
 
         async def job() -> None:
             self._db.executemany("REPLACE INTO settings VALUES (?, ?, ?)", changed)
+            self._db.executemany("DELETE FROM settings WHERE name = ?", zip(deleted))
+            self._db.executemany("DELETE FROM removed WHERE number = ?", zip(removed))
 
-        await self._file.run(job, lambda _: self._written.update((name, crc) for name, _, crc in changed))
+        def then(_: None) -> None:
+            self._written.update((name, crc) for name, _, crc in changed)
+            for name in deleted:
+                self._written.pop(name, None)
+            self.removed.difference_update(removed)
+
+        await self._file.run(job, then)
         return sum(len(data) for _, data, _ in changed)
 
     def _set(self, name: str, value: Any) -> None:
@@ -171,53 +198,91 @@ class Store:
     async def append(self, batches: Sequence[Batch], observe: Observe, key: str | None) -> bool:
         """Store all of `batches` or none, and say whether they were new under `key`.
 
+        A row with an id replaces the rows, labelled or pending, that had it.
         `observe` runs in the same step that raises `rows_accepted`, so no snapshot falls in between.
         """
 
-        async def job() -> bytes | list[Provenance]:
+        async def job() -> bytes | _Change:
             if key is not None:
                 name = hashlib.sha256(key.encode(errors="surrogatepass")).digest()[:16]
                 if known := self._db.execute("SELECT digest FROM keys WHERE key = ?", (name,)).fetchone():
                     return known[0]
                 added = self._db.execute("INSERT INTO keys VALUES (NULL, ?, ?)", (name, digest))
                 self._db.execute("DELETE FROM keys WHERE position <= ? - ?", (added.lastrowid, MAX_KEYS))
-            return await self._insert(batches)
+            ids = [id for batch in batches for id in batch.ids if id is not None]
+            return await self._change(batches, await erasure.numbers_of(self._db, ids) if ids else [], ids)
 
-        def then(result: bytes | list[Provenance]) -> None:
-            if isinstance(result, list):
-                self._accept(batches)
-                observe(result)
+        def then(result: bytes | _Change) -> None:
+            if isinstance(result, _Change):
+                self._accept(batches, result)
+                observe(result.places)
 
         digest = b""
         if key is not None:
             content = hashlib.sha256()
             async for batch in paced(batches, 1):
                 content.update(batch.json[1:-1] + b",")  # the same wherever the rows were cut
+            if ids := [id for batch in batches for id in batch.ids]:
+                content.update(msgspec.json.encode(ids))
             digest = content.digest()[:16]
         result = await self._file.run(job, then)
         if isinstance(result, bytes) and result != digest:
             raise KeyConflict("this Idempotency-Key was already used for other rows")
-        return isinstance(result, list)
+        return isinstance(result, _Change)
+
+    async def find(self, ids: Sequence[str]) -> dict[str, erasure.Found]:
+        return await self._file.run(partial(erasure.find, self._db, ids))
+
+    async def forget(self, ids: Sequence[str]) -> set[str]:
+        """Remove the labelled and pending rows with these ids, and say which had one. Then call `wipe`."""
+
+        async def job() -> tuple[_Change, set[str]]:
+            rows, waiting = await erasure.numbers_of(self._db, ids), await self.pending.read(ids)
+            found = {id for id, _ in rows} | {row.id for row in waiting if row}
+            return await self._change([], rows, ids), found
+
+        return (await self._file.run(job, lambda result: self._accept([], result[0])))[1]
+
+    async def wipe(self) -> None:
+        await self._file.wipe()
+
+    async def _change(
+        self, batches: Sequence[Batch], removed: erasure.Numbered, pending: Sequence[str]
+    ) -> _Change:
+        growth = await erasure.remove(self._db, removed) if removed else 0
+        gone = await self.pending.remove(pending) if pending and not self.pending.is_empty() else (0, 0.0)
+        return _Change(await self._insert(batches), removed, growth, gone)
 
     def _last_row(self) -> int:
         return self._db.execute("SELECT coalesce(max(last_row), 0) FROM batches").fetchone()[0]
 
     async def _insert(self, batches: Sequence[Batch]) -> list[Provenance]:
         end, places = self._last_row(), []
-        async for size, json, times in paced(batches, 1):
+        async for size, json, times, ids in paced(batches, 1):
             end, steps, time = end + size, np.arange(size), max(clock(), self._time)
             self._time = time + TICK * size
             details = None if times is None else msgspec.msgpack.encode(Details(times.tolist()))
             self._db.execute(
                 "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)", (end, json, crc32(json), time, details)
             )
+            async for number, id in paced(enumerate(ids, end - size), 2 * STRIDE):
+                if id is not None:
+                    self._db.execute("INSERT INTO ids VALUES (?, ?)", (id, number))
             places.append(
                 Provenance(end - size + steps, time + TICK * steps if times is None else times, [end])
             )
         return places
 
-    def _accept(self, batches: Sequence[Batch]) -> None:
-        for size, json, times in batches:
+    def _accept(self, batches: Sequence[Batch], change: _Change) -> None:
+        self.pending.account(-change.pending[0], -change.pending[1])
+        if change.removed:
+            replaced, numbers = {id for id, _ in change.removed}, [number for _, number in change.removed]
+            ids = [id for batch in batches for id in batch.ids]
+            self.row_bytes += change.growth
+            self.removed.update(numbers)
+            successors = [number for number, id in enumerate(ids, self.rows_accepted) if id in replaced]
+            self.on_removed(np.array(numbers, np.intp), successors)
+        for size, json, times, _ in batches:
             self.rows_accepted += size
             self.row_bytes += len(json) + 48 + (0 if times is None else 9 * size)
             self._row_size = len(json) / size
@@ -230,22 +295,29 @@ class Store:
         return sum(self._outcomes) / len(self._outcomes) if self._outcomes else None
 
     async def settle(
-        self, ids: Sequence[str], batches: Sequence[Batch], outcomes: bytes, observe: Observe
+        self,
+        ids: Sequence[str],
+        batches: Sequence[Batch],
+        outcomes: bytes,
+        observe: Observe,
+        corrected: erasure.Numbered | None = None,
     ) -> None:
-        """Turn pending rows into labelled ones. `outcomes` has a 1 for each right prediction, else a 0."""
+        """Turn pending rows into labelled ones. `outcomes` has a 1 for each right prediction, else a 0.
 
-        async def job() -> tuple[tuple[int, float], list[Provenance], tuple[int, bytes]]:
-            gone, places = await self.pending.remove(ids), await self._insert(batches)
+        `corrected` has the stored rows that `batches` hold again with another label.
+        """
+
+        async def job() -> tuple[_Change, tuple[int, bytes]]:
+            change = await self._change(batches, corrected or [], ids)
             scored, recent = self._scores()
             scores = scored + len(outcomes), (recent + outcomes)[-ACCURACY_WINDOW:]
             self._set("scores", scores)
-            return gone, places, scores
+            return change, scores
 
-        def then(result: tuple[tuple[int, float], list[Provenance], tuple[int, bytes]]) -> None:
-            (count, size), places, (self.labels_scored, self._outcomes) = result
-            self.pending.account(-count, -size)
-            self._accept(batches)
-            observe(places)
+        def then(result: tuple[_Change, tuple[int, bytes]]) -> None:
+            change, (self.labels_scored, self._outcomes) = result
+            self._accept(batches, change)
+            observe(change.places)
 
         await self._file.run(job, then)
 

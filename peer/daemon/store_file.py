@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 import structlog
 
-from peer.daemon.upgrade import upgrade_tables
+from peer.daemon.scrub import scrub
+from peer.daemon.upgrade import ID_TABLES, upgrade_tables
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -25,7 +26,7 @@ STRIDE = 128  # rows between turns for the rest of the event loop
 TOKEN_FILE = "api.token"
 
 # `position` gives the order of arrival, and `last_row` counts the rows up to a batch's end.
-TABLES = """
+TABLES = f"""
 CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB, checksum INTEGER);
 CREATE TABLE batches (
     position INTEGER PRIMARY KEY, last_row INTEGER, value BLOB, checksum INTEGER, time REAL, details BLOB
@@ -35,6 +36,7 @@ CREATE TABLE pending (
     position INTEGER PRIMARY KEY, id TEXT UNIQUE, predicted TEXT, value BLOB, checksum INTEGER, time REAL
 );
 CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE, digest BLOB);
+{";".join(ID_TABLES)};
 """
 
 # A small cache and log, since a testbed runs a thousand of these on one machine.
@@ -43,7 +45,7 @@ PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
-PRAGMA secure_delete = FAST;
+PRAGMA secure_delete = ON;
 PRAGMA cache_size = -256;
 PRAGMA wal_autocheckpoint = 256;
 PRAGMA journal_size_limit = 2097152;
@@ -140,6 +142,8 @@ class Database:
         self._thread = ThreadPoolExecutor(1, "commit")
         self._waiting: list[tuple[Callable[[], Awaitable[Any]], Callable[[Any], None] | None, Any]] = []
         self._writer: asyncio.Task[None] | None = None
+        self._busy = asyncio.Lock()  # held for a transaction or a wipe
+        self._descriptor: int | None = None  # stays open, since closing it would drop SQLite's lock
         try:
             if not path.exists():
                 _create(path)
@@ -168,7 +172,8 @@ class Database:
         while self._waiting:
             group, self._waiting = self._waiting, []
             try:
-                results = await self._transact([job for job, _, _ in group])
+                async with self._busy:
+                    results = await self._transact([job for job, _, _ in group])
                 for (_, then, future), result in zip(group, results, strict=True):
                     if then:
                         then(result)
@@ -202,8 +207,30 @@ class Database:
             self.failure = None
         return results
 
+    async def wipe(self) -> None:
+        """Leave no trace of deleted records in the file or its log. Writes wait meanwhile."""
+
+        async def exclusively() -> None:
+            async with self._busy:
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._wipe)
+
+        try:
+            await asyncio.shield(exclusively())
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(f"cannot wipe deleted rows from {self.path}, so try again: {error}") from None
+
+    def _wipe(self) -> None:
+        db = self.connection
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if self._descriptor is None:
+            self._descriptor = os.open(self.path, os.O_RDWR)
+        scrub(self._descriptor, db.execute("PRAGMA page_size").fetchone()[0])
+        db.execute("PRAGMA shrink_memory")  # or a cached page would bring its stale bytes back
+
     async def close(self) -> None:
         if self._writer is not None:
             await self._writer
         self._thread.shutdown()
         self.connection.close()
+        if self._descriptor is not None:
+            os.close(self._descriptor)

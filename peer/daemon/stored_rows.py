@@ -23,6 +23,7 @@ class Batch(NamedTuple):
     size: int
     json: bytes  # an array of `size` objects
     times: Floats | None = None  # when each happened, if not as it is stored
+    ids: Sequence[str | None] = ()  # none, or one for each row
 
 
 class Details(msgspec.Struct, array_like=True):

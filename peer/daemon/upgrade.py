@@ -17,6 +17,12 @@ from peer.protocol.method import Payload
 _HEAD = struct.Struct("<4I2Hd3fd")
 _MAX_FULL_ENTRIES = 6000
 
+# New in format 2. `removed` has the numbers of the rows that the saved node does not know to be gone.
+ID_TABLES = (
+    "CREATE TABLE ids (id TEXT, number INTEGER, PRIMARY KEY (id, number)) WITHOUT ROWID",
+    "CREATE TABLE removed (number INTEGER PRIMARY KEY)",
+)
+
 
 def upgrade_tables(db: sqlite3.Connection) -> None:
     """In one transaction. Format 1 kept no times, so its rows count as just stored, in their order."""
@@ -26,6 +32,8 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
         db.execute(f"ALTER TABLE {table} ADD COLUMN time REAL NOT NULL DEFAULT {now!r}")
     db.execute("ALTER TABLE batches ADD COLUMN details BLOB")
     db.execute("CREATE INDEX batches_by_row ON batches (last_row)")
+    for table in ID_TABLES:
+        db.execute(table)
     rows = db.execute("SELECT coalesce(max(last_row), 0) FROM batches").fetchone()[0]
     db.execute("UPDATE batches SET time = time - (? - last_row) * 2e-6 - 1", (rows,))
     if saved := db.execute("SELECT value FROM settings WHERE name = 'node'").fetchone():

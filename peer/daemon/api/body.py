@@ -39,11 +39,29 @@ class Unusual(ValueError):
 
 class LearnBody(msgspec.Struct, forbid_unknown_fields=True):
     rows: msgspec.Raw
-
-
-class PredictBody(LearnBody):
     ids: msgspec.Raw = msgspec.Raw()
+
+
+class ExplainBody(msgspec.Struct, forbid_unknown_fields=True):
+    rows: msgspec.Raw
     model: Literal["site", "shared"] = "site"
+    version: str | None = None
+
+
+class PredictBody(ExplainBody):
+    ids: msgspec.Raw = msgspec.Raw()
+
+
+class ForgetBody(msgspec.Struct, forbid_unknown_fields=True):
+    ids: msgspec.Raw
+
+
+class PinBody(msgspec.Struct, forbid_unknown_fields=True):
+    version: str | None
+
+
+class SiteBody(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
 
 
 class LabelBody(msgspec.Struct, forbid_unknown_fields=True):

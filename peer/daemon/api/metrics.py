@@ -19,6 +19,7 @@ METRICS = (
     ("rows_held", "rows_held", "Rows that are not shared, since they conflict with the cluster."),
     ("predictions_total", "predictions", "Rows predicted."),
     ("ready", "ready", "1 once a trained model is serving."),
+    ("pinned", "pinned", "1 while a version is pinned."),
     ("model_age", "model_age", "Rows that the serving model has learned."),
     ("network_error", "network_error", "Recent test-then-train error over the whole network, 0 to 1."),
     ("drifts_total", "drifts", "Changes of concept seen."),
@@ -45,6 +46,7 @@ def render(status: Mapping[str, Any], predictions: int, answers: Mapping[tuple[s
         "predictions": predictions,
         "ready": status["model"] is not None,
         "model_age": status["model"] and status["model"]["age"],
+        "pinned": status["pinned"] is not None,
         "storage_failing": status["storage_error"] is not None,
         "problems": len(status["diagnosis"]),
     }

@@ -9,6 +9,10 @@ Json = dict[str, Any]
 
 TEXT: Json = {"type": "string"}
 COUNT: Json = {"type": "integer", "minimum": 0}
+NUMBER: Json = {"type": "number"}
+FLAG: Json = {"type": "boolean"}
+TIME: Json = {"type": "string", "format": "date-time"}
+VERSION: Json = {"type": ["string", "null"]}
 SHARE: Json = {"type": ["number", "null"], "minimum": 0, "maximum": 1}
 ID: Json = {"anyOf": [{"type": "string", "minLength": 1, "maxLength": 200}, {"type": "integer"}]}
 
@@ -20,10 +24,12 @@ REFUSALS = {
     409: "The Idempotency-Key was already used for other rows.",
     413: "The request is past a limit on bytes or rows.",
     415: "The Content-Encoding is neither gzip nor deflate.",
-    422: "A row is wrong. Nothing was stored.",
+    422: "A row is wrong, or there is no such version or site. Nothing was stored.",
+    501: "The peer lacks the package onnx.",
     503: "There is no trained model yet.",
     507: "The disk is full or failing. Nothing was stored.",
 }
+TOKEN: Json = {"security": [{"token": []}]}
 READING = (401, 403)
 POSTING = (400, 401, 403, 408, 413, 415, 422)
 
@@ -73,6 +79,10 @@ def _cell(column: Column) -> Json:
 def _schemas(schema: Schema) -> Json:
     anything = {"type": ["string", "number", "boolean", "null"], "description": "Not learned from."}
     cells = {column.name: _cell(column) for column in schema.columns} | dict.fromkeys(schema.ignore, anything)
+    if schema.id:
+        cells[schema.id] = {"type": ["string", "integer", "null"], "description": "The row's id."}
+    if schema.time:
+        cells[schema.time] = {"type": ["string", "number", "null"], "description": "ISO 8601 or Unix time."}
     counters = ("cycles", "rows_accepted", "view_size", "messages_sent", "messages_received", "bytes_sent")
     return {
         "Class": {"type": "string", "enum": schema.classes},
@@ -100,6 +110,7 @@ def _schemas(schema: Schema) -> Json:
                 **dict.fromkeys((*counters, "drifts", "labels_scored", "pending_rows"), COUNT),
                 "rejected": {"type": "object", "additionalProperties": COUNT},
                 "model": {"anyOf": [_named("ModelAge"), {"type": "null"}]},
+                "pinned": VERSION,
                 "diagnosis": _array(TEXT),
                 "network_error": SHARE,
                 "live_accuracy": SHARE,
@@ -117,18 +128,114 @@ def _schemas(schema: Schema) -> Json:
                 "ignore": _array(TEXT),
                 "fingerprint": TEXT,
                 "limits": _object({"rows": COUNT, "body_bytes": COUNT}),
-            }
+            },
+            {"id": TEXT, "time": TEXT},
         ),
         "Error": _object({"error": TEXT}, {"row": COUNT, "column": TEXT}),
     }
 
 
+def _controls(max_rows: int) -> Json:
+    def control(name: str, summary: str, sent: Json, answer: Json) -> Json:
+        return _operation(name, summary, _object(answer), (*POSTING, 507), requestBody=_body(sent), **TOKEN)
+
+    site = {"name": TEXT}, {"name": TEXT, "excluded": FLAG}
+    return {
+        "/v1/forget": control(
+            "forget",
+            "Erase rows from the disk now, and from every site's model soon after.",
+            {"ids": _array(ID, maxItems=max_rows)},
+            {"forgotten": COUNT, "unknown": _array(ID)},
+        ),
+        "/v1/pin": control(
+            "pin", "Serve this version; null unpins.", {"version": VERSION}, {"pinned": VERSION}
+        ),
+        "/v1/sites/exclude": control("exclude", "Take a site out of the shared model, everywhere.", *site),
+        "/v1/sites/include": control("include", "Put an excluded site back.", *site),
+        "/v1/sites/release": _operation(
+            "release",
+            "Share this site's held rows after all.",
+            _object({"released": COUNT}),
+            (*READING, 507),
+            **TOKEN,
+        ),
+    }
+
+
+def _inspections() -> Json:
+    def listing(name: str, summary: str, entry: Json, **others: Json) -> Json:
+        return _operation(name, summary, _object({name: _array(_object(entry)), **others}), READING)
+
+    version = {"name": "version", "in": "query", "schema": TEXT}
+    form = {"name": "format", "in": "query", "schema": {"enum": ["json", "onnx"]}}
+    model = _operation(
+        "model",
+        "The serving model or an earlier version, as a model file or as ONNX.",
+        _object({}),
+        (400, *READING, 422, 501, 503),
+        parameters=[version, form],
+        **TOKEN,
+    )
+    model["responses"]["200"]["content"]["application/octet-stream"] = {}
+    figures = _object(
+        {
+            "rows": COUNT,
+            **dict.fromkeys(("error", "auc", "average_precision"), SHARE),
+            "log_loss": {"type": ["number", "null"]},
+            "recall": {"type": "object", "additionalProperties": SHARE},
+        }
+    )
+    history = _array(_object({"time": TIME, "rows": COUNT}))
+    curves = {"type": "object", "additionalProperties": _array(NUMBER)}
+    column = _object({"name": TEXT, "importance": NUMBER, "values": _array({}), "curves": curves})
+    site = {"name": TEXT, "id": TEXT, "rows": COUNT, "held": COUNT, "updated": TIME, "self": FLAG}
+    return {
+        "/v1/model": model,
+        "/v1/columns": _operation(
+            "columns",
+            "Each column's importance and curve.",
+            _object({"columns": _array(column), "model": _named("ModelAge")}),
+            (*READING, 422, 503),
+            parameters=[version],
+            **TOKEN,
+        ),
+        "/v1/versions": listing(
+            "versions",
+            "The models that this peer keeps, the oldest first.",
+            {"version": TEXT, "time": TIME, "age": COUNT},
+            serving=VERSION,
+            pinned=VERSION,
+        ),
+        "/v1/sites": listing(
+            "sites", "The cluster's sites.", site | {"state": {"enum": ["active", "held", "excluded"]}}
+        ),
+        "/v1/events": listing(
+            "events",
+            "Drifts, held rows, pins, exclusions and erasures, the oldest first.",
+            {"kind": TEXT, "time": TIME, "sites": _array(TEXT), "columns": _array(TEXT), "text": TEXT},
+        ),
+        "/v1/quality": _operation(
+            "quality",
+            "How the site's, the shared and a lone model did on rows that they had not yet learned.",
+            _object({**dict.fromkeys(("site", "shared", "alone"), figures), "history": history}),
+            READING,
+        ),
+    }
+
+
 def document(schema: Schema, max_rows: int) -> Json:
     ids = _array(ID, maxItems=max_rows, uniqueItems=True)
-    token: Json = {"security": [{"token": []}]}
     key = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}}
     member = _object({"id": TEXT, "address": TEXT, "age": {"type": "number"}})
-    posts = {
+    which = {"model": {"enum": ["site", "shared"]}, "version": VERSION}
+    explanation = _object(
+        {
+            "base": {"anyOf": [NUMBER, _array(NUMBER)], "description": "One per row, past two classes."},
+            "contributions": _array({"type": "object", "additionalProperties": NUMBER}),
+            "toward": _array(_named("Class")),
+        }
+    )
+    posts = _controls(max_rows) | {
         "/v1/predict": _operation(
             "predict",
             "Predict rows. With one id per row, and the token, keep them for a late label.",
@@ -136,40 +243,41 @@ def document(schema: Schema, max_rows: int) -> Json:
             (*POSTING, 503, 507),
             requestBody=_body(
                 {"rows": _array(_named("Row"), maxItems=max_rows)},
-                {"ids": ids, "model": {"enum": ["site", "shared"]}},
+                {"ids": ids, **which},
             ),
+        ),
+        "/v1/explain": _operation(
+            "explain",
+            "Predict rows, and give each column's contribution to the score of the class in `toward`.",
+            {"allOf": [_named("Prediction"), explanation]},
+            (*POSTING, 503),
+            requestBody=_body({"rows": _array(_named("Row"), maxItems=max_rows)}, which),
+            **TOKEN,
         ),
         "/v1/learn": _operation(
             "learn",
             "Store labelled rows, all or none. A repeat with the same Idempotency-Key counts once.",
             _object({"accepted": COUNT}),
             (*POSTING, 409, 507),
-            requestBody=_body({"rows": _array(_named("LabelledRow"), maxItems=max_rows)}),
+            requestBody=_body(
+                {"rows": _array(_named("LabelledRow"), maxItems=max_rows)},
+                {"ids": _array(ID, maxItems=max_rows)},
+            ),
             parameters=[key],
-            **token,
+            **TOKEN,
         ),
         "/v1/label": _operation(
             "label",
-            "Give one label per id, for rows that were predicted earlier.",
+            "Give one label per id, for rows that were predicted earlier, or to correct a stored one.",
             _object({"accepted": COUNT, "unknown": _array(ID), "live_accuracy": SHARE}),
             (*POSTING, 507),
             requestBody=_body({"ids": ids, "labels": _array(_named("Label"), maxItems=max_rows)}),
-            **token,
-        ),
-        "/v1/sites/release": _operation(
-            "release",
-            "Share this site's held rows after all.",
-            _object({"released": COUNT}),
-            (*READING, 507),
-            **token,
+            **TOKEN,
         ),
     }
-    gets = {
+    gets = _inspections() | {
         "/v1/status": _operation("status", "Counters and problems.", _named("Status"), READING),
         "/v1/members": _operation("members", "The view.", _object({"members": _array(member)}), READING),
-        "/v1/model": _operation(
-            "model", "The serving model, as a model file.", _object({}), (*READING, 503), **token
-        ),
         "/v1/schema": _operation("schema", "Columns, classes and limits.", _named("Schema"), READING),
         "/healthz": _operation("live", "Alive.", _object({"live": {"const": True}}), (), security=[]),
         "/readyz": _operation("ready", "Serving.", _object({"ready": {"const": True}}), (503,), security=[]),

@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from aiohttp import web
 
-from peer.daemon.api import metrics, openapi, page
+from peer.daemon.api import console, metrics, openapi
 from peer.daemon.api.access import Access, Need
 from peer.daemon.api.listener import Handler, Refusal, json_response, listen
+from peer.daemon.api.operating import Operating
 from peer.daemon.api.service import NoModel, Service, TooManyRows
 from peer.daemon.api.v1 import V1
-from peer.daemon.api.v2 import MODEL, V2
+from peer.daemon.api.v2 import MODEL, SERVING, V2, version_in
+from peer.daemon.sites import UnknownSite
 from peer.daemon.sockets import cause_of
 from peer.daemon.store import KeyConflict
 from peer.daemon.store_file import StorageError
+from peer.daemon.versions import UnknownVersion
 from peer.learning.encode import RowError
 from peer.protocol.address import split
 
@@ -26,6 +29,17 @@ if TYPE_CHECKING:
     from peer.daemon.peer import Peer
 
 STARTUP_CYCLES = 20  # ample to be sent a model, if any peer in reach has one
+
+_STATUSES: dict[type[Exception], int] = {
+    TooManyRows: 413,
+    KeyConflict: 409,
+    UnknownSite: 422,
+    UnknownVersion: 422,
+    NoModel: 503,
+}
+_REFUSED = (Refusal, RowError, StorageError, *_STATUSES)
+# These may have taken effect in part when the disk fails, and do no harm twice.
+_REPEATABLE = ("/v1/forget", "/v1/sites/exclude", "/v1/sites/include", "/v1/sites/release")
 
 
 class Route(NamedTuple):
@@ -43,6 +57,7 @@ class Router:
         )
         self._answers: Counter[tuple[str, int]] = Counter()
         v1, v2 = V1(peer, service, self._access), V2(service, peer.encoder)
+        operating = Operating(peer, service)
         self._routes = {
             "/": Route("GET", Need.PAGE, self._page),
             "/healthz": Route("GET", Need.PROBE, self._live),
@@ -53,16 +68,26 @@ class Router:
             "/v1/predict": Route("POST", Need.PREDICT, v1.predict),
             "/v1/learn": Route("POST", Need.LEARN, v1.learn),
             "/v1/label": Route("POST", Need.LEARN, v1.label),
-            "/v1/sites/release": Route("POST", Need.LEARN, v1.release),
+            "/v1/explain": Route("POST", Need.MODEL, v1.explain),
+            "/v1/columns": Route("GET", Need.MODEL, operating.columns),
+            "/v1/forget": Route("POST", Need.LEARN, operating.forget),
+            "/v1/versions": Route("GET", Need.READ, operating.versions),
+            "/v1/pin": Route("POST", Need.LEARN, operating.pin),
+            "/v1/sites": Route("GET", Need.READ, operating.sites),
+            "/v1/sites/exclude": Route("POST", Need.LEARN, operating.exclude),
+            "/v1/sites/include": Route("POST", Need.LEARN, operating.exclude),
+            "/v1/sites/release": Route("POST", Need.LEARN, operating.release),
+            "/v1/quality": Route("GET", Need.READ, operating.quality),
+            "/v1/events": Route("GET", Need.READ, operating.events),
             "/v1/schema": Route("GET", Need.PREDICT, v1.schema),
             "/v1/status": Route("GET", Need.READ, v1.status),
             "/v1/members": Route("GET", Need.READ, v1.members),
-            "/v1/model": Route("GET", Need.MODEL, v1.model),
+            "/v1/model": Route("GET", Need.MODEL, operating.model),
             "/v2": Route("GET", Need.PREDICT, v2.server),
             "/v2/health/live": Route("GET", Need.PROBE, self._live),
             "/v2/health/ready": Route("GET", Need.PROBE, v2.ready),
         }
-        for model in (f"/v2/models/{MODEL}", f"/v2/models/{MODEL}/versions/1"):
+        for model in (f"/v2/models/{MODEL}", f"/v2/models/{MODEL}/versions/{SERVING}"):
             self._routes[model] = Route("GET", Need.PREDICT, v2.metadata)
             self._routes[f"{model}/ready"] = Route("GET", Need.PREDICT, v2.ready)
             self._routes[f"{model}/infer"] = Route("POST", Need.PREDICT, v2.infer)
@@ -70,6 +95,9 @@ class Router:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.path
         route = self._routes.get(path)
+        if route is None and (version := version_in(path)):
+            path = path.replace(f"/versions/{version}", f"/versions/{SERVING}", 1)
+            route = self._routes.get(path)
         if route is None:
             self._access.check(request, Need.PREDICT)
             hint = f"the only model is '{MODEL}'" if path.startswith("/v2/models/") else "see /openapi.json"
@@ -83,8 +111,8 @@ class Router:
             response = await route.handler(request)
             status = response.status
             return response
-        except (Refusal, RowError, TooManyRows, KeyConflict, NoModel, StorageError) as error:
-            refusal = _refusal(error)
+        except _REFUSED as error:
+            refusal = _refusal(error, path)
             status = refusal.status
             return refusal.response()
         finally:
@@ -111,11 +139,11 @@ class Router:
         return web.Response(text=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _page(self, request: web.BaseRequest) -> web.Response:
-        html = page.render(self._peer.status(), self._peer.members(), self._service.schema)
-        return web.Response(text=html, content_type="text/html", headers=page.HEADERS)
+        html = await console.render(self._peer)
+        return web.Response(text=html, content_type="text/html", headers=console.headers())
 
 
-def _refusal(error: Exception) -> Refusal:
+def _refusal(error: Exception, path: str) -> Refusal:
     match error:
         case Refusal():
             return error
@@ -124,8 +152,12 @@ def _refusal(error: Exception) -> Refusal:
         case RowError():
             return Refusal(422, str(error), row=error.row, column=error.column)
         case StorageError():
-            return Refusal(507, f"{error}; nothing was stored")
-    return Refusal({TooManyRows: 413, KeyConflict: 409, NoModel: 503}[type(error)], str(error))
+            return Refusal(
+                507, f"{error}; {'send it again' if path in _REPEATABLE else 'nothing was stored'}"
+            )
+        case UnknownVersion() if path.startswith("/v2/"):
+            return Refusal(404, str(error))
+    return Refusal(_STATUSES[type(error)], str(error))
 
 
 def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:

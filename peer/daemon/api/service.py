@@ -1,7 +1,8 @@
 """Predicting and learning, for the HTTP routes and for a program that embeds a peer."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import numpy as np
 
+from peer.daemon.api.intake import Intake, Rows, read_times
 from peer.daemon.pacing import let_others_run
 from peer.daemon.pending import Pending
 from peer.daemon.store import Observe
@@ -16,6 +18,7 @@ from peer.daemon.store_file import StorageError
 from peer.daemon.stored_rows import TICK, Batch, keep_columns
 from peer.daemon.transport import clock
 from peer.learning.encode import RowError
+from peer.learning.explain import contributions
 from peer.learning.model import Floats, Labels, Model
 from peer.protocol.method import Provenance
 
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from peer.daemon.peer import Peer
 
 T = TypeVar("T")
-Rows = Sequence[Mapping[str, Any]]
 
 MAX_ROWS = 10_000
 MAX_CELLS = 4_000_000  # features and probabilities of one request, at 8 bytes each
@@ -50,9 +52,19 @@ class Prediction:
     pending: int | None = None  # rows kept for a late label, if ids were given
 
 
+@dataclass(slots=True)
+class Explanation:
+    """A row's base and contributions add up to the score of its class in `toward`."""
+
+    prediction: Prediction
+    toward: list[str]  # the second of two classes, or else the predicted one
+    bases: Floats
+    contributions: Floats  # (rows, columns)
+
+
 class Labelled(msgspec.Struct):
     accepted: int
-    unknown: list[str | int]  # never predicted here, labelled already, or pushed out by newer rows
+    unknown: list[str | int]  # never predicted here, labelled so already, or pushed out by newer rows
     live_accuracy: float | None
 
 
@@ -71,8 +83,9 @@ class Service:
         self.slice_rows = min(SLICE_ROWS, SLICE_CELLS // cells)
         self.predictions = 0
         self._classes = np.array(schema.classes, object)
+        self._stored = (*schema.names, schema.time) if schema.time else schema.names  # beside the label
         self._turn = asyncio.Lock()
-        self._labelling = asyncio.Lock()
+        self.labelling = asyncio.Lock()
 
     async def predict(
         self, rows: Rows, ids: Sequence[str | int] | None = None, shared: bool = False
@@ -83,33 +96,57 @@ class Service:
         """
         return await self.predict_slices([rows], ids, shared=shared)
 
-    async def learn(self, rows: Rows, key: str | None = None) -> int:
-        """Returns once all the rows are on disk. A repeat under the same `key` counts once."""
-        return (await self.learn_slices([rows], key))[0]
+    async def learn(self, rows: Rows, key: str | None = None, ids: Sequence[str | int] | None = None) -> int:
+        """Returns once all the rows are on disk. A repeat under the same `key` counts once.
+
+        A row replaces any that had its id, which comes from `ids` or else from the schema's id column.
+        """
+        return (await self.learn_slices([rows], key, ids))[0]
 
     async def label(self, ids: Sequence[str | int], labels: Sequence[Any]) -> Labelled:
-        """Learn from rows that were predicted under `ids`, and score those predictions."""
+        """Learn from rows that were predicted under `ids`, and score those predictions.
+
+        A row that is stored with another label is corrected.
+        """
         names = self._check_ids(ids, len(labels), "labels")
         store, encoder = self._peer.store, self._peer.encoder
-        truths = self._classes[encoder.labels(list(labels))].tolist()
-        async with self._labelling:  # or two calls could both find a row, and learn it twice
-            held = await store.pending.find(names)
-            found = [(row, truth) for row, truth in zip(held, truths, strict=True) if row]
-            found.sort(key=lambda pair: pair[0].time)  # a row counts from when it happened
+        truths = dict(zip(names, self._classes[encoder.labels(list(labels))].tolist(), strict=True))
+        async with self.labelling:  # or two calls could both find a row, and learn it twice
+            held = [row for row in await store.pending.find(names) if row]
+            found, corrected = {row.id: (row.json, row.time) for row in held}, []
+            if others := [name for name in names if name not in found]:
+                for name, stored in (await store.find(others)).items():
+                    if self._label_of(stored.row) != truths[name]:
+                        found[name] = _to_json(stored.row), stored.time
+                        corrected.append((name, stored.number))
+            pairs, arrived = [(json, truths[name]) for name, (json, _) in found.items()], list(found.values())
             try:
-                batches, observe = await self._prepare(map(self._paired, self._cut(found)))
+                slices = map(self._paired, self._cut(pairs))
+                _, batches, observe = await self._prepare(slices, list(found), [time for _, time in arrived])
             except RowError as error:
-                row = held.index(found[error.row][0])
+                row = names.index(list(found)[error.row])
                 raise RowError(row, error.column, f"no longer fits the schema: {error.reason}") from None
             if found:
-                times = np.split(
-                    np.array([row.time for row, _ in found]), np.cumsum([b.size for b in batches])
-                )
-                batches = [batch._replace(times=part) for batch, part in zip(batches, times, strict=False)]
-                outcomes = bytes(row.predicted == truth for row, truth in found if row.predicted is not None)
-                await store.settle([row.id for row, _ in found], batches, outcomes, observe)
-        unknown = [id for id, row in zip(ids, held, strict=True) if not row]
-        return Labelled(len(found), unknown, store.live_accuracy)
+                outcomes = bytes(row.predicted == truths[row.id] for row in held if row.predicted is not None)
+                await store.settle([row.id for row in held], batches, outcomes, observe, corrected)
+        return Labelled(len(found), [id for id in ids if str(id) not in found], store.live_accuracy)
+
+    async def explain(
+        self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
+    ) -> Explanation:
+        model, schema = self.model(shared, version), self.schema
+        two = len(schema.classes) == 2
+        parts, bases, terms = [], [np.empty(0)], [np.empty((0, len(schema.columns)))]
+        for _, features, more in self._encoded(slices, self._peer.encoder.rows):
+            parts.append(model.probabilities(features))
+            base, term = contributions(model, schema, features, 0 if two else parts[-1].argmax(axis=1))
+            bases.append(base)
+            terms.append(term)
+            if more:
+                await self.make_way()
+        prediction = self.prediction(model, parts)
+        toward = [schema.classes[1]] * len(prediction.labels) if two else prediction.labels
+        return Explanation(prediction, toward, np.concatenate(bases), np.concatenate(terms))
 
     async def predict_slices(
         self,
@@ -117,14 +154,17 @@ class Service:
         ids: Sequence[str | int] | None,
         encode: Callable[[Rows], Floats] | None = None,
         shared: bool = False,
+        version: str | None = None,
     ) -> Prediction:
-        model = self._current(shared) if ids is not None else self.model(shared)
+        may_lack = ids is not None and version is None
+        model = self._peer.versions.serving(shared) if may_lack else self.model(shared, version)
         parts: list[Floats] = []
         kept: list[bytes] = []
         for rows, features, more in self._encoded(slices, encode or self._peer.encoder.rows):
             if model is not None:
                 parts.append(model.probabilities(features))
             if ids is not None:
+                read_times(rows, self.schema, len(kept))  # now, and not when the label comes
                 kept += map(_to_json, self._storable(rows))
             if more:
                 await self.make_way()
@@ -145,15 +185,17 @@ class Service:
             answer.pending = 0
         return answer
 
-    async def learn_slices(self, slices: Iterable[Rows], key: str | None) -> tuple[int, bool]:
+    async def learn_slices(
+        self, slices: Iterable[Rows], key: str | None, ids: Sequence[str | int] | None = None
+    ) -> tuple[int, bool]:
         """The number of rows, and whether they were new."""
-        batches, observe = await self._prepare(slices)
-        new = await self._peer.store.append(batches, observe, key)
-        return sum(batch.size for batch in batches), new
+        count, batches, observe = await self._prepare(slices, ids)
+        return count, await self._peer.store.append(batches, observe, key)
 
-    def model(self, shared: bool = False) -> Model:
-        model = self._current(shared)
-        if model is None and shared and self._current(False) is not None:
+    def model(self, shared: bool = False, version: str | None = None) -> Model:
+        versions = self._peer.versions
+        model = versions.serving(shared) if version is None else versions.get(version)
+        if model is None and shared and versions.serving() is not None:
             raise NoModel(
                 f"no shared model yet: no site has shared {self._peer.cluster.min_rows} rows (min_rows)"
             )
@@ -178,34 +220,63 @@ class Service:
         async with self._turn:
             await let_others_run()
 
-    def _current(self, shared: bool) -> Model | None:
-        method = self._peer.node.method
-        return method.shared_model if shared else method.model
-
     def _storable(self, rows: Rows) -> Rows:
-        """Ignored columns, such as a patient's id, never reach the disk."""
-        schema = self.schema
-        return keep_columns(rows, (schema.label, *schema.names)) if schema.ignore else rows
+        """Ignored columns, such as a patient's name, never reach the disk."""
+        return keep_columns(rows, (self.schema.label, *self._stored)) if self.schema.ignore else rows
 
-    def _paired(self, found: Sequence[tuple[Pending, str]]) -> Rows:
-        schema = self.schema  # which may have changed since the rows came
-        rows = keep_columns([msgspec.json.decode(row.json) for row, _ in found], schema.names)
-        return [row | {schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
+    def _label_of(self, row: dict[str, Any]) -> str | None:
+        """None if the schema no longer has its class."""
+        with suppress(RowError):
+            labels = self._peer.encoder.labels(list(keep_columns([row], [self.schema.label])[0].values()))
+            return self.schema.classes[labels[0]] if len(labels) else None
+        return None
 
-    async def _prepare(self, slices: Iterable[Rows]) -> tuple[list[Batch], Observe]:
+    def _paired(self, found: Sequence[tuple[bytes, str]]) -> Rows:
+        # The schema may have changed since the rows came.
+        rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self._stored)
+        return [row | {self.schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
+
+    async def _prepare(
+        self,
+        slices: Iterable[Rows],
+        ids: Sequence[str | int] | None = None,
+        arrived: Sequence[float] | None = None,
+    ) -> tuple[int, list[Batch], Observe]:
+        """The number of rows, the batches to store, and what then gives them to the peer."""
         batches: list[Batch] = []
         encoded: list[tuple[Floats, Labels]] = []
+        intake = Intake(self.schema) if ids is not None or self.schema.roles else None
+        count = 0
         for rows, pair, more in self._encoded(slices, self._peer.encoder.labelled_rows):
-            batches.append(Batch(len(rows), _to_json(self._storable(rows))))
+            if intake is None:
+                batches.append(Batch(len(rows), _to_json(self._storable(rows))))
+            else:
+                intake.add(rows)
             encoded.append(pair)
+            count += len(rows)
             if more:
                 await self.make_way()
+        if intake is not None and ids is not None:
+            intake.ids = list(self._match_ids(ids, count, "rows"))
+        if intake is not None and count:
+            features, labels = map(np.concatenate, zip(*encoded, strict=True))
+            places, times = intake.order(clock(), arrived)
+            encoded = []
+            for at in range(0, len(places), self.slice_rows):
+                if at:
+                    await self.make_way()
+                part = slice(at, at + self.slice_rows)
+                chosen = places[part].tolist()
+                json = _to_json(self._storable([intake.rows[place] for place in chosen]))
+                names = [intake.ids[place] for place in chosen]
+                batches.append(Batch(len(chosen), json, None if times is None else times[part], names))
+                encoded.append((features[chosen], labels[chosen]))
 
         def observe(places: list[Provenance]) -> None:
             for (features, labels), provenance in zip(encoded, places, strict=True):
                 self._peer.observe(features, labels, provenance)
 
-        return batches, observe
+        return count, batches, observe
 
     def _encoded(self, slices: Iterable[Rows], encode: Callable[[Rows], T]) -> Iterator[tuple[Rows, T, bool]]:
         """Each slice, its encoding, and whether the job has grown long enough to make way."""
@@ -223,11 +294,14 @@ class Service:
     def _cut(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
         return (items[at : at + self.slice_rows] for at in range(0, len(items), self.slice_rows))
 
-    def _check_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
+    def _match_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
         self.check_count(max(len(ids), count))
         if len(ids) != count:
             raise RowError(min(len(ids), count), None, f"there are {len(ids)} ids for {count} {what}")
-        names = list(map(str, ids))
+        return list(map(str, ids))
+
+    def _check_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
+        names = self._match_ids(ids, count, what)
         if len(set(names)) < len(names):
             first = {name: row for row, name in reversed(list(enumerate(names)))}
             row = next(row for row, name in enumerate(names) if first[name] != row)

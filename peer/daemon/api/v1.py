@@ -1,5 +1,6 @@
 """The /v1 routes."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +12,6 @@ from peer.daemon.api.access import Access, Need
 from peer.daemon.api.listener import Refusal, answer_post, json_response, read_body
 from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.learning.model import Floats
-from peer.learning.modelfile import dump_model
 
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
@@ -29,15 +29,17 @@ class Answer(msgspec.Struct, omit_defaults=True):
     pending: int | None = None
 
 
-async def array_json(service: Service, values: Floats) -> Any:
-    """`values` in a form for msgspec. A large array is written out in slices."""
+async def array_json(
+    service: Service, values: Floats, shape: Callable[[list[Any]], Any] = lambda rows: rows
+) -> Any:
+    """`values`, as `shape` makes them, in a form for msgspec. A large array is written out in slices."""
     if values.size <= 4096:
-        return values.tolist()
-    step = len(values) * 4096 // values.size
+        return shape(values.tolist())
+    step = max(len(values) * 4096 // values.size, 1)
     parts = []
     for at in range(0, len(values), step):
         await service.make_way()
-        parts.append(msgspec.json.encode(values[at : at + step].tolist())[1:-1])
+        parts.append(msgspec.json.encode(shape(values[at : at + step].tolist()))[1:-1])
     return msgspec.Raw(b"[%b]" % b",".join(parts))
 
 
@@ -66,8 +68,25 @@ class V1:
         if sent.ids:
             self._access.check(request, Need.LEARN)  # these rows will be learned from
             ids = body.decode_list(sent.ids, body.Id, "ids")
-        result = await service.predict_slices(body.slices(sent.rows), ids, shared=sent.model == "shared")
+        shared = sent.model == "shared"
+        result = await service.predict_slices(body.slices(sent.rows), ids, None, shared, sent.version)
         return answer_post(request, await self._answer(result))
+
+    async def explain(self, request: web.BaseRequest) -> web.Response:
+        service, names = self._service, self._service.schema.names
+        sent = await self._decode(await read_body(request, body.MAX_BODY_BYTES), body.ExplainBody)
+        result = await service.explain(body.slices(sent.rows), sent.model == "shared", sent.version)
+        model = result.prediction.model
+        answer = {
+            "base": model.weights[0, -1].item() if len(model.weights) == 1 else result.bases.tolist(),
+            "contributions": await array_json(
+                service, result.contributions, lambda rows: [dict(zip(names, r, strict=True)) for r in rows]
+            ),
+            "toward": result.toward,
+        }
+        rest = msgspec.structs.asdict(await self._answer(result.prediction))
+        del rest["pending"]
+        return json_response(answer | rest)
 
     async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer:
         service, classes = self._service, self._service.schema.classes
@@ -97,7 +116,8 @@ class V1:
             count, new = await self._service.learn_slices(body.guess_slices(data), key)
         except body.Unusual:
             sent = await self._decode(data, body.LearnBody)
-            count, new = await self._service.learn_slices(body.slices(sent.rows), key)
+            ids = body.decode_list(sent.ids, body.Id, "ids") if sent.ids else None
+            count, new = await self._service.learn_slices(body.slices(sent.rows), key, ids)
         if new:
             return answer_post(request, {"accepted": count})
         return json_response({"accepted": count}, headers={"Idempotent-Replayed": "true"})
@@ -115,20 +135,13 @@ class V1:
         labels = body.decode_list(sent.labels, body.Cell, "labels")
         return json_response(await self._service.label(ids, labels))
 
-    async def release(self, request: web.BaseRequest) -> web.Response:
-        return json_response({"released": await self._peer.release()})
-
     async def status(self, request: web.BaseRequest) -> web.Response:
         return json_response(self._peer.status())
 
     async def members(self, request: web.BaseRequest) -> web.Response:
         return json_response({"members": self._peer.members()})
 
-    async def model(self, request: web.BaseRequest) -> web.Response:
-        model = dump_model(self._service.model(), self._service.schema)
-        return web.Response(body=model, content_type="application/json")
-
     async def schema(self, request: web.BaseRequest) -> web.Response:
         limits = {"rows": self._service.max_rows, "body_bytes": body.MAX_BODY_BYTES}
         extra = {"fingerprint": self._service.schema.fingerprint.hex(), "limits": limits}
-        return json_response(msgspec.structs.asdict(self._service.schema) | extra)
+        return json_response(msgspec.to_builtins(self._service.schema) | extra)

@@ -4,6 +4,7 @@ import json
 import math
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -14,13 +15,14 @@ from numpy.typing import NDArray
 from peer.daemon.api import body
 from peer.daemon.api.listener import Refusal, json_response, read_body
 from peer.daemon.api.openapi import version
-from peer.daemon.api.service import NoModel, Prediction, Service
+from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.daemon.api.v1 import array_json
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.schema.names import match_columns, show
 
 MODEL = "default"
+SERVING = "1"  # in a path, in place of a version: whichever is being served
 HEADER_LENGTH = "Inference-Header-Content-Length"
 MAX_JSON_BYTES = 2 * 2**20  # decoded in one go, unlike binary data
 
@@ -64,6 +66,12 @@ class Inference(msgspec.Struct):
 _NONE = Parameters()
 
 
+def version_in(path: str) -> str | None:
+    """The version that a model's path asks for, if it is a particular one."""
+    version = path.partition("/versions/")[2].partition("/")[0]
+    return None if version in ("", SERVING) else version
+
+
 class V2:
     def __init__(self, service: Service, encoder: Encoder) -> None:
         self._service, self._encoder, self._schema = service, encoder, service.schema
@@ -79,7 +87,7 @@ class V2:
         """The protocol says no with a 4xx. Its answer for a model has the model's name."""
         name = {"name": MODEL} if request.path.startswith("/v2/models/") else {}
         try:
-            self._service.model()
+            self._service.model(version=version_in(request.path))
         except NoModel as error:
             return json_response({**name, "ready": False, "error": str(error)}, 400)
         return json_response({**name, "ready": True})
@@ -94,8 +102,17 @@ class V2:
             {"name": "labels", "datatype": "BYTES", "shape": [-1]},
             {"name": "probabilities", "datatype": "FP64", "shape": [-1, len(self._schema.classes)]},
         ]
+        versions = [SERVING]
+        with suppress(NoModel):
+            versions.append(self._service.model(version=version_in(request.path)).version)
         return json_response(
-            {"name": MODEL, "versions": ["1"], "platform": "driftpeer", "inputs": inputs, "outputs": outputs}
+            {
+                "name": MODEL,
+                "versions": versions,
+                "platform": "driftpeer",
+                "inputs": inputs,
+                "outputs": outputs,
+            }
         )
 
     async def infer(self, request: web.BaseRequest) -> web.Response:
@@ -109,7 +126,7 @@ class V2:
             )
         inference = _decode(data[: int(length)])
         service = self._service
-        model = service.model()
+        model = service.model(version=version_in(request.path))
         try:
             count, encode = self._rows(await self._tensors(inference.inputs, data[int(length) :]))
         except (ValueError, OverflowError, struct.error) as error:
@@ -214,10 +231,10 @@ class V2:
             if as_binary:
                 output["parameters"] = {"binary_data_size": len(binary[-1])}
             outputs.append(output)
-        about = {"schema": self._schema.fingerprint.hex(), "age": result.model.age, "ttl": result.model.ttl}
+        about = {"schema": self._schema.fingerprint.hex(), **describe(result.model)}
         answer = {
             "model_name": MODEL,
-            "model_version": "1",
+            "model_version": result.model.version,
             "id": inference.id or "",
             "parameters": {name: value for name, value in about.items() if value is not None},
             "outputs": outputs,

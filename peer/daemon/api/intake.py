@@ -1,0 +1,83 @@
+"""Makes a request's labelled rows into batches to store, by their ids and times where they have some."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from peer.daemon.stored_rows import TICK
+from peer.learning.encode import RowError
+from peer.learning.model import Floats, Labels
+from peer.schema.columns import Schema
+from peer.schema.names import fold, show
+from peer.schema.times import to_seconds
+
+Rows = Sequence[Mapping[str, Any]]
+
+MAX_ID = 200  # characters
+
+
+@dataclass(slots=True)
+class Intake:
+    """Gathers the slices of one request."""
+
+    schema: Schema
+    rows: list[Mapping[str, Any]] = field(default_factory=list)
+    ids: list[str | None] = field(default_factory=list)
+    times: list[float | None] = field(default_factory=list)
+
+    def add(self, rows: Rows) -> None:
+        first = len(self.rows)
+        self.ids += read_ids(rows, self.schema, first)
+        self.times += read_times(rows, self.schema, first)
+        self.rows += rows
+
+    def order(self, now: float, arrived: Sequence[float] | None = None) -> tuple[Labels, Floats | None]:
+        """The places of the rows to store, the earliest first, and their times unless all are new.
+
+        Of two rows with one id, the later in the request counts. A row with no time has that in `arrived`.
+        """
+        last = {id: place for place, id in enumerate(self.ids)}
+        places = np.flatnonzero([id is None or last[id] == place for place, id in enumerate(self.ids)])
+        times = np.array(self.times, float)
+        if arrived is not None:
+            times = np.where(np.isnan(times), arrived, times)
+        if np.isnan(times).all():
+            return places, None
+        places = places[times[places].argsort(kind="stable")]  # NaN last
+        return places, np.fmin(times[places], now) + TICK * np.arange(len(places))
+
+
+def read_times(rows: Rows, schema: Schema, first: int = 0) -> list[float | None]:
+    """`first` is the number of the first row, for an error to name."""
+    if not schema.time:
+        return [None] * len(rows)
+    times = []
+    for row, cell in enumerate(_cells(rows, schema.time), first):
+        try:
+            times.append(to_seconds(cell))
+        except ValueError as error:
+            raise RowError(row, schema.time, str(error)) from None
+    return times
+
+
+def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
+    if not schema.id:
+        return [None] * len(rows)
+    ids: list[str | None] = []
+    for row, cell in enumerate(_cells(rows, schema.id), first):
+        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+            cell = int(cell)  # a frame with a missing id holds the others as floats
+        if isinstance(cell, bool | float) or len(str(cell)) > MAX_ID:
+            reason = f"an id is a whole number, or text of up to {MAX_ID} characters, not {show(cell)}"
+            raise RowError(row, schema.id, reason)
+        ids.append(None if cell in (None, "") else str(cell))
+    return ids
+
+
+def _cells(rows: Rows, column: str) -> list[Any]:
+    """In whichever way each row spells the column."""
+    key = fold(column)
+    spellings = [name for name in set().union(*rows) if fold(name) == key]
+    return [next((row[name] for name in spellings if name in row), None) for row in rows]

@@ -1,0 +1,170 @@
+"""Test-then-train quality: each labelled row is scored by the models that had not yet learned it."""
+
+import asyncio
+from collections import deque
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from peer.daemon.alone import Alone
+from peer.daemon.pacing import let_others_run
+from peer.daemon.store import Store
+from peer.daemon.transport import clock
+from peer.learning.metrics import measure, row_losses
+from peer.learning.model import Floats, Labels, Model
+from peer.protocol.method import Method
+from peer.schema.columns import Schema
+from peer.schema.times import to_iso
+
+MODELS = ("site", "shared", "alone")
+WINDOW, WINDOW_CELLS = 5_000, 100_000  # the latest rows that the figures cover, and their probabilities
+POINT_ROWS, MAX_POINTS = 50, 120  # of the history
+WORTH_SCORING = 64  # rows; fewer wait until someone asks
+SAVE_EVERY = 300.0  # seconds
+
+
+class _Arrival(NamedTuple):
+    features: Floats
+    labels: Labels
+    numbers: Labels
+    time: float
+    first_current: int
+    site: Model | None
+    shared: Model | None
+
+
+class Quality:
+    """Rows only queue as they come, with the models of that moment. `catch_up` does the work."""
+
+    def __init__(self, store: Store, method: Method, schema: Schema) -> None:
+        self._store, self._method, self._schema = store, method, schema
+        self.alone = Alone(schema)
+        classes = len(schema.classes)
+        self._window = min(WINDOW, WINDOW_CELLS // classes)
+        # A model that did not exist yet has NaN for its probabilities.
+        self._scored = np.empty(
+            0, [("number", "<i8"), ("label", "<i2"), ("p", "<f4", (len(MODELS), classes))]
+        )
+        # Each point: its time, then for each model the sums of rows, errors and log losses.
+        self._points = np.empty((0, 1 + 3 * len(MODELS)))
+        self._waiting: deque[_Arrival] = deque()
+        self._waiting_rows = 0
+        self._gone: list[int] = []  # the numbers of rows that were removed since the last `catch_up`,
+        self._repeats: list[int] = []  # and of those that replaced them, which the models have seen
+        self._turn = asyncio.Lock()
+        self._unsaved, self._saved_at = False, clock()
+        classes_then, scored, points = store.setting("quality") or ((), b"", b"")
+        if tuple(classes_then) == schema.classes:
+            self._scored = np.frombuffer(scored, self._scored.dtype)
+            self._points = np.frombuffer(points, "<f8").reshape(-1, self._points.shape[1]).copy()
+
+    def take(self, features: Floats, labels: Labels, numbers: Labels) -> None:
+        """Call this before the method is given the rows."""
+        method = self._method
+        self._waiting.append(
+            _Arrival(
+                features, labels, numbers, clock(), method.first_current, method.model, method.shared_model
+            )
+        )
+        self._waiting_rows += len(labels)
+        while self._waiting_rows > min(self._window, self.alone.capacity) and len(self._waiting) > 1:
+            skipped = self._waiting.popleft()
+            self._waiting_rows -= len(skipped.labels)
+            self.alone.add(*skipped[:3])
+
+    def forget(self, numbers: Labels, successors: list[int]) -> None:
+        self._gone += numbers.tolist()
+        self._repeats += successors
+
+    async def report(self) -> dict[str, Any]:
+        """The body of `GET /v1/quality`."""
+        await self.catch_up()
+        scored, answer = self._scored, {}
+        for at, name in enumerate(MODELS):
+            rows = scored[~np.isnan(scored["p"][:, at, 0])]
+            answer[name] = measure(rows["p"][:, at], rows["label"], self._schema.classes)
+            await let_others_run()
+        return answer | {"history": list(map(_point, self._points.tolist()))}
+
+    async def keep_up(self) -> None:
+        if self._waiting_rows >= WORTH_SCORING or self._gone:
+            await self.catch_up()
+        if clock() - self._saved_at > SAVE_EVERY:
+            await self.save()
+
+    async def save(self) -> None:
+        await self.catch_up()
+        self._saved_at = clock()
+        if self._unsaved:
+            saved = [self._schema.classes, self._scored.tobytes(), self._points.astype("<f8").tobytes()]
+            await self._store.put_settings({"quality": saved})
+            self._unsaved = False
+
+    async def catch_up(self) -> None:
+        async with self._turn:
+            waiting, self._waiting, self._waiting_rows = self._waiting, deque(), 0
+            gone, repeats, self._gone, self._repeats = np.array(self._gone, np.intp), self._repeats, [], []
+            if not waiting and not len(gone):
+                return
+            self.alone.forget(gone)
+            parts, times = [self._scored[~np.isin(self._scored["number"], gone)]], []
+            for _, alike in groupby(waiting, lambda arrival: (id(arrival.site), id(arrival.shared))):
+                arrivals = list(alike)
+                scored = await self._score(arrivals, gone)
+                parts.append(scored[~np.isin(scored["number"], repeats)] if repeats else scored)
+                times += [arrivals[-1].time] * len(parts[-1])
+            everything = np.concatenate(parts)
+            self._extend_history(everything[len(parts[0]) :], times)
+            self._scored, self._unsaved = everything[-self._window :].copy(), True
+
+    async def _score(self, arrivals: list[_Arrival], gone: Labels) -> Any:
+        """Rows that met the same models. "Alone" also learns in between, so no load overstates a gain."""
+        features, labels, numbers = (np.concatenate([one[at] for one in arrivals]) for at in range(3))
+        # In a random order, or "alone" would profit from a file that is sorted by class.
+        order = np.random.default_rng(numbers[0]).permutation(len(labels))
+        order = order[~np.isin(numbers[order], gone)] if len(gone) else order
+        features, labels, numbers, last = features[order], labels[order], numbers[order], arrivals[-1]
+        self.alone.expire(last.first_current)
+        if last.site is None:
+            self.alone.add(features, labels, numbers)
+            return self._scored[:0]
+        scored = np.empty(len(labels), self._scored.dtype)
+        scored["number"], scored["label"] = numbers, labels
+        for at, model in enumerate((last.site, last.shared)):
+            scored["p"][:, at] = np.nan if model is None else model.probabilities(features)
+        start = 0
+        while start < len(labels):
+            alone = await self.alone.model()
+            part = slice(start, start := start + max(self.alone.room, 1))
+            scored["p"][part, 2] = alone.probabilities(features[part])
+            self.alone.add(features[part], labels[part], numbers[part])
+            await let_others_run()
+        return scored[numbers.argsort()]
+
+    def _extend_history(self, scored: Any, times: list[float]) -> None:
+        sums = np.empty((len(scored), len(MODELS), 3))
+        for at in range(len(MODELS)):
+            probabilities = scored["p"][:, at]
+            sums[:, at] = np.column_stack((np.ones(len(scored)), *row_losses(probabilities, scored["label"])))
+            sums[np.isnan(probabilities[:, 0]), at] = 0
+        points = list(self._points)
+        for start in range(0, len(scored), POINT_ROWS):
+            end = min(start + POINT_ROWS, len(scored))
+            point = np.append(times[end - 1], sums[start:end].sum(axis=0))
+            if points and points[-1][1] < POINT_ROWS:
+                point[1:] += points.pop()[1:]
+            points.append(point)
+        while len(points) > MAX_POINTS:  # join the neighbours that are smallest for their distance back
+            rows = np.array([point[1] for point in points])
+            at = int(((rows[:-1] + rows[1:]) / rows[::-1].cumsum()[::-1][:-1]).argmin())
+            points[at + 1][1:] += points[at][1:]
+            del points[at]
+        self._points = np.array(points).reshape(-1, self._points.shape[1])
+
+
+def _point(sums: list[float]) -> dict[str, Any]:
+    point: dict[str, Any] = {"time": to_iso(sums[0]), "rows": int(sums[1])}
+    for name, rows, errors, loss in zip(MODELS, sums[1::3], sums[2::3], sums[3::3], strict=True):
+        point[name] = {"error": errors / rows, "log_loss": loss / rows} if rows else None
+    return point
