@@ -29,6 +29,12 @@ SHOWN_COLUMNS = 40
 @list_option("--features", help="The columns to learn from, when there is no file.")
 @list_option("--classes", help="The labels. With --from, those that the file does not have yet.")
 @column_options
+@click.option(
+    "--id", "id_column", metavar="COLUMN", help="Names each row, so that it can be replaced or forgotten."
+)
+@click.option(
+    "--time", "time_column", metavar="COLUMN", help="Says when each row happened; it counts from then."
+)
 @click.option("--out", required=True, type=FOLDER, help="The folder to write.")
 @click.option(
     "--method", default="challenger", show_default=True, help="challenger, adagolf, minadagolf or golf."
@@ -51,6 +57,8 @@ def command(
     source: str | None,
     label: str | None,
     features: list[str],
+    id_column: str | None,
+    time_column: str | None,
     out: Path,
     method: str,
     cycle: float,
@@ -69,6 +77,8 @@ def command(
       driftpeer init --features price,weight --classes yes,no --out cluster
       driftpeer init --from model.json --out cluster
     """
+    from msgspec.structs import replace
+
     from peer.daemon.config import CLUSTER_FILE, write_cluster
     from peer.daemon.keys import KEY_FILE
     from peer.learning.modelfile import load_model
@@ -87,14 +97,16 @@ def command(
     if (out / CLUSTER_FILE).exists() and not force:
         raise ValueError(f"{out / CLUSTER_FILE} exists; give another --out, or --force to replace it")
     run = ["driftpeer", "run", "--cluster", str(out), "--state", "state"]
+    roles = {role: name for role, name in (("id", id_column), ("time", time_column)) if name is not None}
     if source is None:
-        schema, report = _from_flags(features, label or "class", **choices)
+        schema, report = _from_flags(features, label or "class", roles, **choices)
     elif _is_model(Path(source)):
         if any(choices.values()):
             raise click.UsageError(
                 "a model file settles the columns and classes; edit cluster.toml to add some"
             )
         schema = load_model(Path(source).read_bytes())[1]
+        schema = replace(schema, **roles)
         if label is not None and fold(label) != fold(schema.label):
             raise click.UsageError(f"this model predicts {schema.label!r}; leave out --label")
         report = _describe(schema, Counter(), {})
@@ -102,7 +114,7 @@ def command(
     elif label is None:
         raise click.UsageError("say which column to predict with --label")
     else:
-        schema, report = _from_table(source, label, reading, skip_bad, **choices)
+        schema, report = _from_table(source, label, reading, skip_bad, roles, **choices)
     wrote = f"Wrote {CLUSTER_FILE} and {'kept ' * (out / KEY_FILE).exists()}{KEY_FILE}"
     write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon, min_rows=min_rows))
     click.echo("\n".join(report))
@@ -120,6 +132,7 @@ def _is_model(path: Path) -> bool:
 def _from_flags(
     features: list[str],
     label: str,
+    roles: dict[str, str],
     classes: list[str],
     ignore: list[str],
     categories: list[str],
@@ -135,7 +148,7 @@ def _from_flags(
     columns = [
         Column(n, "category", buckets=WIDE_BUCKETS) if n in coded else Column(n, "number") for n in features
     ]
-    schema = Schema(label, tuple(classes), tuple(columns), tuple(ignore))
+    schema = Schema(label, tuple(classes), tuple(columns), tuple(ignore), **roles)
     return schema, _describe(schema, Counter(), dict.fromkeys(ignore, "as asked"))
 
 
@@ -144,6 +157,7 @@ def _from_table(
     label: str,
     reading: Reading,
     skip_bad: bool,
+    roles: dict[str, str],
     classes: list[str],
     **choices: list[str],
 ) -> tuple["Schema", list[str]]:
@@ -163,6 +177,7 @@ def _from_table(
                 for flag, names in choices.items()
                 for name in match_columns(table.names, names)
             }
+            kinds |= dict.fromkeys(match_columns(table.names, roles.values()), "text")
             declared = table.values.get(label, [])
             if alike := twins(declared):
                 raise ValueError(f"the classes {listing(alike)} would be taken as one; rename one of them")
@@ -170,7 +185,7 @@ def _from_table(
             survey = table.survey(label, kinds, skipped if skip_bad else None, lambda: update(table.fraction))
             labels = survey.labels + Counter([*classes, *declared])
             schema, reasons = decide(
-                survey.sample.columns, label, classes=labels, declared=table.values, **choices
+                survey.sample.columns, label, classes=labels, declared=table.values, roles=roles, **choices
             )
         except TableError as error:
             hint = " (or take the column as it is with --category, or go on with --skip-bad)"
@@ -186,6 +201,8 @@ def _from_table(
     )
     overrule = "To overrule a line, give --ignore, --category or --number, with --force."
     report = [read, *_describe(schema, survey.labels, reasons), overrule]
+    if schema.id and len(ids := list(filter(None, survey.sample.columns[schema.id]))) > len(set(ids)):
+        report.append(f"Warning: ids in {schema.id!r} repeat. A row replaces any earlier one with its id.")
     if leaks := leaking_columns(survey.sample.columns, schema):
         report.append(
             f"Warning: the label can be read off {listing(leaks)} alone, in nearly every row. "
@@ -195,6 +212,7 @@ def _from_table(
 
 
 def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -> list[str]:
+    from peer.schema.infer import ROLES
     from peer.schema.names import fold, show
 
     counts: Counter[str] = Counter()
@@ -209,7 +227,8 @@ def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -
         rows = numbers[:SHOWN_COLUMNS] + [row for row in rows if row[1] != "number"]
         if len(numbers) > SHOWN_COLUMNS:
             rows.append((f"and {len(numbers) - SHOWN_COLUMNS:,} more", "number", "see cluster.toml"))
-    rows += [(name, "ignored", reasons.get(name, "")) for name in schema.ignore]
+    rows += [(name, "ignored", reasons.get(name, "")) for name in schema.ignore if name not in schema.roles]
+    rows += [(name, role, meaning) for role, meaning in ROLES.items() if (name := getattr(schema, role))]
     rows = [(name if name.isprintable() else show(name), kind, details) for name, kind, details in rows]
     width = min(40, max(len(name) for name, _, _ in rows))
     return [

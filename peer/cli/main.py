@@ -10,6 +10,7 @@ import click
 
 COMMANDS = (
     *("init", "run", "feed", "predict", "status", "members", "export", "key"),
+    *("quality", "events", "columns", "sites", "versions", "pin", "unpin", "forget"),
     *("testbed", "simulate", "reproduce", "scan"),
 )
 _HIDDEN = ("compose",)  # for docker-compose.yml

@@ -26,9 +26,13 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicol
 @click.command("predict")
 @click.argument("file", type=TABLE)
 @click.option("--shared", is_flag=True, help="Ask the cluster's model, in place of this site's own.")
+@click.option("--version", metavar="VERSION", help="Ask one from `driftpeer versions`.")
+@click.option("--explain", is_flag=True, help="Add the model's version, and each column's contribution.")
 @table_options
 @waiting_connection_options
-def command(client: "Client", file: str, shared: bool, reading: Reading) -> None:
+def command(
+    client: "Client", file: str, shared: bool, version: str | None, explain: bool, reading: Reading
+) -> None:
     """Predict each row of FILE (- for stdin), and write CSV to stdout in the same order.
 
     A row of the output has the input's line number, the prediction, each class's probability, and
@@ -47,17 +51,28 @@ def command(client: "Client", file: str, shared: bool, reading: Reading) -> None
         _allow_for_learning(client)
         kept = [name for name in table.names if name not in kinds]
         own = ["line", "prediction", *(f"p_{name}" for name in schema.classes)]
+        formats = ["%d", "%s", *["%.6f"] * len(schema.classes)]
+        if explain:
+            own += ["version", "toward", "base", *(f"contribution_{name}" for name in schema.names)]
+            formats += ["%s", "%s", *["%.6f"] * (1 + len(schema.names))]
         header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
-        row = ",".join(["%d", "%s", *["%.6f"] * len(schema.classes), *["%s"] * len(kept)]) + "\n"
+        row = ",".join(formats + ["%s"] * len(kept)) + "\n"
         size = max(1, BATCH_CELLS // (len(kinds) + len(own)))
         for batch in table.batches({**kinds, **dict.fromkeys(kept, "verbatim")}, size):
+            cells = {name: batch.columns[own] for name, own in zip(schema.names, kinds, strict=True)}
             with batch.located():
-                answer = client.predict(
-                    {n: batch.columns[own] for n, own in zip(schema.names, kinds, strict=True)}, shared=shared
-                )
+                why = client.explain(cells, shared=shared, version=version) if explain else None
+                answer = why.prediction if why else client.predict(cells, shared=shared, version=version)
             if tuple(answer.classes) != schema.classes:
                 raise OSError("the peer came back with other classes part of the way through; run this again")
             columns = [batch.lines.tolist(), _fields(answer.labels), *answer.probabilities.T.tolist()]
+            if why:
+                columns += [
+                    answer.versions,
+                    _fields(why.toward),
+                    why.base.tolist(),
+                    *why.contributions.T.tolist(),
+                ]
             columns += [_fields(batch.columns[name].tolist()) for name in kept]
             sys.stdout.write(header + "".join(map(row.__mod__, zip(*columns, strict=True))))
             sys.stdout.flush()

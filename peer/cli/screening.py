@@ -11,19 +11,22 @@ from peer.data.batch import Batch, Kinds, TableError
 from peer.data.table import Table
 from peer.learning.encode import Encoder, RowError
 from peer.schema.columns import Schema
+from peer.schema.names import match_columns
+from peer.schema.times import to_seconds
 
 BATCH_ROWS = 5_000
 BATCH_CELLS = 100_000
 
-Check = Callable[[list[str]], Any]  # raises RowError if one of a column's values is wrong
+Check = Callable[[list[str]], Any]  # raises ValueError if one of a column's values is wrong
 
 
 def good_rows(
     table: Table, schema: Schema, kinds: Kinds, skipped: Skipped, skip_bad: bool
 ) -> Iterator[Batch]:
     """Rows that the peer will take, under the schema's names. A bad one raises after those before it."""
-    checks = _checks(schema)
-    names = (*schema.names, schema.label)
+    names = [*schema.names, schema.label]
+    names += match_columns(schema.roles, list(kinds)[len(names) :])  # those that the table has
+    checks = {name: check for name, check in _checks(schema).items() if name in names}
     size = max(100, min(BATCH_ROWS, BATCH_CELLS // schema.width))
     for read in table.batches(kinds, size, on_error=skipped if skip_bad else None):
         batch = Batch(read.origin, dict(zip(names, read.columns.values(), strict=True)), read.lines)
@@ -42,11 +45,13 @@ def good_rows(
 
 
 def _checks(schema: Schema) -> dict[str, Check]:
-    """Only a label or a boolean can be wrong: numbers are checked already, and a category takes any text."""
+    """Numbers are checked already, and a category takes any text."""
     checks: dict[str, Check] = {schema.label: Encoder(schema).labels}
     for column in schema.columns:
         if column.kind == "boolean":
             checks[column.name] = partial(_encode, Encoder(Schema(schema.label, ("0", "1"), (column,))))
+    if schema.time:
+        checks[schema.time] = lambda values: list(map(to_seconds, values))
     return checks
 
 
@@ -63,8 +68,8 @@ def _faults(batch: Batch, checks: dict[str, Check]) -> dict[int, TableError]:
         for code, value in enumerate(values):
             try:
                 check([value])
-            except RowError as error:
-                reasons[code] = error.reason
+            except ValueError as error:
+                reasons[code] = error.reason if isinstance(error, RowError) else str(error)
         bad = np.isin(codes, list(reasons))
         for line, code in zip(batch.lines[bad].tolist(), codes[bad].tolist(), strict=True):
             faults.setdefault(line, batch.origin.error(line, reasons[code], name))

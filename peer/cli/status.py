@@ -1,19 +1,19 @@
 """`driftpeer status`"""
 
-import json
 import textwrap
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from peer.cli.connection import connection_options
+from peer.cli.output import json_option, print_json
 
 if TYPE_CHECKING:
     from peer.client import Client
 
 
 @click.command("status")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @connection_options
 def command(client: "Client", as_json: bool) -> None:
     """Show how a peer is doing, and say in plain words what is wrong.
@@ -24,7 +24,7 @@ def command(client: "Client", as_json: bool) -> None:
     """
     status = client.status()
     if as_json:
-        click.echo(json.dumps(status))
+        print_json(status)
         return
     for name, value in _facts(status).items():
         click.echo(f"{name:<9} {value}")
@@ -40,6 +40,8 @@ def _facts(status: dict[str, Any]) -> dict[str, str]:
     model, report = status["model"], status["report"]
     if model is not None:
         learned = f"age {model['age']:,}"
+        if "version" in model:  # a peer of the first release has none
+            learned += f", version {model['version']}" + " (pinned)" * bool(status.get("pinned"))
     elif status["rows_accepted"]:
         learned = "none yet: learning from the first rows"
     else:
@@ -56,9 +58,10 @@ def _facts(status: dict[str, Any]) -> dict[str, str]:
         rows += f", {report['waiting']:,} waiting to be shared"
     if report.get("held"):
         rows += f", {report['held']:,} held"
+    name = status.get("name")
     sealing, *accepted = status["keys"]
     return {
-        "peer": f"{status['id']} at {status['gossip_address']}",
+        "peer": f"{status['id']} at {status['gossip_address']}" + (f", named {name}" if name else ""),
         "method": status["method"],
         "cycles": "{cycles:,} run, {cycles_missed:,} missed, one every {cycle:g} s".format_map(status),
         "model": learned,

@@ -92,12 +92,9 @@ class Skipped:
 
 
 def peer_schema(client: "Client") -> "Schema":
-    import msgspec
-
     from peer.schema.columns import Schema
 
-    answer = client.schema()
-    return msgspec.convert({name: answer[name] for name in Schema.__struct_fields__}, Schema)
+    return Schema.of_answer(client.schema())
 
 
 def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
@@ -113,6 +110,13 @@ def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
         raise ValueError(f"{table.name} does not fit the cluster's schema: {error}{lacks}") from None
     if labelled:
         kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
+        spelled = {fold(name): name for name in table.names}
+        for name in schema.roles:
+            if fold(name) in spelled:
+                kinds[spelled[fold(name)]] = "text"
+            else:
+                lack = "cannot be replaced or forgotten" if name == schema.id else "count from now"
+                note(f"{table.name} has no column {name!r}, so its rows {lack}")
     known = set(map(fold, (schema.label, *schema.ignore)))
     if unknown := [name for name in table.names if name not in kinds and fold(name) not in known]:
         note(f"{table.name}: not in the cluster's schema, and so not used: {listing(unknown)}")

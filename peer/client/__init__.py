@@ -2,6 +2,8 @@
 
 from peer.client.answers import (
     BadRows,
+    Explanation,
+    Forgotten,
     Labelled,
     Member,
     NoModel,
@@ -19,6 +21,8 @@ __all__ = [
     "AsyncClient",
     "BadRows",
     "Client",
+    "Explanation",
+    "Forgotten",
     "Labelled",
     "Member",
     "NoModel",

@@ -1,6 +1,6 @@
 """What the client returns and raises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -17,6 +17,29 @@ class Prediction:
     age: int  # of the model, in rows learned
     ttl: int | None
     pending: int = 0  # rows that the peer now holds until their labels come
+    versions: list[str] = field(default_factory=list, repr=False)  # of the model that answered each row
+
+    @property
+    def version(self) -> str | None:
+        """The model's. None if it changed during a call that took several requests."""
+        return self.versions[0] if len(set(self.versions)) == 1 else None
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """A row's base and contributions add up to the score of its class in `toward`."""
+
+    prediction: Prediction
+    toward: list[str]  # the second of two classes, whose score is its log-odds; or else the predicted one
+    base: NDArray[np.float64]  # (rows,)
+    columns: list[str]
+    contributions: NDArray[np.float64]  # (rows, columns)
+
+
+class Forgotten(msgspec.Struct, frozen=True):
+    forgotten: int
+    unknown: list[Id]  # ids that the peer has no row for
+    warning: str | None = None  # if the cluster's method cannot unlearn
 
 
 class Labelled(msgspec.Struct, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from peer.client.answers import Id, Labelled, Member, Prediction, Unreachable
+from peer.client.answers import Explanation, Forgotten, Id, Labelled, Member, Prediction, Unreachable
 from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T
 from peer.client.retries import Retries
 from peer.client.rows import Rows
@@ -42,15 +42,59 @@ class AsyncClient:
             self._session = None
 
     async def predict(
-        self, rows: Rows, ids: Iterable[Id] | None = None, *, shared: bool = False
+        self, rows: Rows, ids: Iterable[Id] | None = None, *, shared: bool = False, version: str | None = None
     ) -> Prediction:
-        return await self._run(self._calls.predict(rows, ids, shared))
+        return await self._run(self._calls.predict(rows, ids, shared, version))
 
-    async def learn(self, rows: Rows, labels: Iterable[Any] | None = None, key: str | None = None) -> int:
-        return await self._run(self._calls.learn(rows, labels, key))
+    async def learn(
+        self,
+        rows: Rows,
+        labels: Iterable[Any] | None = None,
+        key: str | None = None,
+        *,
+        ids: Iterable[Id] | None = None,
+    ) -> int:
+        return await self._run(self._calls.learn(rows, labels, key, ids))
 
     async def label(self, ids: Iterable[Id], labels: Iterable[Any]) -> Labelled:
         return await self._run(self._calls.label(ids, labels))
+
+    async def explain(self, rows: Rows, *, shared: bool = False, version: str | None = None) -> Explanation:
+        return await self._run(self._calls.explain(rows, shared, version))
+
+    async def columns(self, version: str | None = None) -> list[dict[str, Any]]:
+        return await self._run(self._calls.listing("columns", version))
+
+    async def forget(self, ids: Iterable[Id]) -> Forgotten:
+        return await self._run(self._calls.forget(ids))
+
+    async def versions(self) -> dict[str, Any]:
+        return await self._run(self._calls.get("/v1/versions"))
+
+    async def pin(self, version: str | None) -> None:
+        await self._run(self._calls.post("/v1/pin", version=version))
+
+    async def unpin(self) -> None:
+        await self._run(self._calls.post("/v1/pin", version=None))
+
+    async def sites(self) -> list[dict[str, Any]]:
+        return await self._run(self._calls.listing("sites"))
+
+    async def exclude(self, name: str) -> None:
+        await self._run(self._calls.post("/v1/sites/exclude", name=name))
+
+    async def include(self, name: str) -> None:
+        await self._run(self._calls.post("/v1/sites/include", name=name))
+
+    async def release(self) -> int:
+        answer = await self._run(self._calls.post("/v1/sites/release"))
+        return answer["released"]
+
+    async def quality(self) -> dict[str, Any]:
+        return await self._run(self._calls.get("/v1/quality"))
+
+    async def events(self) -> list[dict[str, Any]]:
+        return await self._run(self._calls.listing("events"))
 
     async def status(self) -> dict[str, Any]:
         return await self._run(self._calls.get("/v1/status"))
@@ -61,8 +105,8 @@ class AsyncClient:
     async def schema(self) -> dict[str, Any]:
         return await self._run(self._calls.get("/v1/schema"))
 
-    async def model(self) -> bytes:
-        return await self._run(self._calls.model())
+    async def model(self, version: str | None = None, format: str = "json") -> bytes:
+        return await self._run(self._calls.model(version, format))
 
     async def ready(self) -> bool:
         return await self._run(self._calls.ready())

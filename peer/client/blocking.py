@@ -8,7 +8,7 @@ from contextlib import suppress
 from os import PathLike
 from typing import Any, Self
 
-from peer.client.answers import Id, Labelled, Member, Prediction, Unreachable
+from peer.client.answers import Explanation, Forgotten, Id, Labelled, Member, Prediction, Unreachable
 from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T
 from peer.client.retries import Retries
 from peer.client.rows import Rows
@@ -48,20 +48,76 @@ class Client:
     def close(self) -> None:
         self._connection.close()
 
-    def predict(self, rows: Rows, ids: Iterable[Id] | None = None, *, shared: bool = False) -> Prediction:
+    def predict(
+        self, rows: Rows, ids: Iterable[Id] | None = None, *, shared: bool = False, version: str | None = None
+    ) -> Prediction:
         """With `ids`, the peer holds each row until `label` gives its label.
 
-        `shared` asks the cluster's model in place of the site's own.
+        `shared` asks the cluster's model in place of the site's own, and `version` one that the peer keeps.
         """
-        return self._run(self._calls.predict(rows, ids, shared))
+        return self._run(self._calls.predict(rows, ids, shared, version))
 
-    def learn(self, rows: Rows, labels: Iterable[Any] | None = None, key: str | None = None) -> int:
-        """Store labelled rows durably, and return their number. A repeat with the same `key` counts once."""
-        return self._run(self._calls.learn(rows, labels, key))
+    def learn(
+        self,
+        rows: Rows,
+        labels: Iterable[Any] | None = None,
+        key: str | None = None,
+        *,
+        ids: Iterable[Id] | None = None,
+    ) -> int:
+        """Store labelled rows durably, and return their number. A repeat with the same `key` counts once.
+
+        A row replaces any that had its id.
+        """
+        return self._run(self._calls.learn(rows, labels, key, ids))
 
     def label(self, ids: Iterable[Id], labels: Iterable[Any]) -> Labelled:
-        """Give the true labels of rows that were predicted with `ids`."""
+        """Give the true labels of rows that were predicted with `ids`, or correct those of stored rows."""
         return self._run(self._calls.label(ids, labels))
+
+    def explain(self, rows: Rows, *, shared: bool = False, version: str | None = None) -> Explanation:
+        """Predict, and give each column's contribution."""
+        return self._run(self._calls.explain(rows, shared, version))
+
+    def columns(self, version: str | None = None) -> list[dict[str, Any]]:
+        """Each column's importance and curve, the most important first."""
+        return self._run(self._calls.listing("columns", version))
+
+    def forget(self, ids: Iterable[Id]) -> Forgotten:
+        """Erase rows from the peer's disk now, and from every site's model soon after."""
+        return self._run(self._calls.forget(ids))
+
+    def versions(self) -> dict[str, Any]:
+        """The `versions` that the peer keeps, and which of them is `serving` and `pinned`."""
+        return self._run(self._calls.get("/v1/versions"))
+
+    def pin(self, version: str | None) -> None:
+        """Make the peer serve this version until `unpin`."""
+        self._run(self._calls.post("/v1/pin", version=version))
+
+    def unpin(self) -> None:
+        self._run(self._calls.post("/v1/pin", version=None))
+
+    def sites(self) -> list[dict[str, Any]]:
+        return self._run(self._calls.listing("sites"))
+
+    def exclude(self, name: str) -> None:
+        """Take a site out of the shared model, at every peer."""
+        self._run(self._calls.post("/v1/sites/exclude", name=name))
+
+    def include(self, name: str) -> None:
+        self._run(self._calls.post("/v1/sites/include", name=name))
+
+    def release(self) -> int:
+        """Share this site's held rows after all, and return their number."""
+        answer = self._run(self._calls.post("/v1/sites/release"))
+        return answer["released"]
+
+    def quality(self) -> dict[str, Any]:
+        return self._run(self._calls.get("/v1/quality"))
+
+    def events(self) -> list[dict[str, Any]]:
+        return self._run(self._calls.listing("events"))
 
     def status(self) -> dict[str, Any]:
         return self._run(self._calls.get("/v1/status"))
@@ -72,9 +128,9 @@ class Client:
     def schema(self) -> dict[str, Any]:
         return self._run(self._calls.get("/v1/schema"))
 
-    def model(self) -> bytes:
-        """The serving model, as a model file."""
-        return self._run(self._calls.model())
+    def model(self, version: str | None = None, format: str = "json") -> bytes:
+        """The serving model or an earlier version, as a model file or in the format "onnx"."""
+        return self._run(self._calls.model(version, format))
 
     def ready(self) -> bool:
         """Whether a trained model is serving."""

@@ -8,14 +8,24 @@ from dataclasses import dataclass, field
 from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from peer.client import rows as shapes
-from peer.client.answers import BadRows, Labelled, Member, NoModel, PeerError, Prediction, Unreachable
+from peer.client.answers import (
+    BadRows,
+    Explanation,
+    Forgotten,
+    Labelled,
+    Member,
+    NoModel,
+    PeerError,
+    Prediction,
+    Unreachable,
+)
 from peer.client.retries import BadGateway
 from peer.client.rows import Records, Rows
 from peer.schema.frames import as_cells
@@ -83,6 +93,8 @@ class _Schema(msgspec.Struct):
     columns: list[_Column]
     fingerprint: str
     limits: dict[str, int]
+    id: str | None = None
+    time: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -125,15 +137,24 @@ class Calls:
     def members(self) -> Call[list[Member]]:
         return msgspec.convert((yield from self.get("/v1/members"))["members"], list[Member])
 
-    def model(self) -> Call[bytes]:
-        return bytes((yield from self.get("/v1/model", msgspec.Raw))) + b"\n"
+    def listing(self, name: str, version: str | None = None) -> Call[list[dict[str, Any]]]:
+        return (yield from self.get(f"/v1/{name}{_query(version=version)}"))[name]
+
+    def post(self, path: str, **body: Any) -> Call[dict[str, Any]]:
+        return self._json((yield Request(path, shapes.encode(body))))
+
+    def model(self, version: str | None, format: str) -> Call[bytes]:
+        reply = yield Request(f"/v1/model{_query(version=version, format=format)}")
+        if reply.status != 200 or format == "json":
+            self._json(reply, msgspec.Raw)
+        return reply.body
 
     def ready(self) -> Call[bool]:
         return (yield Request("/readyz")).status == 200
 
-    def predict(self, rows: Rows, ids: Any, shared: bool) -> Call[Prediction]:
+    def predict(self, rows: Rows, ids: Any, shared: bool, version: str | None) -> Call[Prediction]:
         records = shapes.as_records(rows)
-        if records is None and ids is None and not shared:
+        if records is None and ids is None and not shared and version is None:
             for _ in range(2):  # again if the peer has come back with another schema
                 schema = self._schema or (yield from self._fetch_schema())
                 try:
@@ -146,13 +167,33 @@ class Calls:
                     if (yield from self._fetch_schema()).fingerprint == schema.fingerprint:
                         raise
                 self._schema = None
-        parts = yield from self._parts(rows, records, most=None if ids is None else _PART_IDS)
+        return _prediction((yield from self._ask("/v1/predict", rows, records, ids, shared, version)))
+
+    def explain(self, rows: Rows, shared: bool, version: str | None) -> Call[Explanation]:
+        answers = yield from self._ask("/v1/explain", rows, shapes.as_records(rows), None, shared, version)
+        terms = _joined(answers, "contributions")
+        columns = list(terms[0]) if terms else []
+        return Explanation(
+            _prediction(answers),
+            _joined(answers, "toward"),
+            np.concatenate([np.broadcast_to(answer["base"], len(answer["labels"])) for answer in answers]),
+            columns,
+            np.array([list(row.values()) for row in terms]).reshape(len(terms), len(columns)),
+        )
+
+    def _ask(
+        self, path: str, rows: Rows, records: Records | None, ids: Any, shared: bool, version: str | None
+    ) -> Call[list[dict[str, Any]]]:
+        which = ({"model": "shared"} if shared else {}) | ({} if version is None else {"version": version})
+        parts = yield from self._parts(
+            rows, records, stored=ids is not None, most=None if ids is None else _PART_IDS
+        )
         ids = None if ids is None else _list(ids, parts.rows, "ids")
         answers, untrained = [], []
 
         def request(part: slice) -> Request:
             body = {"rows": msgspec.Raw(parts.json(part))} | ({} if ids is None else {"ids": ids[part]})
-            return Request("/v1/predict", shapes.encode(body | ({"model": "shared"} if shared else {})))
+            return Request(path, shapes.encode(body | which))
 
         def take(reply: Reply, part: slice) -> None:
             try:
@@ -165,26 +206,21 @@ class Calls:
         yield from self._post(parts.rows, parts.step, request, take)
         if untrained:
             raise untrained[-1]
-        last = answers[-1]
-        flat = chain.from_iterable(chain.from_iterable(answer["probabilities"] for answer in answers))
-        return Prediction(
-            labels=list(chain.from_iterable(answer["labels"] for answer in answers)),
-            classes=last["classes"],
-            probabilities=np.fromiter(flat, float).reshape(parts.rows, len(last["classes"])),
-            age=last["model"]["age"],
-            ttl=last["model"]["ttl"],
-            pending=sum(answer.get("pending", 0) for answer in answers),
-        )
+        return answers
 
-    def learn(self, rows: Rows, labels: Any, key: str | None) -> Call[int]:
+    def learn(self, rows: Rows, labels: Any, key: str | None, ids: Any) -> Call[int]:
         # Every request has a key, so that one whose answer is lost can be sent again.
         prefix = quote(key) if key else secrets.token_hex(16)
-        parts = yield from self._parts(rows, shapes.as_records(rows), labelled=True, labels=labels)
+        parts = yield from self._parts(
+            rows, shapes.as_records(rows), stored=True, labelled=True, labels=labels
+        )
+        ids = None if ids is None else _list(ids, parts.rows, "ids")
         accepted = 0
 
         def request(part: slice) -> Request:
             headers = {"Idempotency-Key": f"{prefix}#{part.start}" if part.start else prefix}
-            return Request("/v1/learn", b'{"rows":%b}' % parts.json(part), headers)
+            named = b"" if ids is None else b',"ids":%b' % shapes.encode(ids[part])
+            return Request("/v1/learn", b'{"rows":%b%b}' % (parts.json(part), named), headers)
 
         def take(reply: Reply, part: slice) -> None:
             nonlocal accepted
@@ -200,11 +236,7 @@ class Calls:
     def label(self, ids: Any, labels: Any) -> Call[Labelled]:
         ids = _list(ids, None, "ids")
         labels = _list(labels, len(ids), "labels")
-        step = (
-            _FEW_ROWS
-            if len(ids) <= _FEW_ROWS
-            else min(_PART_IDS, (yield from self._fetch_schema()).limits["rows"])
-        )
+        step = yield from self._ids_at_once(len(ids))
         total = Labelled(0, [], None)
 
         def request(part: slice) -> Request:
@@ -222,6 +254,23 @@ class Calls:
             error.accepted = total.accepted
             raise
         return total
+
+    def forget(self, ids: Any) -> Call[Forgotten]:
+        ids = _list(ids, None, "ids")
+        answers: list[Forgotten] = []
+        yield from self._post(
+            len(ids),
+            (yield from self._ids_at_once(len(ids))),
+            lambda part: Request("/v1/forget", shapes.encode({"ids": ids[part]})),
+            lambda reply, part: answers.append(self._json(reply, Forgotten, part.start)),
+        )
+        unknown = [id for answer in answers for id in answer.unknown]
+        return Forgotten(sum(answer.forgotten for answer in answers), unknown, answers[-1].warning)
+
+    def _ids_at_once(self, count: int) -> Call[int]:
+        if count <= _FEW_ROWS:
+            return _FEW_ROWS
+        return min(_PART_IDS, (yield from self._fetch_schema()).limits["rows"])
 
     def _post(
         self, rows: int, step: int, request: Callable[[slice], Request], take: Callable[[Reply, slice], None]
@@ -253,6 +302,7 @@ class Calls:
         rows: Rows,
         records: Records | None,
         most: int | None = None,
+        stored: bool = False,
         labelled: bool = False,
         labels: Any = None,
     ) -> Call[_Parts]:
@@ -265,7 +315,10 @@ class Calls:
                 pairs = zip(records, _list(labels, len(records), "labels"), strict=True)
                 records = [{**record, schema.label: label} for record, label in pairs]
             return _Parts(len(records), step, records.__getitem__)
-        columns = shapes.as_columns(rows, schema.names + [schema.label] * (labelled and labels is None))
+        roles = shapes.present(rows, (schema.id, schema.time)) if stored else []
+        columns = shapes.as_columns(
+            rows, schema.names + roles + [schema.label] * (labelled and labels is None)
+        )
         count = len(columns[schema.columns[0].name])
         if labels is not None:
             columns[schema.label] = as_cells(_list(labels, count, "labels"))
@@ -275,6 +328,7 @@ class Calls:
         step = max(1, min(schema.limits["rows"], (_PART_BYTES - _HEADER_BYTES) // matrix[0].nbytes))
         probabilities = np.empty((len(matrix), len(schema.classes)))
         model: dict[str, Any] = {}
+        versions: list[str] = []
 
         def request(part: slice) -> Request:
             cells = matrix[part]
@@ -294,13 +348,16 @@ class Calls:
             model = self._json(reply._replace(body=reply.body[:length]), at=part.start)["parameters"]
             if model["schema"] != schema.fingerprint:
                 raise _SchemaChanged
+            versions.extend([model.get("version", "")] * (part.stop - part.start))
             probabilities[part] = np.frombuffer(reply.body, "<f8", offset=length).reshape(
                 -1, len(schema.classes)
             )
 
         yield from self._post(len(matrix), step, request, take)
         labels = np.array(schema.classes, object)[probabilities.argmax(axis=1)].tolist()
-        return Prediction(labels, list(schema.classes), probabilities, model["age"], model.get("ttl"))
+        return Prediction(
+            labels, list(schema.classes), probabilities, model["age"], model.get("ttl"), 0, versions
+        )
 
     def _json(self, reply: Reply, kind: Any = dict[str, Any], at: int = 0) -> Any:
         """The answer, or its error raised. `at` is the request's first row among those of the call."""
@@ -319,6 +376,31 @@ class Calls:
             )
         error.status = reply.status
         raise error
+
+
+def _query(**values: str | None) -> str:
+    given = {name: value for name, value in values.items() if value is not None}
+    return f"?{urlencode(given)}" if given else ""
+
+
+def _joined(answers: list[dict[str, Any]], name: str) -> list[Any]:
+    return list(chain.from_iterable(answer[name] for answer in answers))
+
+
+def _prediction(answers: list[dict[str, Any]]) -> Prediction:
+    last, labels, versions = answers[-1], _joined(answers, "labels"), []
+    for answer in answers:
+        versions += [answer["model"].get("version", "")] * len(answer["labels"])
+    flat = chain.from_iterable(_joined(answers, "probabilities"))
+    return Prediction(
+        labels=labels,
+        classes=last["classes"],
+        probabilities=np.fromiter(flat, float).reshape(len(labels), len(last["classes"])),
+        age=last["model"]["age"],
+        ttl=last["model"]["ttl"],
+        pending=sum(answer.get("pending", 0) for answer in answers),
+        versions=versions,
+    )
 
 
 def _error(status: int, answer: Mapping[str, Any], at: int) -> PeerError:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
 from peer.schema.frames import as_cells, column_names, is_missing
-from peer.schema.names import match_columns
+from peer.schema.names import fold, match_columns
 
 
 class Frame(Protocol):
@@ -65,6 +65,12 @@ def as_columns(rows: Any, names: list[str]) -> Columns:
     if len(shapes := {cells.shape for cells in columns.values()}) > 1 or len(shapes.pop()) != 1:
         raise BadRows("the columns must be flat, of one length, and each named once")
     return columns
+
+
+def present(rows: Any, names: Iterable[str | None]) -> list[str]:
+    """Those of the optional columns `names` that a frame has."""
+    own = set(map(fold, column_names(rows) or ()))
+    return [name for name in names if name and fold(name) in own]
 
 
 def records_of(columns: Columns, part: slice) -> Records:

@@ -1,0 +1,36 @@
+"""`driftpeer quality`"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from peer.cli.connection import connection_options
+from peer.cli.output import json_option, print_json, print_table
+
+if TYPE_CHECKING:
+    from peer.client import Client
+
+
+@click.command("quality")
+@json_option
+@connection_options
+def command(client: "Client", as_json: bool) -> None:
+    """Compare the site's model, the shared one and what the site would have had alone.
+
+    Each is scored on the site's latest labelled rows, before it learned them.
+
+    \b
+    Example:
+      driftpeer quality --state state
+    """
+    answer = client.quality()
+    if as_json:
+        return print_json(answer)
+    names = ("site", "shared", "alone")
+    models = [answer[name] for name in names]
+    figures = ("rows", "error", "log_loss", "auc", "average_precision")
+    rows = [(figure.replace("_", " "), *(model[figure] for model in models)) for figure in figures]
+    rows += [
+        (f"recall of {name}", *(model["recall"][name] for model in models)) for name in models[0]["recall"]
+    ]
+    print_table(("", *map(str.upper, names)), rows)
