@@ -22,7 +22,7 @@ class Controls:
     async def pin(self, version: str | None) -> None:
         """Serve this version until it is called with None."""
         peer = self._peer
-        before = peer.versions.pinned and peer.versions.pinned.version
+        before = peer.versions.pinned_version
         await peer.versions.pin(version)
         if version != before:
             await self._record("pin" if version else "unpin", version=version or before)

@@ -156,7 +156,7 @@ class Peer:
             "bytes_received": transport.bytes_received,
             "rejected": dict(node.rejected),
             "model": None if model is None else describe(model),
-            "pinned": self.versions.pinned and self.versions.pinned.version,
+            "pinned": self.versions.pinned_version,
             "report": asdict(report),
             "network_error": report.error,
             "drifts": report.drifts,

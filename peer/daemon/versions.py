@@ -46,6 +46,10 @@ class Versions:
         self.pinned: Model | None = None
         self._restore()
 
+    @property
+    def pinned_version(self) -> str | None:
+        return None if self.pinned is None else self.pinned.version
+
     def serving(self, shared: bool = False) -> Model | None:
         if shared:
             return self._noted(self._method.shared_model)
@@ -72,7 +76,7 @@ class Versions:
                 for version, kept in self._kept.items()
             ],
             "serving": serving and serving.version,
-            "pinned": self.pinned and self.pinned.version,
+            "pinned": self.pinned_version,
         }
 
     async def pin(self, version: str | None) -> None:
@@ -90,8 +94,7 @@ class Versions:
         for version in kept - self._saved:
             model, time = self._kept[version]
             changes[f"version {version}"] = [time, pack_model(model)]
-        if kept != self._saved or (self.pinned and self.pinned.version) != self._saved_pin:
-            pin = self.pinned and self.pinned.version
+        if (pin := self.pinned_version) != self._saved_pin or kept != self._saved:
             changes["versions"] = [msgspec.to_builtins(self._schema), list(self._kept), pin]
             await self._store.put_settings(changes)
             self._saved, self._saved_pin = kept, pin
@@ -110,8 +113,8 @@ class Versions:
         for _ in range(1 + self._limit // 10):
             versions, times = list(self._kept)[1:-1], np.array([kept.time for kept in self._kept.values()])
             gaps = (times[2:] - times[:-2]) / (np.abs(times[-1] - times[1:-1]) + 1e-9)
-            if self.pinned and self.pinned.version in versions:
-                gaps[versions.index(self.pinned.version)] = np.inf
+            if self.pinned_version in versions:
+                gaps[versions.index(self.pinned_version)] = np.inf
             del self._kept[versions[gaps.argmin()]]
 
     def _restore(self) -> None:

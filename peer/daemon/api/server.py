@@ -37,7 +37,7 @@ _STATUSES: dict[type[Exception], int] = {
     UnknownVersion: 422,
     NoModel: 503,
 }
-_REFUSED = (Refusal, RowError, StorageError, *_STATUSES)
+_REFUSED: tuple[type[Exception], ...] = (Refusal, RowError, StorageError, *_STATUSES)
 # These may have taken effect in part when the disk fails, and do no harm twice.
 _REPEATABLE = ("/v1/forget", "/v1/sites/exclude", "/v1/sites/include", "/v1/sites/release")
 
