@@ -2,7 +2,8 @@
 
     python scripts/soak.py [--messages N] [--method M]
 
-Each message has a model and a new sender's identity. One in 25 goes over HTTP, on ever new connections.
+Each message has a new sender's identity and a model, or a new version of one of 50 sites' summaries.
+One in 25 goes over HTTP, on ever new connections.
 """
 
 import argparse
@@ -26,11 +27,13 @@ from peer.daemon.config import load_cluster
 from peer.daemon.transport import Transport, clock
 from peer.protocol import wire
 from peer.protocol.address import split
+from peer.protocol.challenger.records import Record, Topic, pack_record
 from peer.protocol.node import Node
 from tests.daemon.gossiping import cluster, rows
 from tests.peers import Peers
 
 BURST = 100  # messages between answers; the peer's receive buffer holds them all
+SITES = 50
 
 
 class Sender(Transport):
@@ -52,6 +55,17 @@ class Sender(Transport):
             self.send(address, packet)
             with suppress(TimeoutError):
                 return await asyncio.wait_for(self.replies.get(), 5)
+
+
+def news(offer):
+    """For the default method: the summary in the peer's offer, as the latest of some other site.
+
+    With no checksum it calls for no reply, which `Sender.ask` would take for its answer.
+    """
+    now, records = clock(), offer[2] if len(offer) > 2 else []
+    bodies = [record.body for record in map(Record.parse, records) if record.topic == Topic.SUMMARY]
+    site = random.randint(1, SITES)
+    return [now, None, [pack_record(site, Topic.SUMMARY, 0, now, body) for body in bodies[:1]]]
 
 
 def measure(peer):
@@ -77,6 +91,8 @@ async def soak(peer, cluster_dir, messages):
                 sender.client.close()
             for number in range(1, BURST):
                 packet.sender = random.getrandbits(64)
+                if settings.method == "challenger":
+                    packet.payload = news(reply.payload)
                 if number % 25:
                     sender.send(peer.gossip, packet)
                 else:
