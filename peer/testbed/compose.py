@@ -22,7 +22,8 @@ from peer.testbed.swarm import Swarm
 from peer.testbed.switchboard import Switchboard
 
 # Rows are dealt to every line, and reach those that a container holds. Drifts come only on demand.
-SCENARIO = Scenario(peers=250, drift_every=0)
+# At this rate a site has `min_rows` rows to share every second.
+SCENARIO = Scenario(peers=250, rate=4.0, drift_every=0)
 CYCLE_SECONDS = 0.25
 GOSSIP_PORT, HTTP_PORT = 7470, 8470
 LEASE_SECONDS = 3.0
