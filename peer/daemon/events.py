@@ -12,7 +12,7 @@ from peer.daemon.transport import clock
 from peer.learning.explain import changes
 from peer.learning.model import Model
 from peer.learning.packing import pack_model, unpack_model
-from peer.protocol.method import Report
+from peer.protocol.method import Report, Site
 from peer.protocol.node import Node
 from peer.schema.names import listing, show
 from peer.schema.times import to_iso
@@ -23,6 +23,7 @@ Event = dict[str, Any]
 
 MAX_EVENTS = 200  # of each kind, so that many drifts do not push out a pin
 SECONDS_PER_SITE = 0.2  # between looks at the sites, which makes the cost the same in any cluster
+SUMMARY_LOOKS = 5  # by which a site's new summary may trail the news that it holds no rows
 
 _WORDS = {
     "held": "{rows:,} rows conflict with the cluster's model, and are not shared",
@@ -56,6 +57,7 @@ class Events:
         events, held, excluded, before = store.setting("events") or ([], [], [], None)
         self._events: list[Event] = events
         self._held, self.excluded = set(held), set(excluded)  # sites, as last seen
+        self._holders: dict[int, tuple[Site, int]] = {}  # other sites that held rows, and how many looks ago
         self._before: Model | None = None  # the shared model before the latest drift, until that is described
         with suppress(ValueError):  # the schema has changed
             self._before = unpack_model(before, node.cluster.schema) if before else None
@@ -104,6 +106,8 @@ class Events:
             elif site.id in self._held:
                 self._held.remove(site.id)
                 self._unsaved = True
+            if (site.held or site.id in self._holders) and site.id != self._node.identity:
+                self._follow_holder(site)
         return len(sites)
 
     def listing(self) -> list[Event]:
@@ -142,12 +146,23 @@ class Events:
             self._unsaved |= event | now != event
             event |= now
 
+    def _follow_holder(self, site: Site) -> None:
+        """No message tells of a release. It shows as held rows that turn up in the site's summary."""
+        then, looks = self._holders.pop(site.id, (site, 0))
+        if site.held:
+            self._holders[site.id] = (then if then.held == site.held else site), 0
+        elif site.rows - then.rows >= 0.9 * then.held:
+            self.add("release", [name_of(site)], rows=then.held)
+        elif looks < SUMMARY_LOOKS:
+            self._holders[site.id] = then, looks + 1
+
     def _drifted(self, report: Report) -> None:
         log.info("drift detected", drifts=report.drifts, error=report.error)
         before = max(self._recent, key=lambda model: model.age, default=None)
         self._describe_drift(before)
         self._before, self._after = before, None
         self._recent.clear()
+        self._holders.clear()
         names = {site.id: name_of(site) for site in self._method.sites()}
         self.add("drift", [names.get(site, f"{site:016x}") for site in report.witnesses], changes=[])
 

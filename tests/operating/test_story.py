@@ -37,6 +37,7 @@ def test_an_operator_undoes_the_rows_that_one_site_released(peers, cli):
     settle(sites, 3200)
     assert gap(chances(north, shared=True), shared) > 0.08
 
+    assert "shared after all" in cli(north, "events")
     assert yesterday in cli(north, "versions")
     cli(north, "pin", yesterday)
     assert (chances(north) == before).all()
@@ -62,6 +63,7 @@ def test_an_operator_undoes_the_rows_that_one_site_released(peers, cli):
     events = [(e["kind"], *e["sites"]) for e in json.loads(cli(north, "events", "--json"))["events"]]
     assert events == [
         ("held", "west"),
+        ("release", "west"),
         ("pin", "north"),
         ("exclude", "west"),
         ("include", "west"),

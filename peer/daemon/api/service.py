@@ -53,7 +53,7 @@ class Prediction:
 
 
 @dataclass(slots=True)
-class Explanation:
+class Explained:
     """A row's base and contributions add up to the score of its class in `toward`."""
 
     prediction: Prediction
@@ -133,7 +133,7 @@ class Service:
 
     async def explain(
         self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
-    ) -> Explanation:
+    ) -> Explained:
         model, schema = self.model(shared, version), self.schema
         two = len(schema.classes) == 2
         parts, bases, terms = [], [np.empty(0)], [np.empty((0, len(schema.columns)))]
@@ -146,7 +146,7 @@ class Service:
                 await self.make_way()
         prediction = self.prediction(model, parts)
         toward = [schema.classes[1]] * len(prediction.labels) if two else prediction.labels
-        return Explanation(prediction, toward, np.concatenate(bases), np.concatenate(terms))
+        return Explained(prediction, toward, np.concatenate(bases), np.concatenate(terms))
 
     async def predict_slices(
         self,
