@@ -56,7 +56,7 @@ class Events:
         self._store, self._node, self._method = store, node, node.method
         events, held, excluded, before = store.setting("events") or ([], [], [], None)
         self._events: list[Event] = events
-        self._held, self.excluded = set(held), set(excluded)  # sites, as last seen
+        self._held, self._excluded = set(held), set(excluded)  # sites, as last seen
         self._holders: dict[int, tuple[Site, int]] = {}  # other sites that held rows, and how many looks ago
         self._before: Model | None = None  # the shared model before the latest drift, until that is described
         with suppress(ValueError):  # the schema has changed
@@ -98,8 +98,8 @@ class Events:
         """Note the sites that have begun to hold rows, or been excluded or included. Returns their number."""
         sites = self._method.sites()
         for site in sites:
-            if site.excluded != (site.id in self.excluded):
-                self.excluded ^= {site.id}
+            if site.excluded != (site.id in self._excluded):
+                self._excluded ^= {site.id}
                 self.add("exclude" if site.excluded else "include", [name_of(site)])
             if site.held:
                 self._holding(site.id, name_of(site), site.held)
@@ -109,6 +109,12 @@ class Events:
             if (site.held or site.id in self._holders) and site.id != self._node.identity:
                 self._follow_holder(site)
         return len(sites)
+
+    def is_excluded(self) -> bool:
+        """Whether this site is. A yes is checked afresh, so that it ends as soon as the site is included."""
+        if self._node.identity in self._excluded:
+            self.look_at_sites()
+        return self._node.identity in self._excluded
 
     def listing(self) -> list[Event]:
         """The events of `GET /v1/events`, the oldest first."""
@@ -120,7 +126,7 @@ class Events:
     async def save(self) -> None:
         self._describe_drift(self._method.shared_model)
         if self._unsaved:
-            saved = [self._events, sorted(self._held), sorted(self.excluded)]
+            saved = [self._events, sorted(self._held), sorted(self._excluded)]
             self._unsaved = False
             try:
                 await self._store.put_settings(

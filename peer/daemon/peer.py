@@ -287,7 +287,7 @@ class Peer:
 
     def _diagnose(self) -> dict[str, str]:
         files = diagnose_files(file.error for file in (self._keys, self._cluster_file, self.store.tokens))
-        excluded = {"excluded": EXCLUDED} if self.node.identity in self.events.excluded else {}
+        excluded = {"excluded": EXCLUDED} if self.events.is_excluded() else {}
         return (
             self._diagnose_rows() | excluded | files | diagnose_gossip(self.transport, self._seeds.unresolved)
         )
@@ -301,10 +301,10 @@ class Peer:
 
     async def _save(self) -> int:
         with suppress(StorageError):  # the store logs it, and status shows it
-            written = await self._checkpoint.save()
-            await self.versions.save()
-            await self.events.save()
-            return written
+            # Started together, they share one commit.
+            return (await asyncio.gather(self._checkpoint.save(), self.versions.save(), self.events.save()))[
+                0
+            ]
         return 0
 
     async def _leave(self) -> None:

@@ -42,6 +42,7 @@ class Versions:
         self._kept: dict[str, _Kept] = {}  # the oldest first
         self._saved: set[str] = set()
         self._saved_pin: str | None = None
+        self._has_saved_schema = False
         self._latest: Model | None = None
         self.pinned: Model | None = None
         self._restore()
@@ -95,9 +96,11 @@ class Versions:
             model, time = self._kept[version]
             changes[f"version {version}"] = [time, pack_model(model)]
         if (pin := self.pinned_version) != self._saved_pin or kept != self._saved:
-            changes["versions"] = [msgspec.to_builtins(self._schema), list(self._kept), pin]
+            changes["versions"] = [list(self._kept), pin]
+            if not self._has_saved_schema:
+                changes["versions' schema"] = msgspec.to_builtins(self._schema)
             await self._store.put_settings(changes)
-            self._saved, self._saved_pin = kept, pin
+            self._saved, self._saved_pin, self._has_saved_schema = kept, pin, True
 
     def _noted(self, model: Model | None) -> Model | None:
         if model is not self._latest and model is not None:
@@ -118,7 +121,8 @@ class Versions:
             del self._kept[versions[gaps.argmin()]]
 
     def _restore(self) -> None:
-        saved_schema, versions, pin = self._store.setting("versions") or (None, [], None)
+        versions, pin = self._store.setting("versions") or ([], None)
+        saved_schema = self._store.setting("versions' schema")
         self._saved, self._saved_pin = set(versions), pin
         schema = msgspec.convert(saved_schema, Schema) if saved_schema else self._schema
         for version in versions:

@@ -59,6 +59,7 @@ def test_an_operator_undoes_the_rows_that_one_site_released(peers, cli):
     assert north.status()["pinned"] is None
     assert gap(chances(north), before) < 0.02
     for site in sites:
+        assert gap(chances(site), shared) < 0.03
         assert gap(chances(site, shared=True), shared) < 0.02 and not site.status()["diagnosis"]
     events = [(e["kind"], *e["sites"]) for e in json.loads(cli(north, "events", "--json"))["events"]]
     assert events == [

@@ -78,6 +78,8 @@ def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
 
 def _cells(rows: Rows, column: str) -> list[Any]:
     """In whichever way each row spells the column."""
+    if all(column in row for row in rows):
+        return [row[column] for row in rows]
     key = fold(column)
     spellings = [name for name in set().union(*rows) if fold(name) == key]
     return [next((row[name] for name in spellings if name in row), None) for row in rows]
