@@ -86,8 +86,12 @@ class Contributor:
 
     def forget_rows(self) -> None:
         if self._rows.bookmark.forgetting:
-            self._rows.forget()
-            self._urgent = True
+            rows, self._urgent = self._rows, True
+            rows.forget()
+            gone = [run for run in rows.bookmark.held if rows.place(run[0]) == rows.place(run[1])]
+            rows.bookmark.held = [run for run in rows.bookmark.held if run not in gone]
+            if any(start == self.chart.run for start, _ in gone):
+                self.chart = Chart()
 
     def job(self, solution: Solution | None) -> Job | None:
         rows, shared, fit, mark = self._rows, self.replica.shared, self.fit, self._rows.bookmark
