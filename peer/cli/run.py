@@ -60,9 +60,10 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     if sys.platform == "win32":
         raise ValueError("a peer needs Linux or macOS; on Windows, run it in WSL or a container")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # before the slow imports, or an early reload would kill
-    # structlog imports rich if it can, for tracebacks that we do not use. That takes a peer over the 64 MB
-    # that tests/daemon/test_peer.py holds it to.
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+    # structlog imports rich if it can, and shutil the other two. A peer uses none, and they would take
+    # it over the 64 MB that tests/daemon/test_peer.py holds it to.
+    for unused in ("rich", "bz2", "lzma"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     from peer.daemon import logs
     from peer.daemon.config import Limits, Options, load_cluster
     from peer.daemon.peer import run

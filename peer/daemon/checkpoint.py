@@ -9,7 +9,6 @@ import numpy as np
 import structlog
 
 from peer.daemon.pacing import let_others_run
-from peer.daemon.released_rows import first_current
 from peer.daemon.store import Store
 from peer.daemon.stored_rows import StoredRows, keep_columns
 from peer.daemon.upgrade import released_model
@@ -120,6 +119,8 @@ class Checkpoint:
         return 0
 
     def _first_current(self, released: Model) -> int:
+        from peer.daemon.released_rows import first_current
+
         parts = ((*encoded, stored.numbers) for encoded, stored in map(self._encode, self._store.all_rows()))
         if first := first_current(parts, released, len(self._encoder.schema.classes)):
             log.info("the oldest stored rows are from before a drift, and are not learned", before_row=first)

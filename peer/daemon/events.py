@@ -9,7 +9,6 @@ import structlog
 from peer.daemon.sites import name_of
 from peer.daemon.store import Store
 from peer.daemon.transport import clock
-from peer.learning.explain import changes
 from peer.learning.model import Model
 from peer.learning.packing import pack_model, unpack_model
 from peer.protocol.method import Report, Site
@@ -181,6 +180,8 @@ class Events:
             return
         if last is None and not any(site.rows for site in self._method.sites()):
             return  # an earlier model stands in until some site has fitted the new concept
+        from peer.learning.explain import changes
+
         found = changes(before, after, self._node.cluster.schema)
         self._of_kind("drift")[-1] |= {"columns": [change["column"] for change in found], "changes": found}
         self._after, self._unsaved = after, True

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 import structlog
 
-from peer.daemon.scrub import scrub
 from peer.daemon.upgrade import ID_TABLES, upgrade_tables
 
 T = TypeVar("T")
@@ -220,6 +219,8 @@ class Database:
             raise StorageError(f"cannot wipe deleted rows from {self.path}, so try again: {error}") from None
 
     def _wipe(self) -> None:
+        from peer.daemon.scrub import scrub
+
         db = self.connection
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         if self._descriptor is None:

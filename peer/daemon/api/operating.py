@@ -9,7 +9,6 @@ from peer.daemon.api import body
 from peer.daemon.api.listener import Refusal, json_response, read_body
 from peer.daemon.api.service import Service, describe
 from peer.daemon.sites import list_sites
-from peer.learning.explain import overview
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
 from peer.schema.names import show
@@ -57,6 +56,8 @@ class Operating:
         return json_response({"events": self._peer.events.listing()})
 
     async def columns(self, request: web.BaseRequest) -> web.Response:
+        from peer.learning.explain import overview
+
         model, quality = self._asked(request), self._peer.quality
         await quality.catch_up()
         rows = quality.alone.features[-IMPORTANCE_ROWS:].astype(float)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from aiohttp import web
 
-from peer.daemon.api import console, metrics, openapi
+from peer.daemon.api import metrics
 from peer.daemon.api.access import Access, Need
 from peer.daemon.api.listener import Handler, Refusal, json_response, listen
 from peer.daemon.api.operating import Operating
@@ -132,6 +132,8 @@ class Router:
         return json_response({"started": True})
 
     async def _openapi(self, request: web.BaseRequest) -> web.Response:
+        from peer.daemon.api import openapi
+
         return json_response(openapi.document(self._service.schema, self._service.max_rows))
 
     async def _metrics(self, request: web.BaseRequest) -> web.Response:
@@ -139,6 +141,8 @@ class Router:
         return web.Response(text=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _page(self, request: web.BaseRequest) -> web.Response:
+        from peer.daemon.api import console  # here, since a peer's memory is tight and few are asked
+
         html = await console.render(self._peer)
         return web.Response(text=html, content_type="text/html", headers=console.headers())
 

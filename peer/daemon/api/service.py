@@ -18,7 +18,6 @@ from peer.daemon.store_file import StorageError
 from peer.daemon.stored_rows import TICK, Batch, keep_columns
 from peer.daemon.transport import clock
 from peer.learning.encode import RowError
-from peer.learning.explain import contributions
 from peer.learning.model import Floats, Labels, Model
 from peer.protocol.method import Provenance
 
@@ -134,6 +133,8 @@ class Service:
     async def explain(
         self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
     ) -> Explained:
+        from peer.learning.explain import contributions
+
         model, schema = self.model(shared, version), self.schema
         two = len(schema.classes) == 2
         parts, bases, terms = [], [np.empty(0)], [np.empty((0, len(schema.columns)))]

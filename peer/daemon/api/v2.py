@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from peer.daemon.api import body
 from peer.daemon.api.listener import Refusal, json_response, read_body
-from peer.daemon.api.openapi import version
 from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.daemon.api.v1 import array_json
 from peer.learning.encode import Encoder, RowError
@@ -79,6 +78,8 @@ class V2:
         self._binary_labels = {name.decode(): struct.pack("<I", len(name)) + name for name in names}
 
     async def server(self, request: web.BaseRequest) -> web.Response:
+        from peer.daemon.api.openapi import version
+
         return json_response(
             {"name": "driftpeer", "version": version(), "extensions": ["binary_tensor_data"]}
         )
