@@ -66,6 +66,7 @@ class Controls:
 
     async def _record(self, kind: str, **details: Any) -> None:
         log.info(kind, **details)
+        self._peer.events.look_at_sites()  # so that what came before is listed before
         self._peer.events.add(kind, **details)
         with suppress(StorageError):  # the change itself is stored
             await self._peer.events.save()
