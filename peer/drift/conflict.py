@@ -13,7 +13,8 @@ from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, squash, to_
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
-UNRELATED = 0.4  # the share of labels that, under a changed rule, have nothing to do with the model
+UNRELATED = 0.65  # the share of labels that, under a changed rule, have nothing to do with the model
+WRONG_LABELS = 0.6  # the share of a model's errors that are taken for wrong labels
 SHARES_WINDOW = 64  # rows over which a stream's current class shares are counted
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
@@ -39,6 +40,7 @@ class Reference:
     model: Model
     counts: Floats
     known: Floats  # 1 for each class with enough rows to judge by, and 0 for the others
+    error: float = 0.0  # its usual error rate
 
     @property
     def shares(self) -> Floats:
@@ -47,7 +49,10 @@ class Reference:
     def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
         """Scores are tempered as far as the model has too few rows for its weights to be sure."""
         sureness = (1 + self.model.weights.size / (self.counts.sum() + 1)) ** -0.5
-        probabilities = to_probabilities(sureness * self.model.scores(features)) + 1e-9
+        probabilities, shares = to_probabilities(sureness * self.model.scores(features)), self.shares
+        # Some errors are wrong labels, which come however sure the model is.
+        wrong = min(WRONG_LABELS * self.error / (1 - shares @ shares), 0.16) + 1e-9
+        probabilities = np.maximum(probabilities, wrong * shares)
         weights = self.known[labels] if weights is None else weights * self.known[labels]
         return Scored(self.model.scaled(features), labels, probabilities, weights)
 
@@ -104,11 +109,16 @@ def wild_features(rows: Scored) -> Labels:
 
 
 def moved_features(rows: Scored, earlier: Scored) -> Labels:
-    """Those that have a new range or category: their mean has moved far, and not by chance."""
+    """Those that have a new range or category: their mean has moved far, to the edge of the old range."""
     now, before = squash(rows.features), squash(earlier.features)
     spread = np.maximum(before.std(axis=0), 0.1)
     chance = 3.5 * np.sqrt((now.var(axis=0) + spread**2) / min(len(now), len(before)))
-    return np.abs(now.mean(axis=0) - before.mean(axis=0)) > np.maximum(NEW_RANGE * spread, chance)
+    shift = now.mean(axis=0) - before.mean(axis=0)
+    moved = np.abs(shift) > np.maximum(NEW_RANGE * spread, chance)
+    if moved.any():
+        now, before = (np.sort(np.sign(shift[moved]) * part[:, moved], axis=0) for part in (now, before))
+        moved[moved] = now[len(now) // 4] >= before[len(before) * 9 // 10]
+    return moved
 
 
 def blame(rows: Scored, model: Model) -> Floats:

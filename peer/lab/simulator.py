@@ -121,6 +121,9 @@ class Simulation(Experiment):
                 if sends := nodes[peer].work():
                     send(peer, sends, now)
         self._land(cycle + 1)
+        for peer, node in enumerate(nodes):  # a real peer does not wait for its cycle either
+            if up[peer] and node.method.eager and (sends := node.work()):
+                send(peer, sends, cycle + 1)
 
     def _send(self, sender: int, sends: Sends, now: float) -> None:
         for address, packet in sends:

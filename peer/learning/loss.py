@@ -27,9 +27,8 @@ class LogLoss:
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """Each row's loss, and the predictions. A prediction less its target is the loss's gradient."""
         if self.classes == 2:
-            predictions = 0.5 + 0.5 * np.tanh(0.5 * scores)
             normaliser = np.maximum(scores[0], 0) + np.log1p(np.exp(-np.abs(scores[0])))
-            return normaliser - scores[0] * targets[0], predictions
+            return normaliser - scores[0] * targets[0], 0.5 + 0.5 * np.tanh(0.5 * scores)
         scores = np.maximum(scores - scores.max(axis=0), -60)  # subnormal numbers are very slow
         odds = np.exp(scores)
         total = odds.sum(axis=0)
@@ -37,10 +36,3 @@ class LogLoss:
 
     def curvature(self, predictions: Array) -> Array:
         return predictions * (1 - predictions)
-
-    def margins(self, scores: Array, labels: Array) -> Array:
-        """By how much each row's own class outscores the best of the others."""
-        if self.classes == 2:
-            return np.where(labels, scores[0], -scores[0])
-        own = self.targets(labels)
-        return (scores * own).sum(axis=0) - np.where(own, -np.inf, scores).max(axis=0)

@@ -12,7 +12,7 @@ class Config:
     # More ridge for each standard deviation of noise, which would otherwise fill weights that no row holds.
     prior_per_noise: float = 0.6
     # ADMM's penalty, as a share of the rows' curvature. Less suits like sites, and more suits unlike ones.
-    penalty: float = 0.7
+    penalty: float = 0.4
     # Over-relaxation, from 0 (Douglas-Rachford) to 1 (Peaceman-Rachford, which need not converge).
     relaxation: float = 0.3
     # A site fits again when its summary is this many nats from agreeing with the shared model.
@@ -43,16 +43,18 @@ class Config:
 
     # Drift and accidents
 
-    # Nats of evidence for a changed rule that make a site test its rows, or a cluster start anew.
+    # Nats of evidence for a changed rule that make a site test its rows for conflict.
     alarm: float = 12.0
-    # The most that one site adds to the cluster's evidence. Below `alarm`, so sites decide, not rows.
-    vote: float = 7.0
+    # The cluster starts anew at this many nats more than the logarithm of the rows that it would drop.
+    alarm_margin: float = 3.5
+    # The most of that evidence that one site can give. Below 1, so sites decide, not their row counts.
+    vote: float = 0.6
     # Cycles for which a silent site still counts as getting labels, unless its own gaps are longer.
     patience: int = 100
     # Nats of evidence that the model lags, past which the oldest rows go.
     lag_alarm: float = 4.0
     # The share of the rows that each further nat drops. More follows faster, with fewer rows.
-    forgetting: float = 0.25
+    forgetting: float = 0.5
 
     # Serving
 

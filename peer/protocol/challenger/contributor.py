@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -26,6 +27,8 @@ from peer.schema.scaler import Scaler
 FIRST_CHUNK = 1024  # rows of a load that are screened at once; each later chunk doubles what has been
 PROBATION = 6  # fits before which rows that met no model are tested again
 NEWSWORTHY = 0.02  # of the cluster's rows: so large a change waits for no turn
+MOST_FORGOTTEN = 0.4  # of the rows at once, since the reports of the result take a while
+ROWS_PER_NOISE = 25  # for each unit of its variance
 NAMED_COLUMNS = 3
 
 
@@ -56,7 +59,7 @@ class Contributor:
     def begin_concept(self) -> None:
         """The rows that came before the change go, and the rest are tested afresh."""
         rows, chart = self._rows, self.chart
-        suspect = chart.mark if chart.total > self._config.vote else 0
+        suspect = chart.mark if chart.total > self._config.vote * self._config.alarm else 0
         rows.expire(self.replica.shared.since - self.offset, suspect if chart.run is None else chart.run)
         rows.bookmark.screened = max(rows.bookmark.first, rows.private)
         rows.bookmark.held, self.chart, self.blamed = [], Chart(), ()
@@ -118,7 +121,7 @@ class Contributor:
             self._rechecked and is_near(solution.model, self._rechecked, self._config.retest)
         ):
             self._rechecked = solution.model
-            compute = partial(self._screener.recheck, mark.held, solution.reference)
+            compute = partial(self._screener.recheck, mark.held, self._reference(solution))
             return Job(compute, partial(self._rechecked_runs, mark.held), self._cells(self._config.test_rows))
         if fit is not None and fit.rows and self._trainer.disagrees(fit, solution):
             return self._check(solution) or self._fit(
@@ -150,10 +153,13 @@ class Contributor:
         if solution is None or first == last:
             return Job(lambda: None, partial(self._admit, end), 0)
         motion = self.replica.monitor.motion(solution.model.weights)
-        compute = partial(self._screen_and_blame, end, self.chart, solution.reference, motion)
+        compute = partial(self._screen_and_blame, end, self.chart, self._reference(solution), motion)
         return Job(
             compute, partial(self._screened, end, self.chart, self.replica.concept), self._cells(last - first)
         )
+
+    def _reference(self, solution: Solution) -> Reference:
+        return replace(solution.reference, error=self.replica.monitor.error or 0.0)
 
     def _screen_and_blame(
         self, end: int, chart: Chart, reference: Reference, motion: Floats | None
@@ -183,9 +189,12 @@ class Contributor:
         square = screening.lag[1] and 2.0 ** np.ceil(
             np.log2(screening.lag[1] + (lag - screening.lag[0]) ** 2) - 0.5
         )
-        self._report(screening.onset, evidence, errors / screening.rows, screening.rows, lag, square)
+        residuals = () if self._gate.adds_noise else tuple(screening.residuals.tolist())
+        self._report(
+            screening.onset, evidence, errors / screening.rows, screening.rows, lag, square, residuals
+        )
 
-    def _report(self, onset: float, *fields: float) -> None:
+    def _report(self, onset: float, *fields: Any) -> None:
         def body(stamp: float) -> bytes:
             # Rounded towards the past, so that the change's own rows never fall before it.
             return SiteReport(max(stamp - onset - self.offset, 0.0) * (1 + 2e-7), *fields).pack()
@@ -220,7 +229,7 @@ class Contributor:
         ):
             return None
         self.probation -= 1
-        reference, start = solution.reference, max(rows.bookmark.first, rows.private)
+        reference, start = self._reference(solution), max(rows.bookmark.first, rows.private)
 
         def compute() -> tuple[str, ...] | None:
             return self._blame((start, end), reference) if self._screener.is_foreign(end, reference) else None
@@ -250,8 +259,10 @@ class Contributor:
     def _fit(self, until: int, refit: bool = False) -> Job:
         rows, replica, last = self._rows, self.replica, self.fit
         shared, monitor = replica.shared, replica.monitor
-        if monitor.overdue > 0.02 and shared.sites and not refit:
-            rows.expire(shared.time_after(min(monitor.overdue, 0.75)) - self.offset)
+        if monitor.overdue > 0.02 and (solution := shared.solve()) and not refit:
+            # Noise does not shrink with the rows, so they must go on outweighing it.
+            spare = 1 - ROWS_PER_NOISE * solution.noise / (solution.rows + 1)
+            rows.expire(shared.time_after(min(monitor.overdue, MOST_FORGOTTEN, spare)) - self.offset)
         since = max(shared.since, rows.bookmark.since + self.offset)
         selection = rows.select(0, until)
         change = (
@@ -297,6 +308,8 @@ class Contributor:
             if last and refit and self._trainer.same_cluster(last, cluster_rows):
                 self.fit = replace(self.fit, refits=last.refits + 1, cluster_rows=last.cluster_rows)
             self.publish(self.site, Topic.SUMMARY, terms[0], summary.pack if summary else lambda _: b"")
+            if refit and len(shared.sites) > 3 * self._config.rate:
+                self.news.pop()  # it can wait for the cycle
             self._changes_at_fit = replica.shared.changes
 
         return Job(compute, finish, 8 * self._cells(len(selection)))

@@ -19,6 +19,7 @@ from peer.protocol.challenger.replica import Concept, Replica
 from peer.protocol.challenger.serving import Serving
 from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import Solution
+from peer.protocol.challenger.tracker import Tracker
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job, Method, Payload, Provenance, Rejected, Report, Site
 from peer.schema.scaler import Scaler
@@ -33,6 +34,8 @@ class Challenger(Method):
         self._rows = SiteRows(cluster.schema.width, gate, config.row_bytes)
         self._serving = Serving(self._rows, cluster.schema, config)
         self._contributor = Contributor(cluster.schema, gate, self._rows, self._new_replica(), config)
+        self._tracker = Tracker(cluster.schema)
+        self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
@@ -61,7 +64,8 @@ class Challenger(Method):
 
     @property
     def model(self) -> Model | None:
-        return self._serving.model(self._shared())
+        model = self._serving.model(self._shared())
+        return None if model is None else self._tracker.apply(model)
 
     @property
     def shared_model(self) -> Model | None:
@@ -98,7 +102,7 @@ class Challenger(Method):
 
     @property
     def eager(self) -> bool:
-        return len(self._replica.shared.sites) <= 3 * self._config.rate
+        return len(self._replica.shared.sites) <= self._cluster.view_size + 1
 
     @property
     def first_current(self) -> int:
@@ -108,6 +112,7 @@ class Challenger(Method):
         return self.first_current
 
     def observe(self, features: Floats, labels: Labels, provenance: Provenance | None = None) -> None:
+        self._tracker.observe(features, labels, self._serving.model, self._cycle)
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
         if not self._working:
@@ -145,7 +150,7 @@ class Challenger(Method):
         replica, contributor, serving, rows = self._replica, self._contributor, self._serving, self._rows
         contributor.now = self.now
         self._keep_first_model()
-        if change := replica.monitor.change():
+        if change := replica.monitor.change(replica.model_rows):
             self._publish(Topic.CONCEPT, replica.concept + 1, msgspec.msgpack.encode(Concept(*change)))
         self._follow_terms()
         contributor.forget_rows()
@@ -158,6 +163,7 @@ class Challenger(Method):
         if solution := shared.solve():
             replica.model_rows = solution.rows
             replica.monitor.follow(solution.model.weights, solution.rows)
+        self._tracker.follow(replica.monitor, self._shared())
         turn = contributor.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         if job := contributor.job(solution):
@@ -198,7 +204,12 @@ class Challenger(Method):
         contributor.idle = self._cycle - self._fed_at > config.idle
         # Sites draw lots: on a common timer, a large cluster would fall silent and then flood.
         contributor.may_fit = self._random.random() * len(replica.shared.sites) < config.rate
-        contributor.may_report = self._random.random() * len(replica.monitor.reporters) < config.rate
+        groups = max(replica.monitor.rows - self._reported, 0.0) / self._gate.min_rows
+        self._demand, self._reported = self._demand + 0.2 * (groups - self._demand), replica.monitor.rows
+        contributor.may_report = (
+            self._random.random() * min(len(replica.monitor.reporters), 2 * self._demand) < config.rate
+        )
+        self._tracker.tick(self._cycle)
         if self._cycle % UPKEEP_EVERY == 1:
             contributor.now = self.now
             contributor.renew()

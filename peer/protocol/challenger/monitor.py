@@ -2,7 +2,7 @@
 
 import struct
 from collections import deque
-from math import isfinite, sqrt
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,11 @@ from peer.protocol.challenger.config import Config
 _BODY = struct.Struct("<f2e3f")
 HISTORY = 256  # reports
 QUORUM = 10  # sites that speak for any larger cluster
-ERROR_WINDOW = 200  # rows
+ERROR_WINDOW = 400  # rows
+import os
+
+TREND = float(os.environ.get("TREND", 1.5))
+EXT = float(os.environ.get("EXT", 1))
 
 
 class SiteReport(NamedTuple):
@@ -25,22 +29,31 @@ class SiteReport(NamedTuple):
     rows: float
     lag: float  # the sum of the rows' pulls along the model's motion,
     lag_square: float  # and of their squares; 0 if the rows say nothing of a lag
+    residuals: tuple[float, ...] = ()  # their sums, for each output; none where they would show labels
 
     @classmethod
-    def unpack(cls, body: bytes) -> "SiteReport":
-        report = cls(*_BODY.unpack(body))
-        if not (isfinite(sum(report)) and report.rows >= 1 and min(report.onset_age, report.lag_square) >= 0):
+    def unpack(cls, body: bytes, outputs: int) -> "SiteReport":
+        numbers = _BODY.unpack_from(body)
+        residuals = struct.unpack(f"<{outputs}f", body[_BODY.size :]) if len(body) > _BODY.size else ()
+        report = cls._make((*numbers, residuals))
+        if not (
+            sum(map(abs, numbers + residuals)) < 1e15
+            and report.rows >= 1
+            and min(report.onset_age, report.lag_square) >= 0
+        ):
             raise ValueError("not a report")
         return report
 
     def pack(self) -> bytes:
-        return _BODY.pack(*self)
+        return _BODY.pack(*self[:-1]) + struct.pack(f"<{len(self.residuals)}f", *self.residuals)
 
 
 class Monitor:
     def __init__(self, config: Config, cycle: float) -> None:
         self.overdue = 0.0  # the share of the rows that should have gone
         self.reporters: dict[int, tuple[float, float]] = {}  # by site: its latest report, and its usual gap
+        self.rows = 0.0  # reported, in all
+        self.residuals: deque[tuple[tuple[float, ...], float]] = deque(maxlen=8)  # the latest, and their rows
         self._config, self._cycle = config, cycle
         self._errors = self._scored = 0.0  # fading sums
         self.restart()
@@ -51,18 +64,22 @@ class Monitor:
         self._suspicion = self._lag = self.overdue = 0.0
         self._past: Floats | None = None  # the shared weights, averaged over the last of their rows
         self._rows_since = 0.0
-        self._pulls = self._pull_rows = 0.0  # fading sums, for the mean square of one row's pull
+        self._pull = self._pulls = self._pull_rows = 0.0  # fading sums of pulls, their squares, and rows
+        self._drifting_until = 0.0  # rows
         self._alert = False
 
     def take(self, site: int, stamp: float, report: SiteReport, model_rows: float) -> None:
         config = self._config
-        onset_age, evidence, error, rows, lag, lag_square = report
+        onset_age, evidence, error, rows, lag, lag_square, residuals = report
+        if residuals:
+            self.residuals.append((residuals, rows))
+        self.rows += rows
         last, gap = self.reporters.get(site) or (stamp, 0.0)
         self.reporters[site] = stamp, stamp - last if stamp - last > gap else 0.9 * gap
         self._reports.append((stamp, site, evidence, stamp - onset_age))
         if evidence > 0:
             self._suspicion = min(self._suspicion + evidence, 4 * config.alarm)
-            self._alert |= self._suspicion >= config.vote
+            self._alert |= self._suspicion >= config.vote * config.alarm
         elif self._suspicion:
             self._suspicion = max(self._suspicion + evidence, 0.0)
 
@@ -70,14 +87,16 @@ class Monitor:
         self._errors, self._scored = keep * self._errors + error * rows, keep * self._scored + rows
         self._rows_since += rows
         if lag_square:
-            self._pulls, self._pull_rows = 0.98 * self._pulls + lag_square, 0.98 * self._pull_rows + rows
             # A CUSUM for a pull of two standard errors over as many rows as the model has.
             window = model_rows if model_rows > rows else rows
+            keep = window / (window + TREND * rows)
+            self._pull, self._pulls = keep * self._pull + lag, keep * self._pulls + lag_square
+            self._pull_rows = keep * self._pull_rows + rows
             step = 2 * lag / sqrt(window * self._pulls / self._pull_rows) - 2 * rows / window
             total = self._lag + min(step, config.lag_alarm / 2)
             if total > config.lag_alarm:
                 self.overdue += config.forgetting * (total - config.lag_alarm)
-                total = config.lag_alarm
+                total, self._drifting_until = config.lag_alarm, self.rows + 2 * window
             self._lag = total if total > 0 else 0.0
 
     @property
@@ -104,12 +123,21 @@ class Monitor:
         size = sqrt(np.vdot(motion, motion))
         return motion / size if size > 1e-6 else None
 
-    def change(self) -> tuple[float, tuple[int, ...]] | None:
+    def trend(self, weights: Floats) -> Floats | None:
+        """While the concept moves, the Newton step by which the latest rows are ahead of the weights."""
+        if self.rows >= self._drifting_until or self._pull <= 0 or (motion := self.motion(weights)) is None:
+            return None
+        return motion * min(EXT * self._pull / self._pulls, 0.4 * sqrt(np.vdot(weights, weights)))
+
+    def change(self, model_rows: float) -> tuple[float, tuple[int, ...]] | None:
         """If the sites that get labels agree that the concept has changed: by when, and some that saw it."""
         if not self._alert:
             return None
         self._alert = False
         config, reports = self._config, sorted(self._reports)
+        # A false alarm costs more, and has more chances, the more rows there are.
+        alarm = log(max(model_rows, 200)) + config.alarm_margin
+        vote = config.vote * alarm
         sums: dict[int, float] = {}
         votes = uncapped = 0.0
         best = (0.0, 0, 0, 0.0)
@@ -117,18 +145,31 @@ class Monitor:
             _, site, evidence, _ = reports[at]
             before = sums.get(site, 0.0)
             sums[site] = after = before + evidence
-            votes += min(max(after, -config.vote), config.vote) - min(max(before, -config.vote), config.vote)
+            votes += min(max(after, -vote), vote) - min(max(before, -vote), vote)
             uncapped += evidence
             if evidence > 0:
                 best = max(best, (votes + 1e-6 * uncapped, at, len(sums), uncapped))
         votes, at, sites, uncapped = best
-        if uncapped < config.alarm:
+        if uncapped < alarm:
             return None
         active = self._active(reports[max(at - 1, 0)][0])
-        if active > 1 and (votes < config.alarm or 2 * sites <= min(active, QUORUM)):
+        if active > 1 and (votes < alarm or 2 * sites <= min(active, QUORUM)):
             return None
-        witnesses = dict.fromkeys(site for _, site, evidence, _ in reports[at:] if evidence > 0)
-        return reports[at][3], tuple(witnesses)[:QUORUM]
+        # The earliest witnesses may be so by chance, and rows from before the change would be ruinous.
+        # So the onset is the median of theirs, and no earlier than any in the run's first part.
+        shares: dict[int, float] = {}
+        onsets: dict[int, float] = {}
+        floor = max((report[3] for report in reports[:at]), default=-inf)
+        for _, site, evidence, onset in reports[at:]:
+            if evidence > 0:
+                shares[site] = min(shares.get(site, 0.0) + evidence, vote)
+                onsets.setdefault(site, onset)
+            if sum(shares.values()) < 0.4 * votes:
+                floor = max(floor, onset)
+        witnesses = sorted(onsets, key=onsets.__getitem__)
+        so_far = np.cumsum([shares[site] for site in witnesses])
+        median = onsets[witnesses[int(so_far.searchsorted(0.49 * so_far[-1]))]]
+        return max(median, floor), tuple(witnesses[:QUORUM])
 
     def _active(self, time: float) -> int:
         """How many sites were getting labels at that time, or have since."""

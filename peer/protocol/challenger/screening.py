@@ -7,7 +7,7 @@ import numpy as np
 
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, SHARES_WINDOW, Reference, Scored
-from peer.learning.model import Floats, Labels, squash
+from peer.learning.model import Floats, Labels, outputs_for, squash
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
@@ -32,6 +32,7 @@ class Screening:
     rows: float
     errors: float
     lag: tuple[float, float]  # the sum of the rows' pulls along the model's motion, and of their squares
+    residuals: Floats  # summed over the rows
 
 
 class Screener:
@@ -48,11 +49,12 @@ class Screener:
         )
         first, labels = int(new.places[0]), new.labels
         starts = rows.group_starts(first, first + len(new))
-        ratios, pulls, errors = [], [], 0.0
+        ratios, pulls, errors, residuals = [], [], 0.0, np.zeros(len(reference.model.weights))
         for block in new.blocks():
             scored, at = self._score(block, reference), int(block.places[0])
             ratios.append(conflict.evidence(scored, shares, new.all_labels[max(0, at - SHARES_WINDOW) : at]))
             errors += np.count_nonzero(scored.probabilities.argmax(axis=1) != scored.labels)
+            residuals += _residuals(scored).sum(axis=0)
             pulls.append(_pulls(scored, motion))
         by_group, pull = np.add.reduceat(np.concatenate(ratios), starts), np.concatenate(pulls)
 
@@ -86,7 +88,16 @@ class Screener:
         last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
         onset = float(rows.times(first + last_of_best))
         quiet = moved or chart.run is not None or len(held) > len(rows.bookmark.held)
-        return Screening(chart, held, evidence, onset, len(new), errors, (0.0, 0.0) if quiet else lag)
+        return Screening(
+            chart,
+            held,
+            evidence,
+            onset,
+            len(new),
+            errors,
+            (0.0, 0.0) if quiet else lag,
+            residuals * (chart.run is None),
+        )
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
         """Those of these runs that conflict with the model as it is now."""
@@ -144,10 +155,14 @@ def _pulls(rows: Scored, motion: Floats | None) -> Floats:
     """How hard each row pulls the weights along `motion`."""
     if motion is None:
         return np.zeros(len(rows))
+    return np.vecdot(_residuals(rows), squash(rows.features) @ motion[:, :-1].T + motion[:, -1])
+
+
+def _residuals(rows: Scored) -> Floats:
     classes = rows.probabilities.shape[1]
-    targets = rows.labels[:, None] == np.arange(classes)
-    residuals = np.subtract(targets, rows.probabilities)[:, -len(motion) :]
-    return np.vecdot(residuals, squash(rows.features) @ motion[:, :-1].T + motion[:, -1])
+    return np.subtract(rows.labels[:, None] == np.arange(classes), rows.probabilities)[
+        :, -outputs_for(classes) :
+    ]
 
 
 def _lag(pulls: Floats, labels: Labels, earlier: Floats, earlier_labels: Labels) -> tuple[float, float]:

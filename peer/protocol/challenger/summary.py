@@ -9,6 +9,7 @@ import numpy as np
 
 from peer.drift.conflict import Reference
 from peer.learning.model import Floats, Model, outputs_for
+from peer.privacy.gate import COUNT_NOISE
 from peer.protocol.challenger.config import Config
 from peer.schema.columns import Schema
 from peer.schema.scaler import Scaler
@@ -58,6 +59,13 @@ class Summary:
     def rows(self) -> float:
         return float(self.values[_ROWS])
 
+    @property
+    def noise(self) -> float:
+        return float(self.values[_NOISE])
+
+    def counts(self, classes: int) -> Floats:
+        return self.values[_COUNTS : _COUNTS + classes]
+
 
 @dataclass(frozen=True, slots=True)
 class Solution:
@@ -73,7 +81,7 @@ class Solution:
     @property
     def reference(self) -> Reference:
         counts = np.maximum(self.counts, 0)
-        return Reference(self.model, counts, (counts > 2 + 2 * sqrt(self.noise)).astype(float))
+        return Reference(self.model, counts, (counts > 2 + 2 * COUNT_NOISE * sqrt(self.noise)).astype(float))
 
 
 class SharedModel:

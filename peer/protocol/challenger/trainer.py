@@ -8,7 +8,7 @@ import numpy as np
 from peer.learning.loss import LogLoss
 from peer.learning.model import Floats, Model
 from peer.learning.solver import Problem, minimise
-from peer.privacy.gate import Block, Gate
+from peer.privacy.gate import COUNT_NOISE, Block, Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection
 from peer.protocol.challenger.summary import SharedModel, Solution
@@ -113,7 +113,12 @@ class Trainer:
         )
         dual -= pull * (weights - z)
         fit = Fit(weights, dual, z, penalty, total)
-        return fit, [total, variance, penalty], counts + noise[z.size :], penalty * sizes * weights - dual
+        return (
+            fit,
+            [total, variance, penalty],
+            counts + COUNT_NOISE * noise[z.size :],
+            penalty * sizes * weights - dual,
+        )
 
     def _problem(self, rows: Selection, shared: Model) -> Problem:
         design = shared.design(rows.features)
