@@ -51,7 +51,7 @@ class Reference:
         sureness = (1 + self.model.weights.size / (self.counts.sum() + 1)) ** -0.5
         probabilities, shares = to_probabilities(sureness * self.model.scores(features)), self.shares
         # Some errors are wrong labels, which come however sure the model is.
-        wrong = min(WRONG_LABELS * self.error / (1 - shares @ shares), 0.16) + 1e-9
+        wrong = min(WRONG_LABELS * self.error / (1 - float(shares @ shares)), 0.16) + 1e-9
         probabilities = np.maximum(probabilities, wrong * shares)
         weights = self.known[labels] if weights is None else weights * self.known[labels]
         return Scored(self.model.scaled(features), labels, probabilities, weights)

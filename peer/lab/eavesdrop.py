@@ -50,7 +50,7 @@ class Victim(Challenger):
         self._noted: object = None
 
     def job(self) -> Job | None:
-        fit, site = self._contributor.fit, self._contributor.site
+        fit, site = self._contributor.fit, self._publisher.site
         if fit is not self._noted and fit is not None and fit.rows and self._met:
             record = self._replica.records.get(site, Topic.SUMMARY)
             assert record is not None

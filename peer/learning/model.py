@@ -73,6 +73,19 @@ class Model:
             self._version = blake2b(content, digest_size=8).hexdigest()
         return self._version
 
+    def same_inputs(self, other: "Model") -> bool:
+        """Whether the two models' weights mean the same."""
+        if self.center is None or self.scale is None or other.center is None or other.scale is None:
+            return self.scale is other.scale
+        return np.array_equal(self.scale, other.scale) and np.array_equal(self.center, other.center)
+
+    def is_near(self, other: "Model", distance: float) -> bool:
+        """`distance` is relative to the size of the other's weights."""
+        if not self.same_inputs(other):
+            return False
+        step = self.weights - other.weights
+        return bool(np.vdot(step, step) <= distance**2 * np.vdot(other.weights, other.weights))
+
     def scaled(self, features: Floats) -> Floats:
         if self.center is None or self.scale is None:
             return features

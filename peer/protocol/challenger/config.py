@@ -21,8 +21,10 @@ class Config:
     tolerance_growth: float = 1.15
     # While rows keep coming, they join a summary once they are this share of it, which bounds the work.
     growth: float = 0.1
-    # Cycles with no new row, after which the rest join it too.
+    # Cycles with no new row, after which the rest join it too. Also the tests that untested rows get later.
     idle: int = 4
+    # A change of this share of the cluster's rows is published at once, without waiting for a turn.
+    newsworthy: float = 0.02
     # Cells that the solver iterates over. The other rows count through their gradient.
     solver_cells: int = 2_000_000
     # Bytes of rows in memory. Past this, older rows live on as a weighted sample.
@@ -38,6 +40,8 @@ class Config:
     digest: int = 64
     # Cycles for which a peer goes on offering and asking after its last news.
     linger: int = 8
+    # Sites that make a small cluster, whose rounds do not wait for the cycle, and speak for a larger one.
+    quorum: int = 10
     # Seconds that a summary outlives its site, which may be the only one with some class.
     ttl: float = 90 * 86_400.0
 
@@ -55,6 +59,10 @@ class Config:
     lag_alarm: float = 4.0
     # The share of the rows that each further nat drops. More follows faster, with fewer rows.
     forgetting: float = 0.5
+    # The most that goes at once, since the reports of the result take a while to come.
+    most_forgotten: float = 0.4
+    # Rows that stay, whatever the drift, for each unit of the variance of all sites' noise.
+    rows_per_noise: float = 25.0
 
     # Serving
 

@@ -12,8 +12,9 @@ from peer.learning.packing import pack_model
 from peer.privacy.gate import Gate
 from peer.protocol.challenger import snapshot
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.contributor import PROBATION, Contributor
+from peer.protocol.challenger.contributor import Contributor
 from peer.protocol.challenger.gossip import Gossip, Message
+from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import CLUSTER, MAX_TIME, Topic
 from peer.protocol.challenger.replica import Concept, Replica
 from peer.protocol.challenger.serving import Serving
@@ -24,8 +25,6 @@ from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job, Method, Payload, Provenance, Rejected, Report, Site
 from peer.schema.scaler import Scaler
 
-UPKEEP_EVERY = 64  # cycles between looks at the records' ages
-
 
 class Challenger(Method):
     def __init__(self, cluster: Cluster, rng: Generator, config: Config = Config()) -> None:  # noqa: B008
@@ -33,8 +32,10 @@ class Challenger(Method):
         self._gate = gate = Gate(cluster.schema, cluster.min_rows, cluster.epsilon, rng)
         self._rows = SiteRows(cluster.schema.width, gate, config.row_bytes)
         self._serving = Serving(self._rows, cluster.schema, config)
-        self._contributor = Contributor(cluster.schema, gate, self._rows, self._new_replica(), config)
-        self._tracker = Tracker(cluster.schema)
+        self._publisher = Publisher(self._new_replica(), lambda: self.now)
+        self._contributor = Contributor(cluster.schema, gate, self._rows, self._publisher, config)
+        self._quarantine = self._contributor.quarantine
+        self._tracker = Tracker(cluster.schema, config)
         self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
@@ -57,7 +58,7 @@ class Challenger(Method):
         return self._replica
 
     def identify(self, site: int, secret: bytes, private_rows: int) -> None:
-        self._contributor.site, self._gate.secret, self._rows.private = site or 1, secret, private_rows
+        self._publisher.site, self._gate.secret, self._rows.private = site or 1, secret, private_rows
         self._rows.resume(self._rows.bookmark)
 
     # Models
@@ -87,7 +88,7 @@ class Challenger(Method):
             self._serving.test(self._shared() or solution.model, solution, at_rest=True)
 
     def start_from(self, model: Model) -> None:
-        self._publish(Topic.SEED, self._replica.concept, pack_model(model))
+        self._publisher.publish(CLUSTER, Topic.SEED, self._replica.concept, pack_model(model))
         self._take_seed()
 
     def _take_seed(self) -> None:
@@ -119,21 +120,17 @@ class Challenger(Method):
             self._rows.thin()
 
     def release(self) -> int:
-        return self._contributor.release()
+        return self._quarantine.release()
 
     def forget(self, numbers: Labels) -> None:
         self._rows.bookmark.forgetting += numbers.tolist()
 
     def sites(self) -> list[Site]:
-        return self._replica.sites(self._clock)
+        return self._replica.sites(self._publisher.clock)
 
     def exclude(self, site: int, excluded: bool) -> None:
-        self._publish(
-            Topic.EXCLUSION,
-            self._replica.version(Topic.EXCLUSION, site) + 1,
-            msgspec.msgpack.encode(excluded),
-            site,
-        )
+        version = self._replica.version(Topic.EXCLUSION, site) + 1
+        self._publisher.publish(site, Topic.EXCLUSION, version, msgspec.msgpack.encode(excluded))
 
     def job(self) -> Job | None:
         if self._catching_up or not (job := self._next_job()):
@@ -141,29 +138,32 @@ class Challenger(Method):
         self._working = True
 
         def finish(result: object) -> None:
-            self._working, self._contributor.now = False, self.now
+            self._working = False
             job.finish(result)
 
         return replace(job, finish=finish)
 
     def _next_job(self) -> Job | None:
         replica, contributor, serving, rows = self._replica, self._contributor, self._serving, self._rows
-        contributor.now = self.now
+        monitor = replica.monitor
         self._keep_first_model()
-        if change := replica.monitor.change(replica.model_rows):
-            self._publish(Topic.CONCEPT, replica.concept + 1, msgspec.msgpack.encode(Concept(*change)))
+        if change := monitor.jump.change(monitor.model_rows):
+            self._publisher.publish(
+                CLUSTER, Topic.CONCEPT, replica.concept + 1, msgspec.msgpack.encode(Concept(*change))
+            )
         self._follow_terms()
-        contributor.forget_rows()
-        contributor.describe(self.name)
+        if rows.bookmark.forgetting:
+            rows.forget()
+        self._publisher.describe(self.name, rows.held, contributor.idle)
         shared = replica.shared
         if (seen := (shared, shared.changes, shared.since)) != self._seen:
             if seen[2] != self._seen[2]:
-                replica.monitor.overdue = 0.0  # some site has acted on the same reports
+                monitor.lag.overdue = 0.0  # some site has acted on the same reports
             self._seen, self._changed_at = seen, self._cycle
         if solution := shared.solve():
-            replica.model_rows = solution.rows
-            replica.monitor.follow(solution.model.weights, solution.rows)
-        self._tracker.follow(replica.monitor, self._shared())
+            monitor.model_rows = solution.rows
+            monitor.lag.follow(solution.model.weights, solution.rows)
+        self._tracker.follow(monitor, self._shared())
         turn = contributor.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         if job := contributor.job(solution):
@@ -171,29 +171,24 @@ class Challenger(Method):
         model = self._shared()
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job
-        until = contributor.fit.until if contributor.fit else rows.private
-        holding = contributor.chart.run is not None and not contributor.chart.released
-        return serving.adjust(model, shared.scaler, until, holding, turn, at_rest)
+        return serving.adjust(model, shared.scaler, self._quarantine.holding, turn, at_rest)
 
     def _follow_terms(self) -> None:
         """Start the site's part anew if the concept or the scaler has changed."""
         replica, contributor, rows = self._replica, self._contributor, self._rows
-        terms = replica.concept, replica.shared.scaler.tag
+        terms = replica.terms
         if self._joining:  # its rows are news to the cluster, whose past is no drift that it saw
-            self._joining, contributor.probation = False, PROBATION
+            self._joining = False
+            self._quarantine.begin_probation()
             rows.bookmark.joined = rows.observed, self.now
         elif terms == contributor.terms:
             return self._take_seed()
         elif terms[0] != contributor.terms[0]:
             self._drifts += self._serving.champion is not None
-            contributor.begin_concept()
+            self._quarantine.begin_concept(replica.shared.since - self._publisher.offset)
             self._serving.forget_rows()
-        contributor.terms, contributor.fit = terms, None
+        contributor.terms, contributor.fit, rows.shared = terms, None, 0
         self._take_seed()
-
-    def _publish(self, topic: Topic, version: int, body: bytes, site: int = CLUSTER) -> None:
-        self._contributor.now = self.now
-        self._contributor.publish(site, topic, version, lambda _: body)
 
     # Gossip
 
@@ -207,13 +202,12 @@ class Challenger(Method):
         groups = max(replica.monitor.rows - self._reported, 0.0) / self._gate.min_rows
         self._demand, self._reported = self._demand + 0.2 * (groups - self._demand), replica.monitor.rows
         contributor.may_report = (
-            self._random.random() * min(len(replica.monitor.reporters), 2 * self._demand) < config.rate
+            self._random.random() * min(len(replica.monitor.jump.reporters), 2 * self._demand) < config.rate
         )
         self._tracker.tick(self._cycle)
-        if self._cycle % UPKEEP_EVERY == 1:
-            contributor.now = self.now
-            contributor.renew()
-            replica.expire(self._clock)
+        if self._cycle % config.patience == 1:
+            self._publisher.renew(config.ttl / 3)
+            replica.expire(self._publisher.clock)
         return [] if alone else [self._message()]
 
     def receive(self, payload: Payload) -> Payload | None:
@@ -228,11 +222,11 @@ class Challenger(Method):
             )
             self._join()
         # A clock that took any value would soon run past the last time that a record can have.
-        replica, clock = self._replica, max(self._clock, min(message.clock, MAX_TIME / 2))
+        replica, clock = self._replica, max(self._publisher.clock, min(message.clock, MAX_TIME / 2))
         if message.records and replica.merge(message.records, clock):
             self._gossip.stir()
-        if clock > self._clock + 1e-3:
-            self._contributor.offset = clock - self.now
+        if clock > self._publisher.clock + 1e-3:
+            self._publisher.offset = clock - self.now
         if message.checksum == replica.records.checksum:
             self._catching_up = 0
         return self._gossip.reply(message, clock, self._config.budget // (len(replica.shared.sites) + 1))
@@ -240,12 +234,12 @@ class Challenger(Method):
     def _join(self) -> None:
         """Give up the records made alone. The site's rows then enter as any new rows do: after a test."""
         seed, self._met, self._joining = self._replica.seed, True, True
-        self._contributor.replica = self._new_replica()
-        self._contributor.news, self._contributor.fit = [], None
+        self._publisher.replica = self._new_replica()
+        self._publisher.news, self._contributor.fit = [], None
         self._catching_up = self._config.linger // 2
         self._gossip.stir()
         if seed is not None and self._serving.inherited:
-            self._publish(Topic.SEED, 0, pack_model(seed))
+            self._publisher.publish(CLUSTER, Topic.SEED, 0, pack_model(seed))
         self._seed = self._replica.seed
 
     def offer(self) -> Payload | None:
@@ -253,20 +247,19 @@ class Challenger(Method):
         return self._message()
 
     def news(self) -> Payload | None:
-        if not (news := self._contributor.news):
+        if not (news := self._publisher.news):
             return None
-        self._contributor.news = []
+        self._publisher.news = []
         self._gossip.stir()
         held = self._replica.records.held
-        return [self._clock, None, [data for data in reversed(news) if data in held]] if self._met else None
+        return (
+            [self._publisher.clock, None, [data for data in reversed(news) if data in held]]
+            if self._met
+            else None
+        )
 
     def _message(self) -> Payload:
-        return self._gossip.message(self._clock) if self._met else [self._clock, None]
-
-    @property
-    def _clock(self) -> float:
-        """The cluster's: the fastest of its peers' clocks."""
-        return self.now + self._contributor.offset
+        return self._gossip.message(self._publisher.clock) if self._met else [self._publisher.clock, None]
 
     # State
 
@@ -274,7 +267,7 @@ class Challenger(Method):
         replica, contributor, rows = self._replica, self._contributor, self._rows
         waiting = rows.shareable(contributor.fit.until if contributor.fit else 0, rows.observed)
         waiting += sum(until - at for at, until in rows.bookmark.withheld)
-        sites = max(len(replica.shared.sites), len(replica.monitor.reporters))
+        sites = max(len(replica.shared.sites), len(replica.monitor.jump.reporters))
         held = rows.held
         return Report(
             replica.monitor.error,
@@ -282,17 +275,25 @@ class Challenger(Method):
             sites,
             waiting,
             held,
-            contributor.blamed * bool(held),
+            self._quarantine.blamed * bool(held),
             replica.witnesses,
             self._serving.refusing,
         )
 
     def snapshot(self) -> Payload:
         return snapshot.take(
-            self._contributor, self._rows, self._serving, self._met, self._joining, self._drifts
+            self._publisher,
+            self._contributor,
+            self._rows,
+            self._serving,
+            self._met,
+            self._joining,
+            self._drifts,
         )
 
     def restore(self, saved: Payload) -> None:
-        state = snapshot.restore(saved, self._contributor, self._rows, self._serving, self._cluster.schema)
+        state = snapshot.restore(
+            saved, self._publisher, self._contributor, self._rows, self._serving, self._cluster.schema
+        )
         self._met, self._joining, self._drifts = state
         self._seed = self._replica.seed

@@ -12,8 +12,9 @@ import msgspec
 from peer.learning.model import Model, outputs_for
 from peer.learning.packing import unpack_model
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.monitor import QUORUM, Monitor, SiteReport
+from peer.protocol.challenger.monitor import Monitor
 from peer.protocol.challenger.records import CLUSTER, MAX_VERSION, Record, RecordSet, Topic, pack_record
+from peer.protocol.challenger.report import SiteReport
 from peer.protocol.challenger.summary import SharedModel, Summary
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Rejected, Site
@@ -24,7 +25,7 @@ MAX_NAME = 200  # characters
 
 class Concept(msgspec.Struct, array_like=True):
     onset: float  # the time by which it had begun
-    witnesses: Annotated[tuple[int, ...], msgspec.Meta(max_length=QUORUM)]
+    witnesses: Annotated[tuple[int, ...], msgspec.Meta(max_length=100)]
 
 
 class Profile(msgspec.Struct, array_like=True):
@@ -49,9 +50,13 @@ class Replica:
         self.excluded: set[int] = set()
         self.seed: Model | None = None
         self.shared = SharedModel(cluster.schema, scaler, -inf, config)
-        self.model_rows = 0.0  # as last solved
         self._schema, self._config = cluster.schema, config
         self._known = _records_in_use(cluster.schema.fingerprint)
+
+    @property
+    def terms(self) -> tuple[int, int]:
+        """What a summary must be for, to count: the concept, and the scaler's tag."""
+        return self.concept, self.shared.scaler.tag
 
     def merge(self, datas: Iterable[bytes], clock: float) -> bool:
         """Take those of these records that are news, or raise `Rejected` and take none."""
@@ -106,7 +111,7 @@ class Replica:
         for record in self.records.between(-inf, clock - self._config.ttl):
             if record.expires:
                 self.records.remove(record)
-                self.monitor.reporters.pop(record.site, None)
+                self.monitor.jump.reporters.pop(record.site, None)
                 if record.topic == Topic.SUMMARY:
                     self.shared.put(record.site, None)
 
@@ -147,14 +152,14 @@ class Replica:
             self.shared.put(record.site, value if current else None)
         elif topic == Topic.REPORT:
             if current:
-                self.monitor.take(record.site, record.stamp, value, self.model_rows)
+                self.monitor.take(record.site, record.stamp, value)
         elif topic == Topic.SEED:
             self.seed = value if record.version >= self.concept else None
         elif topic == Topic.SCALER:
             self._rebuild(value)
         elif topic == Topic.EXCLUSION:
             (self.excluded.add if value else self.excluded.discard)(record.site)
-            self.monitor.disregard(record.site)
+            self.monitor.jump.disregard(record.site)
             if summary := self.records.get(record.site, Topic.SUMMARY):
                 self._apply(summary)
         elif topic == Topic.CONCEPT:

@@ -81,7 +81,7 @@ class Screener:
         best = int(tails.argmax())
         evidence = float(tails[best] + np.log(np.exp(tails - tails[best]).mean()))
         if chart.run is not None:
-            evidence = 0.0 if chart.released else config.alarm
+            evidence = 0.0
             best = 0 if chart.run <= start else numbers.index(chart.run)
         elif moved or cleared or not rows.bookmark.screened:
             evidence = min(evidence, 0.0)
@@ -127,7 +127,7 @@ class Screener:
             if chart.run is None:
                 # Judge by as much of the run as is here, and by no more than a test looks at.
                 ahead = np.cumsum([0.0, *ratios[at + 1 : at + self._config.test_rows]])
-                if self._conflicts(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference, held):
+                if self._conflicts(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference):
                     chart.run = chart.mark
                 else:
                     cleared = True
@@ -139,7 +139,7 @@ class Screener:
             held.append((chart.run, numbers[-1]))
         return cleared
 
-    def _conflicts(self, start: int, end: int, reference: Reference, held: Runs | None = None) -> bool:
+    def _conflicts(self, start: int, end: int, reference: Reference) -> bool:
         size = self._config.test_rows
         suspects = self._score(self._rows.select(start, end, held=True).sample(size), reference)
         # The rows just before, so that a file that is sorted by a column changes only by degrees.

@@ -29,7 +29,7 @@ class Adjustment:
     def apply(self, base: Model | None) -> Model:
         if base is None:
             return self.own
-        if self.base is None or not _same_scaling(base, self.base):
+        if self.base is None or not base.same_inputs(self.base):
             return base
         weights = self.own.weights + self.follow * (base.weights - self.base.weights)
         return Model(weights, base.age + self.own.age - self.base.age, None, base.center, base.scale)
@@ -55,7 +55,7 @@ class Serving:
         champion = self.champion
         if champion is None or shared is champion:
             return shared
-        trusted = shared is not None and not self.inherited and is_near(shared, champion, self._config.retest)
+        trusted = shared is not None and not self.inherited and shared.is_near(champion, self._config.retest)
         return shared if trusted else champion
 
     def model(self, shared: Model | None) -> Model | None:
@@ -78,7 +78,7 @@ class Serving:
         champion, config, mark = self.champion, self._config, self._rows.bookmark
         if shared is self._tested or shared is champion:
             return None
-        if not at_rest and self._tested is not None and is_near(shared, self._tested, config.retest):
+        if not at_rest and self._tested is not None and shared.is_near(self._tested, config.retest):
             return None
         self._tested = shared
         enough = self._rows.shareable(0, mark.screened) >= MIN_REFERENCE
@@ -91,12 +91,12 @@ class Serving:
         return Job(compute, partial(self._judge, shared, solution), cells)
 
     def adjust(
-        self, shared: Model | None, scaler: Scaler, until: int, holding: bool, turn: bool, at_rest: bool
+        self, shared: Model | None, scaler: Scaler, holding: bool, turn: bool, at_rest: bool
     ) -> Job | None:
-        """A job that fits the site's own model, if one is due. The rows before `until` are shared."""
+        """A job that fits the site's own model, if one is due."""
         rows, base, last = self._rows, self.base(shared), self.adjustment
         count, new = rows.observed - rows.bookmark.first, rows.observed - self._adjusted[0]
-        unshared = rows.shareable(until, rows.observed)
+        unshared = rows.shareable(rows.shared, rows.observed)
         weighty = min(new, count if base is None else unshared) > (0 if base is None else 0.05 * base.age)
         if not count or (count < MIN_REFERENCE and not weighty and last is None):
             return None
@@ -109,7 +109,7 @@ class Serving:
             or (
                 turn
                 and stale
-                and not (last and last.base and base and is_near(base, last.base, self._config.retest))
+                and not (last and last.base and base and base.is_near(last.base, self._config.retest))
             )
         ):
             return None
@@ -171,15 +171,3 @@ class Serving:
             share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
             own, follow = site_model.adjust(problem, labels, base.weights, schema.sizes, share)
         return Adjustment(Model(own, start.age + unshared, None, start.center, start.scale), base, follow)
-
-
-def is_near(model: Model, other: Model, distance: float) -> bool:
-    step = model.weights - other.weights
-    near = np.vdot(step, step) <= distance**2 * np.vdot(other.weights, other.weights)
-    return bool(near) and _same_scaling(model, other)
-
-
-def _same_scaling(one: Model, other: Model) -> bool:
-    if one.scale is None or other.scale is None or one.center is None or other.center is None:
-        return one.scale is other.scale
-    return np.array_equal(one.scale, other.scale) and np.array_equal(one.center, other.center)

@@ -63,6 +63,10 @@ class Selection:
         chosen, weights = sample(self.labels, self.weights, self.all_numbers[self.places], size)
         return self._at(self.places[chosen], weights.astype(np.float32))
 
+    def thinned(self, size: int) -> "Selection":
+        """At most `size` rows, evenly spaced. Their weights stay as they are."""
+        return self[:: -(-len(self) // size)]
+
     def blocks(self, cells: int = 2**18) -> list["Selection"]:
         step = max(64, cells // self.all_features.shape[1])
         return [self[at : at + step] for at in range(0, len(self), step)]
@@ -91,7 +95,9 @@ class SiteRows:
         self.private = 0  # the rows before this number are never shared
         self.observed = 0  # the number of the next row
         self.closed = 0  # that of the first row whose group is not complete
-        self.withdrawn = 0  # screened rows that have been held, released or dropped; only ever rises
+        self.withdrawn = 0  # shared rows that have been held, released or dropped; only ever rises
+        self.shared = 0  # the site's summary covers the rows before this number
+        self.urgent = False  # some of those have been held, released or forgotten since
         self._gate, self._sent = gate, "sent_" if copies else ""
         self._unmarked: list[range] = []  # the starts of complete groups
         self._expired_at = -inf
@@ -173,10 +179,14 @@ class SiteRows:
     def held(self) -> int:
         return sum(until - at for at, until in self.bookmark.held)
 
-    def hold(self, runs: list[tuple[int, int]], screened_before: int) -> None:
-        before = self.shareable(0, screened_before)
+    def hold(self, runs: list[tuple[int, int]]) -> None:
+        before = self.shareable(0, self.shared)
         self.bookmark.held = [(max(at, self.bookmark.first), until) for at, until in runs if until > at]
-        self.withdrawn += abs(self.shareable(0, screened_before) - before)
+        self._withdraw(abs(self.shareable(0, self.shared) - before))
+
+    def _withdraw(self, count: int) -> None:
+        self.withdrawn += count
+        self.urgent |= count > 0
 
     def expire(self, since: float, first: int = 0) -> None:
         """Drop the groups that began before the time `since`, and the rows before the number `first`."""
@@ -195,7 +205,7 @@ class SiteRows:
         gone = np.repeat((began < mark.since) | (numbers[starts] < first), np.diff(starts, append=closed))
         if not gone.any():
             return
-        self.withdrawn += int(np.count_nonzero(gone[: self.place(mark.screened)]))
+        self.withdrawn += int(np.count_nonzero(gone[: self.place(self.shared)]))
         buffer.keep(np.append(np.flatnonzero(~gone), np.arange(closed, len(buffer))))
         mark.first = int(buffer["numbers"][0]) if len(buffer) else self.closed
         mark.screened = max(mark.screened, mark.first)
@@ -215,7 +225,7 @@ class SiteRows:
             bounds = np.append(numbers[starts], self.closed).tolist()
             groups = np.searchsorted(bounds, grouped, "right").clip(1).tolist()
             mark.withheld = sorted({*mark.withheld, *((bounds[at - 1], bounds[at]) for at in groups)})
-        self.withdrawn += max(len(grouped), self._gate.min_rows) if len(grouped) else 0
+        self._withdraw(max(len(grouped), self._gate.min_rows) if len(grouped) else 0)
         self._keep(np.flatnonzero(~np.isin(numbers, gone)))
 
     def times(self, places: Any) -> Floats:

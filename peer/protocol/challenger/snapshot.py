@@ -9,6 +9,7 @@ from peer.learning.model import Model
 from peer.learning.packing import pack_model, unpack_model
 from peer.privacy.gate import Block
 from peer.protocol.challenger.contributor import Contributor
+from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.screening import Chart
 from peer.protocol.challenger.serving import Adjustment, Serving
 from peer.protocol.challenger.site_rows import Bookmark, SiteRows
@@ -45,7 +46,13 @@ class _Saved(msgspec.Struct, array_like=True):
 
 
 def take(
-    contributor: Contributor, rows: SiteRows, serving: Serving, met: bool, joining: bool, drifts: int
+    publisher: Publisher,
+    contributor: Contributor,
+    rows: SiteRows,
+    serving: Serving,
+    met: bool,
+    joining: bool,
+    drifts: int,
 ) -> Payload:
     fit, adjustment, saved_fit = contributor.fit, serving.adjustment, None
     if fit is not None:
@@ -54,9 +61,14 @@ def take(
             vectors, fit.penalty, fit.rows, fit.until, fit.withdrawn, fit.refits, fit.cluster_rows, fit.blocks
         )
     saved = _Saved(
-        [record.data for record in reversed(contributor.replica.records.by_stamp)],
-        *(contributor.offset, contributor.terms, rows.bookmark, rows.withdrawn),
-        *(contributor.chart, contributor.probation, contributor.blamed, saved_fit),
+        [record.data for record in reversed(publisher.replica.records.by_stamp)],
+        *(publisher.offset, contributor.terms, rows.bookmark, rows.withdrawn),
+        *(
+            contributor.quarantine.chart,
+            contributor.quarantine.probation,
+            contributor.quarantine.blamed,
+            saved_fit,
+        ),
         _packed(serving.champion),
         serving.inherited,
         None
@@ -72,7 +84,12 @@ def _packed(model: Model | None) -> bytes | None:
 
 
 def restore(
-    snapshot: Payload, contributor: Contributor, rows: SiteRows, serving: Serving, schema: Schema
+    snapshot: Payload,
+    publisher: Publisher,
+    contributor: Contributor,
+    rows: SiteRows,
+    serving: Serving,
+    schema: Schema,
 ) -> tuple[bool, bool, int]:
     """Raises `Rejected`, and then has changed nothing."""
     try:
@@ -89,10 +106,14 @@ def restore(
             )
     except (ValueError, msgspec.ValidationError):
         raise Rejected("malformed") from None
-    contributor.replica.merge(saved.records, -inf)
-    contributor.offset, contributor.terms, contributor.fit = saved.offset, saved.terms, fit
-    contributor.chart, contributor.probation, contributor.blamed = saved.chart, saved.probation, saved.blamed
+    publisher.replica.merge(saved.records, -inf)
+    publisher.offset, contributor.terms, contributor.fit = saved.offset, saved.terms, fit
+    contributor.quarantine.chart, contributor.quarantine.probation, contributor.quarantine.blamed = (
+        saved.chart,
+        saved.probation,
+        saved.blamed,
+    )
     rows.resume(saved.bookmark)
-    rows.withdrawn = saved.withdrawn
+    rows.withdrawn, rows.shared = saved.withdrawn, fit.until if fit else 0
     serving.champion, serving.inherited, serving.adjustment = champion, saved.inherited, adjustment
     return saved.standing

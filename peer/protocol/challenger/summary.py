@@ -141,6 +141,12 @@ class SharedModel:
         noise, penalty = self._shares()[at] * self._values[at, _NOISE:_COUNTS]
         return noise, penalty
 
+    @property
+    def earliest(self) -> float:
+        """About when the oldest rows that count came."""
+        marks = self._values[:, :MARKS]
+        return max(self.since, float((marks[:, 0] - (marks[:, 1] - marks[:, 0]) / 2).min()))
+
     def time_after(self, share: float) -> float:
         """The time before which this share of the rows that still count came."""
         marks, rows = self._values[:, :MARKS].ravel(), self._values[:, _ROWS].repeat(MARKS)

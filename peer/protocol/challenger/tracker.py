@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from peer.learning.recency import RecencyCorrection
 from peer.learning.loss import LogLoss
 from peer.learning.model import Floats, Labels, Model
+from peer.learning.recency import RecencyCorrection
+from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.monitor import Monitor
 from peer.schema.columns import Schema
 
-LOAD = 256  # rows that come at once are a load and no stream, if they are more than this
-
 
 class Tracker:
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, config: Config) -> None:
+        self._load = config.test_rows // 2  # more rows at once are a load, and no stream
         self._correction = RecencyCorrection(LogLoss(len(schema.classes)), schema.width + 1)
         self._shared: Model | None = None  # as of the last job
         self._trend: Floats | None = None
@@ -29,7 +29,7 @@ class Tracker:
         return self._applied[1]
 
     def follow(self, monitor: Monitor, shared: Model | None) -> None:
-        self._shared, trend = shared, None if shared is None else monitor.trend(shared.weights)
+        self._shared, trend = shared, None if shared is None else monitor.lag.trend(shared.weights)
         if monitor.residuals or trend is not None or self._trend is not None:
             self._applied = None
         self._trend = trend
@@ -43,7 +43,7 @@ class Tracker:
         if self._fed_at is not None and cycle > self._fed_at:
             self._gap += 0.2 * (cycle - self._fed_at - self._gap)
         self._fed_at, self._applied = cycle, None
-        if not 0 < len(labels) <= LOAD or (model := served(self._shared)) is None:
+        if not 0 < len(labels) <= self._load or (model := served(self._shared)) is None:
             return self._correction.end_run()
         design = model.design(features)
         self._correction.take_own(design, model.weights @ design.T, labels)

@@ -1,0 +1,61 @@
+"""Whether the concept is moving: new rows then keep pulling the weights the way that they already turn."""
+
+from math import sqrt
+
+import numpy as np
+
+from peer.learning.model import Floats
+from peer.protocol.challenger.config import Config
+
+
+class LagDetector:
+    def __init__(self, config: Config) -> None:
+        self.overdue = 0.0  # the share of the model's rows that should have gone
+        self._config = config
+        self._total = 0.0
+        self._past: Floats | None = None  # the shared weights, averaged over the later part of their rows
+        self._rows_since = 0.0  # that was last brought up to date
+        self._pull = self._square = self._rows = 0.0  # fading sums
+        self._moving_for = 0.0  # rows, until the last alarm is forgotten
+
+    def take(self, rows: float, pull: float, square: float, model_rows: float) -> None:
+        self._rows_since += rows
+        self._moving_for -= rows
+        if not square:
+            return
+        alarm, window = self._config.lag_alarm, model_rows if model_rows > rows else rows
+        keep = window / (window + 1.5 * rows)
+        self._pull, self._square = keep * self._pull + pull, keep * self._square + square
+        self._rows = keep * self._rows + rows
+        # A CUSUM for a pull of two standard errors over as many rows as the model has.
+        step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
+        total = self._total + min(step, alarm / 2)
+        if total > alarm:
+            self.overdue += self._config.forgetting * (total - alarm)
+            total, self._moving_for = alarm, 2 * window
+        self._total = total if total > 0 else 0.0
+
+    def follow(self, weights: Floats, model_rows: float) -> None:
+        if self._past is None or self._past.shape != weights.shape:
+            self._past = weights
+        elif self._rows_since:
+            self._past = self._past + min(1.0, 2.5 * self._rows_since / (model_rows + 1)) * (
+                weights - self._past
+            )
+        self._rows_since = 0.0
+
+    def motion(self, weights: Floats) -> Floats | None:
+        """The unit vector along which the weights have been turning."""
+        if self._past is None:
+            return None
+        motion = weights - self._past
+        motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
+        size = sqrt(np.vdot(motion, motion))
+        return motion / size if size > 1e-6 else None
+
+    def trend(self, weights: Floats) -> Floats | None:
+        """While the concept moves, the Newton step by which the latest rows are ahead of the weights."""
+        if self._moving_for <= 0 or self._pull <= 0 or (motion := self.motion(weights)) is None:
+            return None
+        most = self._config.most_forgotten * sqrt(np.vdot(weights, weights))
+        return motion * min(self._pull / self._square, most)

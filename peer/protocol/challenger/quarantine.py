@@ -1,0 +1,169 @@
+"""Which of a site's rows are held back from its summary, and the reports that tell the cluster."""
+
+from dataclasses import replace
+from functools import partial
+from math import log2
+
+import numpy as np
+
+from peer.drift.conflict import MIN_REFERENCE, Reference
+from peer.learning.model import Model
+from peer.privacy.gate import Gate
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.publisher import Publisher
+from peer.protocol.challenger.records import Topic
+from peer.protocol.challenger.report import SiteReport
+from peer.protocol.challenger.screening import Chart, Runs, Screener, Screening
+from peer.protocol.challenger.site_rows import SiteRows
+from peer.protocol.challenger.summary import Solution
+from peer.protocol.method import Job
+from peer.schema.columns import Schema
+
+Columns = tuple[str, ...]
+
+
+class Quarantine:
+    def __init__(
+        self, schema: Schema, gate: Gate, rows: SiteRows, publisher: Publisher, config: Config
+    ) -> None:
+        self.chart = Chart()
+        self.probation = 0  # tests still to come, of rows that had no other site's model to be screened on
+        self.blamed: Columns = ()
+        self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
+        self._publisher, self._screener = publisher, Screener(rows, config)
+        self._rechecked: Model | None = None
+
+    @property
+    def holding(self) -> bool:
+        """Whether the site's latest rows conflict."""
+        return self.chart.run is not None and not self.chart.released
+
+    def begin_probation(self) -> None:
+        self.probation = self._config.idle
+
+    def begin_concept(self, since: float) -> None:
+        """The rows that came before the change go, and the rest are tested afresh."""
+        rows, chart = self._rows, self.chart
+        suspect = chart.mark if chart.total > self._config.vote * self._config.alarm else 0
+        rows.expire(since, suspect if chart.run is None else chart.run)
+        rows.bookmark.screened = max(rows.bookmark.first, rows.private)
+        rows.bookmark.held, self.chart, self.blamed = [], Chart(), ()
+
+    def release(self) -> int:
+        """Share the held rows after all, and the rest of a run that is going on."""
+        held = self._rows.held
+        self._rows.hold([])
+        self.chart = Chart(run=self.chart.run, released=self.chart.run is not None)
+        self.probation, self.blamed = 0, ()
+        return held
+
+    def screen(self, solution: Solution | None) -> Job:
+        """Test the new rows. A load goes in chunks that double, so each meets a model of those before."""
+        rows, replica = self._rows, self._publisher.replica
+        first, last = rows.place(rows.bookmark.screened), rows.place(rows.closed)
+        end, most = rows.closed, max(2 * self._config.test_rows, first)
+        if last - first > 2 * most:
+            starts = first + rows.group_starts(first, last)
+            if len(later := starts[starts >= first + most]):
+                end, last = int(rows.buffer["numbers"][later[0]]), int(later[0])
+        if solution is None or first == last:
+            return Job(lambda: None, partial(self._admit, end), 0)
+        chart, concept, reference = self.chart, replica.concept, self._reference(solution)
+        motion = replica.monitor.lag.motion(solution.model.weights)
+        # Rows from before the model's own are history, and say nothing of the present.
+        history = rows.times(last - 1) + self._publisher.offset < replica.shared.earliest
+
+        def compute() -> tuple[Screening, Columns]:
+            found = self._screener.screen(end, chart, reference, motion)
+            doubled = sum(until - at for at, until in found.held).bit_length() > rows.held.bit_length()
+            return found, self._blame(found.held[-1], reference) if doubled else self.blamed
+
+        def finish(result: tuple[Screening, Columns]) -> None:
+            if chart is self.chart and concept == replica.concept:
+                found, self.blamed = result
+                rows.hold(found.held)
+                rows.bookmark.screened, self.chart = end, found.chart
+                if not history:
+                    self._report(found)
+
+        return Job(
+            compute, finish, first + (last - first + self._config.test_rows) * solution.model.weights.size
+        )
+
+    def recheck(self, solution: Solution) -> Job | None:
+        """Once the shared model has moved, held rows may agree with it."""
+        rows, held = self._rows, self._rows.bookmark.held
+        if not held or (self._rechecked and solution.model.is_near(self._rechecked, self._config.retest)):
+            return None
+        self._rechecked = solution.model
+
+        def finish(runs: Runs) -> None:
+            if held is rows.bookmark.held and runs != held:
+                if self.holding and held[-1] not in runs:
+                    self.chart = Chart()
+                rows.hold(runs)
+
+        compute = partial(self._screener.recheck, held, self._reference(solution))
+        return Job(compute, finish, len(held) * self._test_cells(solution))
+
+    def check(self, solution: Solution) -> Job | None:
+        """While on probation, test all the site's rows at once."""
+        rows, publisher, end = self._rows, self._publisher, self._rows.bookmark.screened
+        if not self.probation or publisher.replica.shared.sites == [publisher.site]:
+            return None
+        self.probation -= 1
+        if rows.shareable(0, end) < MIN_REFERENCE:
+            return None
+        reference, start = self._reference(solution), max(rows.bookmark.first, rows.private)
+
+        def compute() -> Columns | None:
+            return self._blame((start, end), reference) if self._screener.is_foreign(end, reference) else None
+
+        def finish(blamed: Columns | None) -> None:
+            if blamed is not None and self.chart is chart:
+                rows.hold([(start, end)])
+                self.chart, self.blamed, self.probation = Chart(run=start), blamed, 0
+                # If other sites come to agree with these rows, they are the new concept.
+                rows.bookmark.joined = end, (now := publisher.now())
+                self._publish(now, SiteReport(0, 2 * self._config.alarm, 0.5, 1, 0, 0))
+
+        chart = self.chart
+        return Job(compute, finish, self._test_cells(solution))
+
+    def _admit(self, end: int, _: None) -> None:
+        self._rows.bookmark.screened = end
+        self.begin_probation()
+
+    def _reference(self, solution: Solution) -> Reference:
+        return replace(solution.reference, error=self._publisher.replica.monitor.error or 0.0)
+
+    def _test_cells(self, solution: Solution) -> int:
+        return len(self._rows.buffer) + 2 * self._config.test_rows * solution.model.weights.size
+
+    def _blame(self, run: tuple[int, int], reference: Reference) -> Columns:
+        """The columns that have nearly as much of the blame as any."""
+        columns = self._schema.columns
+        starts = np.cumsum([0, *(column.width for column in columns[:-1])])
+        shares = np.add.reduceat(self._screener.blame(run, reference), starts)
+        return tuple(columns[at].name for at in shares.argsort()[::-1][:3] if shares[at] > shares.max() / 3)
+
+    def _report(self, found: Screening) -> None:
+        pull, square = found.lag
+        evidence, errors, noisy_pull = self._gate.statistics([found.evidence, found.errors, pull])
+        most = 2 * self._config.alarm
+        evidence = most if self.holding else min(max(evidence, -most), most)
+        square = square and 2.0 ** round(log2(square + (noisy_pull - pull) ** 2))  # too coarse to show a row
+        residuals = () if self._gate.adds_noise else tuple(found.residuals.tolist())
+        self._publish(
+            found.onset,
+            SiteReport(0, evidence, errors / found.rows, found.rows, noisy_pull, square, residuals),
+        )
+
+    def _publish(self, onset: float, report: SiteReport) -> None:
+        publisher = self._publisher
+
+        def body(stamp: float) -> bytes:
+            # Rounded towards the past, so that the change's own rows never fall before it.
+            return report._replace(onset_age=max(stamp - onset - publisher.offset, 0.0) * (1 + 2e-7)).pack()
+
+        publisher.publish(publisher.site, Topic.REPORT, publisher.replica.concept, body)
