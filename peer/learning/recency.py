@@ -33,11 +33,14 @@ class RecencyCorrection:
         self._own = np.zeros((len(STEPS), loss.outputs, terms))
         self._pooled = np.zeros(loss.outputs)
         self._regrets = np.zeros(len(STEPS))  # each expert's loss, less that of the first
+        self._counts = np.zeros(loss.classes)  # of the latest rows
         self._running = False
 
     def step(self, model: Floats) -> Floats | None:
         """To add to the model's weights; None where the latest rows have foretold nothing."""
         if not self._running or (best := self._regrets.min()) > -HEAD_START:
+            return None
+        if self._counts.min() < 0.5:  # a site must still predict the classes that it does not label
             return None
         weights = np.exp((best - self._regrets) / 2)
         weights /= weights.sum()
@@ -59,7 +62,9 @@ class RecencyCorrection:
             corrected.transpose(1, 0, 2).reshape(len(scores), -1), targets
         )
         losses = np.minimum(losses, WORST_LOSS).reshape(experts, -1).sum(axis=1)
-        self._regrets = MEMORY / (MEMORY + count) * self._regrets + losses - losses[0]
+        fade = MEMORY / (MEMORY + count)
+        self._regrets = fade * self._regrets + losses - losses[0]
+        self._counts = fade * self._counts + np.bincount(labels, minlength=len(self._counts))
 
         gradients = (targets - predictions).reshape(-1, experts, count).transpose(1, 0, 2) @ design
         gradients[:, :, -1] *= BIAS_WEIGHT

@@ -1,0 +1,168 @@
+"""The five invariants of the default method, under loss, delay, churn and partitions."""
+
+import copy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from peer.lab.simulator import Faults
+from peer.protocol import wire
+from peer.protocol.challenger.records import Record, Topic
+from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane, pooled_error
+
+few = settings(max_examples=6, deadline=None, derandomize=True, database=None)
+seeds = st.integers(0, 2**16)
+networks = st.fixed_dictionaries(
+    {
+        "drop": st.sampled_from([0, 0.2, 0.5]),
+        "delay": st.sampled_from([(0, 0), (1, 2), (1, 10)]),
+        "churn": st.sampled_from([0, 0.2]),
+        "partition": st.sampled_from([None, (8, 60)]),
+    }
+)
+
+
+def settle(sites, cycles=250):
+    """Let the faults go on for a while, and then mend the network."""
+    sites.run(cycles // 2)
+    sites.faults, sites._churn.online = Faults(), lambda _: True
+    sites.run(cycles // 2)
+
+
+def published(sites, cycles, site, draw=lambda _: None):
+    """The records that a site writes meanwhile."""
+    identity, found = sites.nodes[site].identity, {}
+
+    def tap(sender, _, packet):
+        for data in packet.payload[2] if packet.payload and len(packet.payload) > 2 else ():
+            if (record := Record.parse(data)).site == identity and record.stamp >= start:
+                found[data] = record
+        return True
+
+    start, sites.link = sites.cycle, tap
+    sites.stream(cycles, draw)
+    sites.link = None
+    return list(found.values())
+
+
+@few
+@given(seeds, st.integers(2, 14), networks)
+def test_peers_with_the_same_summaries_have_the_same_model(seed, count, network):
+    rng, sites = np.random.default_rng(seed), Sites(count, seed=seed, **network)
+
+    def compare():
+        models = {}
+        for site in range(count):
+            records = sites[site]._replica.records.by_stamp
+            held = frozenset(record.data for record in records if record.topic != Topic.REPORT)
+            if solution := sites[site]._replica.shared.solve():
+                assert models.setdefault(held, solution.model.version) == solution.model.version
+
+    sites.stream(40, lambda _: noisy(rng, 3), compare)
+    settle(sites)
+    assert len({sites[site].shared_model.version for site in range(count)}) == 1
+
+
+@few
+@given(seeds, networks, st.sampled_from(["even", "class", "column"]), st.sampled_from([20, 4000]))
+def test_the_model_is_the_pooled_one_in_any_order_and_at_any_pace(seed, network, order, pace):
+    rng, sites = np.random.default_rng(seed), Sites(4, classes=3, seed=seed, **network)
+    points, labels = train = blobs(rng, 4000)
+    keys = {"even": np.arange(4000), "class": labels, "column": points[:, 0]}
+    ordered = keys[order].argsort(kind="stable")
+    # Each site has a part of the sorted file, or all take turns at it.
+    parts = np.split(ordered, 4) if seed % 2 else [ordered[site::4] for site in range(4)]
+    for at in range(0, 1000, pace):
+        for site, part in enumerate(parts):
+            sites.feed(site, points[part[at : at + pace]], labels[part[at : at + pace]])
+        sites.step()
+    settle(sites)
+    test = blobs(rng, 5000)
+    assert error(sites[0].shared_model, *test) < pooled_error(train, test) + 0.01
+    assert sites[0].shared_model.age > 3900
+    assert not any(sites.reports("drifts") + sites.reports("held"))
+
+
+@few
+@given(seeds, st.integers(1, 14), networks, st.sampled_from([1, 16]))
+def test_with_no_new_rows_the_cluster_comes_to_rest(seed, count, network, min_rows):
+    rng, sites = np.random.default_rng(seed), Sites(count, seed=seed, min_rows=min_rows, **network)
+    sites.stream(30, lambda _: plane(rng, 4))
+    settle(sites, 400)
+    versions, packets = [sites[site].model.version for site in range(count)], []
+    sites.link = lambda _, __, packet: not packets.append(packet)
+    for node in sites.nodes:
+        node.method._contributor._trainer = copy.copy(node.method._contributor._trainer)
+        node.method._contributor._trainer.step = node.method._serving._fit = pytest.fail
+    sites.run(50)
+    assert len(packets) < 1.6 * 50 * count  # one a cycle, and the overlay's probes
+    assert all(wire.size(packet) < 400 for packet in packets)
+    assert [sites[site].model.version for site in range(count)] == versions
+
+
+@few
+@given(seeds, networks)
+def test_reading_a_model_changes_nothing(seed, network):
+    def run(read):
+        rng, sites = np.random.default_rng(seed), Sites(4, seed=seed, min_rows=1, **network)
+
+        def look(*_):
+            return [(sites[site].model, sites[site].shared_model, sites[site].report()) for site in range(4) if read] or True
+
+        sites.link = look
+        sites.stream(40, lambda _: noisy(rng, 2), look)
+        return [sites[site].snapshot() for site in range(4)]
+
+    assert run(read=True) == run(read=False)
+
+
+@few
+@given(seeds, networks, st.sampled_from([5, 16, 40]))
+def test_what_a_site_sends_changes_only_by_min_rows_at_a_time(seed, network, min_rows):
+    def run(last_rows):
+        rng, sites = np.random.default_rng(seed), Sites(3, seed=seed, min_rows=min_rows, **network)
+        sites.stream(30, lambda _: noisy(rng, int(rng.integers(1, 9))))
+        sites.feed(0, *noisy(rng, min_rows))  # which completes a group
+        if last_rows:
+            sites.feed(0, *noisy(np.random.default_rng(last_rows), min_rows - 1, bias=5 * last_rows - 10))
+        return [record.data for record in published(sites, 80, 0, lambda site: noisy(rng, 2) if site else None)]
+
+    assert run(0) == run(1) == run(3) != []
+
+
+@few
+@given(seeds, networks)
+def test_summaries_and_reports_step_by_whole_groups(seed, network):
+    rng, sites = np.random.default_rng(seed), Sites(3, seed=seed, **network)
+    records = published(sites, 150, 0, lambda _: noisy(rng, 1))
+    read = sites[0]._replica._decode
+    rows = sorted({read(record).rows for record in records if record.topic == Topic.SUMMARY and record.body})
+    assert len(rows) > 1 and np.diff([0, *rows]).min() >= 16
+    assert all(read(record).rows >= 16 for record in records if record.topic == Topic.REPORT)
+
+
+def test_a_forgotten_row_takes_its_group_along_until_enough_have_gone():
+    rng, sites = np.random.default_rng(0), Sites(2)
+    sites.feed(0, *noisy(rng, 320))
+    ages = []
+    for numbers in ([], [5], [6, 100], range(200, 213)):
+        sites[0].forget(np.array(numbers, np.intp))
+        sites.run(20)
+        ages.append(sites[1].shared_model.age)
+    assert ages == [320, 304, 288, 304]
+
+
+@few
+@given(seeds, networks)
+def test_a_site_uses_its_own_rows_at_once_and_sends_none_of_them(seed, network):
+    rng, sites = np.random.default_rng(seed), Sites(3, seed=seed, **network | {"churn": 0})
+    sites.run(40)
+    points, labels = plane(rng, 15)
+    sites.feed(0, points, labels)
+    sites.run(1)
+    assert error(sites[0].model, points, labels) < 0.2
+    assert published(sites, 40, 0) == []
+    assert sites[1].model is None and sites[0].shared_model is None
+    assert sites.reports("waiting") == [15, 0, 0]
