@@ -32,7 +32,7 @@ def first_current(parts: Iterable[tuple[Floats, Labels, Labels]], model: Model, 
     features = model.scaled(features)
     counts = np.bincount(labels, minlength=classes).astype(float) * (model.age / len(labels))
     reference = Reference(Model(model.weights), counts, np.ones(classes))
-    ratios = evidence(reference.score(features, labels), reference.shares, labels[:0])
+    ratios = evidence(reference.score(features, labels), reference.shares)
 
     total, change = 0.0, 0  # a CUSUM, back in time
     for at, ratio in enumerate(ratios.tolist(), 1):

@@ -8,6 +8,7 @@ from peer.daemon.transport import Transport, clock
 from peer.protocol.node import Node
 
 INLINE_CELLS = 60_000  # about a millisecond of work, which a thread would only slow down
+PAUSE = 0.01  # seconds between looks for work, in which a burst of small requests gathers
 
 
 class Worker:
@@ -30,6 +31,7 @@ class Worker:
                 self._due.clear()
                 try:
                     await self._work(thread)
+                    await asyncio.sleep(min(PAUSE, self._node.cluster.cycle / 4))
                 except Exception as error:  # or the peer would serve on, and never learn again
                     logs.failure("learning failed", error)
                     await asyncio.sleep(max(self._node.cluster.cycle, 1.0))

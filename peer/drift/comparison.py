@@ -140,8 +140,8 @@ def _peers_test(
     counts = np.bincount(labels[:learned], minlength=classes).astype(float)
     reference = Reference(fit(values[:learned], labels[:learned], classes), counts, np.sign(counts))
     earlier, rows = (reference.score(values[part], labels[part]) for part in np.s_[learned:split, split:])
-    usual = evidence(earlier, reference.shares, labels[:learned])
-    nats = evidence(rows, reference.shares, earlier.labels).sum() / correlation_time(usual)
+    usual = evidence(earlier, reference.shares)
+    nats = evidence(rows, reference.shares).sum() / correlation_time(usual)
     shares = np.bincount(columns, blame(rows, reference.model), width)
     return Comparison(nats * conflicts(rows, earlier, reference.shares), np.zeros(len(labels)), shares)
 

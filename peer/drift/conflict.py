@@ -15,7 +15,7 @@ WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
 UNRELATED = 0.65  # the share of labels that, under a changed rule, have nothing to do with the model
 WRONG_LABELS = 0.6  # the share of a model's errors that are taken for wrong labels
-SHARES_WINDOW = 64  # rows over which a stream's current class shares are counted
+ROW_VARIANCE = 0.1  # of a typical row's gradient, in each weight
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
 
@@ -41,6 +41,7 @@ class Reference:
     counts: Floats
     known: Floats  # 1 for each class with enough rows to judge by, and 0 for the others
     error: float = 0.0  # its usual error rate
+    noise: float = 0.0  # the variance that privacy has added to its gradient
 
     @property
     def shares(self) -> Floats:
@@ -48,39 +49,26 @@ class Reference:
 
     def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
         """Scores are tempered as far as the model has too few rows for its weights to be sure."""
-        sureness = (1 + self.model.weights.size / (self.counts.sum() + 1)) ** -0.5
+        rows = float(self.counts.sum()) + 1
+        youth = self.model.weights.size / rows * (1 + self.noise / (ROW_VARIANCE * rows))
+        sureness = (1 + youth) ** -0.5
         probabilities, shares = to_probabilities(sureness * self.model.scores(features)), self.shares
         # Some errors are wrong labels, which come however sure the model is.
-        wrong = min(WRONG_LABELS * self.error / (1 - float(shares @ shares)), 0.16) + 1e-9
+        wrong = min(WRONG_LABELS * self.error / (1 - float(shares @ shares)), 0.16)
+        wrong = max(wrong, WRONG_LABELS * min(youth, 1.0))
         probabilities = np.maximum(probabilities, wrong * shares)
         weights = self.known[labels] if weights is None else weights * self.known[labels]
         return Scored(self.model.scaled(features), labels, probabilities, weights)
 
 
-def evidence(rows: Scored, shares: Floats, before: Labels) -> Floats:
-    """Each row's log-likelihood ratio for a changed rule. `before` are the labels that came just earlier.
+def evidence(rows: Scored, shares: Floats) -> Floats:
+    """Each row's log-likelihood ratio for a changed rule, under which many labels ignore the model.
 
-    While the model's probabilities hold, the ratios have a mean of 1 or less whatever the inputs are,
-    so their sum passes t nats by chance at most once in e^t tries.
+    While the model's probabilities hold, the ratios have a mean of 1 whatever the inputs are, and also
+    whatever the class shares are. So their logarithms add up to t by chance at most once in e^t tries.
     """
-    classes, at = len(shares), np.arange(len(rows))
-    stream = np.concatenate((before[-SHARES_WINDOW:], rows.labels))
-    so_far = np.zeros((len(stream) + 1, classes))
-    np.cumsum(stream[:, None] == np.arange(classes), axis=0, out=so_far[1:])
-    ends = at + len(stream) - len(rows)
-    counts = so_far[ends] - so_far[np.maximum(ends - SHARES_WINDOW, 0)]
-    seen = counts.sum(axis=1, keepdims=True)
-    local = (counts + shares) / (seen + 1)
-    # A G-test finds where the classes have other shares. There the model is given the benefit of them.
-    shifted = (counts * np.log(local / shares)).sum(axis=1) > 4 + classes / 2
-    chance, guess = rows.probabilities[at, rows.labels], shares[rows.labels]
-    if shifted.any():
-        corrected = _for_shares(rows.probabilities, local / shares)[at, rows.labels]
-        chance = np.where(shifted, 1.05 * np.maximum(chance, corrected), chance)
-        guess = np.where(shifted, local[at, rows.labels], guess)
-    ratios = np.minimum(
-        (1 - UNRELATED) / np.where(shifted, 1.05, 1) + UNRELATED * guess / chance, WORST_RATIO
-    )
+    chances = rows.probabilities[np.arange(len(rows)), rows.labels]
+    ratios = np.minimum(1 - UNRELATED + UNRELATED * shares[rows.labels] / chances, WORST_RATIO)
     return np.log(ratios) * (rows.weights > 0)
 
 
@@ -100,7 +88,8 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
     loss_before, blind_before = _losses(earlier, shares)
     usual = (loss_before + 0.1 * unit) / (blind_before + 0.1 * unit)
     limit = max(usual * blind, loss_before) + (0.15 + 0.3 * abs(1 - usual)) * unit
-    return loss > limit and (wild or not moved_features(rows, earlier).any())
+    worse = loss > limit or _rise_by_class(rows, earlier) > 0.5 * unit
+    return worse and (wild or not moved_features(rows, earlier).any())
 
 
 def wild_features(rows: Scored) -> Labels:
@@ -136,6 +125,18 @@ def blame(rows: Scored, model: Model) -> Floats:
 def mean_loss(rows: Scored, shares: Floats) -> float:
     """The model's log loss, with the benefit of the rows' own class shares."""
     return _losses(rows, shares)[0]
+
+
+def _rise_by_class(rows: Scored, earlier: Scored) -> float:
+    """By how much the loss exceeds that of earlier rows of the same class. Class shares do not move it."""
+    classes = rows.probabilities.shape[1]
+    now, before = (-np.log(part.probabilities[np.arange(len(part)), part.labels]) for part in (rows, earlier))
+    totals = np.bincount(earlier.labels, earlier.weights, classes)
+    usual = np.bincount(earlier.labels, earlier.weights * np.minimum(before, WORST_LOSS), classes) / (
+        totals + 1e-9
+    )
+    rises = (np.minimum(now, WORST_LOSS) - usual[rows.labels]) * (totals >= MIN_REFERENCE / 2)[rows.labels]
+    return float(rises @ rows.weights / rows.weights.sum())
 
 
 def _losses(rows: Scored, shares: Floats, temper: float = 1.0) -> tuple[float, float]:

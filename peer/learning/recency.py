@@ -77,6 +77,10 @@ class RecencyCorrection:
         keep = KEEP_POOLED**rows
         self._pooled = keep * self._pooled + (1 - keep) / (1 - KEEP_POOLED) * (residuals / rows).clip(-1, 1)
 
+    def distrust(self) -> None:
+        """The latest rows may be wrong, so the experts start again."""
+        self._own[:] = self._regrets[:] = 0
+
     def end_run(self) -> None:
         """The stream has stopped, so its last rows say nothing of the next."""
         self._own[KEEP < 1] = self._pooled[:] = 0

@@ -10,11 +10,26 @@ from peer.learning.model import Floats
 Array = NDArray[Any]
 
 
-def sample(labels: Array, weights: Array, numbers: Array, size: int) -> tuple[Array, Floats]:
-    """The places of about `size` of these rows, and their weights, which add up as the rows' did."""
-    if len(labels) <= size:
-        return np.arange(len(labels)), weights
-    return thin(sampling_rates(np.bincount(labels, weights).astype(float), size)[labels], weights, numbers)
+BLOCK = 65_536  # rows at a time, which bounds the memory used
+
+
+def sample(
+    labels: Array, weights: Array, numbers: Array, size: int, places: Array | None = None, salt: int = 0
+) -> tuple[Array, Array]:
+    """The places of about `size` of the rows at `places`, and weights that add up as those rows' did.
+
+    A row's lot follows from its number and `salt`, so a sample of a sample is the one that all would give.
+    """
+    places = np.arange(len(labels), dtype=np.int32) if places is None else places
+    if len(places) <= size:
+        return places, weights[places]
+    blocks = [places[at : at + BLOCK] for at in range(0, len(places), BLOCK)]
+    classes = max(int(labels[block].max()) for block in blocks) + 1
+    rates = sampling_rates(
+        np.sum([np.bincount(labels[block], weights[block], classes) for block in blocks], axis=0), size
+    )
+    kept = np.concatenate([block[_lots(numbers[block], salt) < rates[labels[block]]] for block in blocks])
+    return kept, np.maximum(weights[kept], 1 / rates[labels[kept]]).astype(weights.dtype)
 
 
 def sampling_rates(totals: Floats, size: float) -> Floats:
@@ -24,10 +39,9 @@ def sampling_rates(totals: Floats, size: float) -> Floats:
     return np.minimum(1.0, quota / np.maximum(totals, 1e-9))
 
 
-def thin(rates: Floats, weights: Array, numbers: Array) -> tuple[Array, Floats]:
-    """A row's lot follows from its number, so a sample of a sample is the one that all rows would give."""
-    mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+def _lots(numbers: Array, salt: int) -> Floats:
+    """Uniform between 0 and 1."""
+    mixed = (numbers.astype(np.uint64) + np.uint64(salt << 32 & 2**64 - 1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(31)
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    kept = np.flatnonzero(mixed < rates * 2.0**64)
-    return kept, np.maximum(weights[kept], 1 / rates[kept])
+    return mixed * 2.0**-64

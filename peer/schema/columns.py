@@ -119,6 +119,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         return np.append(np.repeat(1 / np.array(widths), widths), 1.0)
 
     @cached_property
+    def spare(self) -> NDArray[np.bool_]:
+        """Which features, and last the bias, are for values that a category's sample did not have."""
+        parts = [np.arange(c.width) >= (len(c.values) or c.width) for c in self.columns]
+        return np.concatenate([*parts, [False]])
+
+    @cached_property
     def fingerprint(self) -> bytes:
         """Equal for two schemas exactly when they give weights the same meaning."""
         columns = [(c.name, c.kind, float(c.center), float(c.scale), c.values, c.width) for c in self.columns]

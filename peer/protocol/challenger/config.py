@@ -11,6 +11,8 @@ class Config:
     prior: float = 0.3
     # More ridge for each standard deviation of noise, which would otherwise fill weights that no row holds.
     prior_per_noise: float = 0.6
+    # The same for a category's unlisted values, which mostly have no rows: a new value gets no random push.
+    spare_prior_per_noise: float = 5.0
     # ADMM's penalty, as a share of the rows' curvature. Less suits like sites, and more suits unlike ones.
     penalty: float = 0.4
     # Over-relaxation, from 0 (Douglas-Rachford) to 1 (Peaceman-Rachford, which need not converge).
@@ -56,7 +58,7 @@ class Config:
     # Cycles for which a silent site still counts as getting labels, unless its own gaps are longer.
     patience: int = 100
     # Nats of evidence that the model lags, past which the oldest rows go.
-    lag_alarm: float = 4.0
+    lag_alarm: float = 6.0
     # The share of the rows that each further nat drops. More follows faster, with fewer rows.
     forgetting: float = 0.5
     # The most that goes at once, since the reports of the result take a while to come.

@@ -29,7 +29,7 @@ class LagDetector:
         self._rows = keep * self._rows + rows
         # A CUSUM for a pull of two standard errors over as many rows as the model has.
         step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
-        total = self._total + min(step, alarm / 2)
+        total = self._total + min(step, alarm / 3)
         if total > alarm:
             self.overdue += self._config.forgetting * (total - alarm)
             total, self._moving_for = alarm, 2 * window

@@ -113,7 +113,7 @@ class Challenger(Method):
         return self.first_current
 
     def observe(self, features: Floats, labels: Labels, provenance: Provenance | None = None) -> None:
-        self._tracker.observe(features, labels, self._serving.model, self._cycle)
+        self._tracker.observe(features, labels, self._cycle)
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
         if not self._working:
@@ -163,12 +163,12 @@ class Challenger(Method):
         if solution := shared.solve():
             monitor.model_rows = solution.rows
             monitor.lag.follow(solution.model.weights, solution.rows)
-        self._tracker.follow(monitor, self._shared())
+        model = self._shared()
+        self._tracker.follow(monitor, model, serving.model(model), self._quarantine.holding)
         turn = contributor.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         if job := contributor.job(solution):
             return job
-        model = self._shared()
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job
         return serving.adjust(model, shared.scaler, self._quarantine.holding, turn, at_rest)

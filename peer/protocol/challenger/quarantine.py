@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from math import log2
+from math import inf, log2
 
 import numpy as np
 
@@ -60,18 +60,12 @@ class Quarantine:
     def screen(self, solution: Solution | None) -> Job:
         """Test the new rows. A load goes in chunks that double, so each meets a model of those before."""
         rows, replica = self._rows, self._publisher.replica
-        first, last = rows.place(rows.bookmark.screened), rows.place(rows.closed)
-        end, most = rows.closed, max(2 * self._config.test_rows, first)
-        if last - first > 2 * most:
-            starts = first + rows.group_starts(first, last)
-            if len(later := starts[starts >= first + most]):
-                end, last = int(rows.buffer["numbers"][later[0]]), int(later[0])
+        first, last, history = self._next_chunk(solution)
+        end = rows.closed if last == rows.place(rows.closed) else int(rows.buffer["numbers"][last])
         if solution is None or first == last:
             return Job(lambda: None, partial(self._admit, end), 0)
         chart, concept, reference = self.chart, replica.concept, self._reference(solution)
         motion = replica.monitor.lag.motion(solution.model.weights)
-        # Rows from before the model's own are history, and say nothing of the present.
-        history = rows.times(last - 1) + self._publisher.offset < replica.shared.earliest
 
         def compute() -> tuple[Screening, Columns]:
             found = self._screener.screen(end, chart, reference, motion)
@@ -80,11 +74,13 @@ class Quarantine:
 
         def finish(result: tuple[Screening, Columns]) -> None:
             if chart is self.chart and concept == replica.concept:
-                found, self.blamed = result
-                rows.hold(found.held)
-                rows.bookmark.screened, self.chart = end, found.chart
+                found, rows.bookmark.screened = result[0], end
                 if not history:
+                    rows.hold(found.held)
+                    self.chart, self.blamed = found.chart, result[1]
                     self._report(found)
+                elif found.held != rows.bookmark.held:  # they are of an earlier concept
+                    rows.expire(float(rows.times(slice(first, last)).max()))
 
         return Job(
             compute, finish, first + (last - first + self._config.test_rows) * solution.model.weights.size
@@ -129,6 +125,21 @@ class Quarantine:
 
         chart = self.chart
         return Job(compute, finish, self._test_cells(solution))
+
+    def _next_chunk(self, solution: Solution | None) -> tuple[int, int, bool]:
+        """Its places, and whether it is history: older than the model's rows, so no news of the present."""
+        rows = self._rows
+        first, last = rows.place(rows.bookmark.screened), rows.place(rows.closed)
+        if first == last:
+            return first, last, False
+        most = max(2 * self._config.test_rows, first)
+        starts = first + rows.group_starts(first, last)
+        earliest = (
+            -inf if solution is None else self._publisher.replica.shared.earliest - self._publisher.offset
+        )
+        history = rows.times(starts) < earliest
+        beyond = (history != history[0]) | ((starts >= first + most) & (last - first > 2 * most))
+        return first, int(starts[beyond.argmax()]) if beyond.any() else last, bool(history[0])
 
     def _admit(self, end: int, _: None) -> None:
         self._rows.bookmark.screened = end

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from peer.drift import conflict
-from peer.drift.conflict import MIN_REFERENCE, SHARES_WINDOW, Reference, Scored
+from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
 from peer.learning.model import Floats, Labels, outputs_for, squash
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
@@ -51,23 +51,22 @@ class Screener:
         starts = rows.group_starts(first, first + len(new))
         ratios, pulls, errors, residuals = [], [], 0.0, np.zeros(len(reference.model.weights))
         for block in new.blocks():
-            scored, at = self._score(block, reference), int(block.places[0])
-            ratios.append(conflict.evidence(scored, shares, new.all_labels[max(0, at - SHARES_WINDOW) : at]))
+            scored = self._score(block, reference)
+            ratios.append(conflict.evidence(scored, shares))
             errors += np.count_nonzero(scored.probabilities.argmax(axis=1) != scored.labels)
             residuals += _residuals(scored).sum(axis=0)
             pulls.append(_pulls(scored, motion))
         by_group, pull = np.add.reduceat(np.concatenate(ratios), starts), np.concatenate(pulls)
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
-        past = self._score(earlier.sample(config.test_rows // 2), reference)
+        # The sample is drawn afresh each time, or its error would add up over the reports.
+        past = self._score(earlier.sample(config.test_rows, salt=start), reference)
         lag, moved = _lag(pull, labels, _pulls(past, motion), past.labels), False
         if len(earlier) >= MIN_REFERENCE:
-            usual = float(conflict.evidence(past, shares, labels[:0]) @ past.weights) / (
-                past.weights.sum() + 1
-            )
-            by_group -= max(usual, 0.0) * np.diff(starts, append=len(new))
+            usual = np.exp(conflict.evidence(past, shares)) @ past.weights / (past.weights.sum() + 1e-9)
+            by_group -= np.log(max(usual, 1.0)) * np.diff(starts, append=len(new))
             latest = rows.select(0, end, held=True)[
-                -max(SHARES_WINDOW // 2, min(len(new), config.test_rows)) :
+                -max(2 * MIN_REFERENCE, min(len(new), config.test_rows)) :
             ]
             moved = bool(conflict.moved_features(self._score(latest, reference), past).any())
 
@@ -106,7 +105,7 @@ class Screener:
     def is_foreign(self, end: int, reference: Reference) -> bool:
         """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
         rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
-        ratios = conflict.evidence(rows, reference.shares, rows.labels[:0])
+        ratios = conflict.evidence(rows, reference.shares)
         return float(ratios @ rows.weights) > self._config.alarm and self._conflicts(0, end, reference)
 
     def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
@@ -120,7 +119,8 @@ class Screener:
         alarm, cleared = self._config.alarm, False
         for at, ratio in enumerate(ratios):
             if chart.total <= 0:
-                chart.total, chart.mark = 0.0, numbers[at]
+                # The group in which a run ends may still have some of its rows.
+                chart.total, chart.mark = 0.0, numbers[at + (chart.run is not None)]
             chart.total += ratio if chart.run is None else -ratio
             if chart.total <= alarm:
                 continue
@@ -131,7 +131,9 @@ class Screener:
                     chart.run = chart.mark
                 else:
                     cleared = True
-            else:
+            elif chart.mark == numbers[at + 1] or not self._conflicts(
+                chart.mark, numbers[at + 1], reference, chart.run
+            ):
                 held += [] if chart.released else [(chart.run, chart.mark)]
                 chart.run, chart.released = None, False
             chart.total = 0.0
@@ -139,11 +141,14 @@ class Screener:
             held.append((chart.run, numbers[-1]))
         return cleared
 
-    def _conflicts(self, start: int, end: int, reference: Reference) -> bool:
+    def _conflicts(self, start: int, end: int, reference: Reference, before: int | None = None) -> bool:
+        """Beside the rows before the number `before`, or else `start`."""
         size = self._config.test_rows
         suspects = self._score(self._rows.select(start, end, held=True).sample(size), reference)
         # The rows just before, so that a file that is sorted by a column changes only by degrees.
-        earlier = self._rows.select(0, start)[-max(8 * size, end - start) :].sample(size)
+        earlier = self._rows.select(0, start if before is None else before)[
+            -max(8 * size, end - start) :
+        ].sample(size)
         return conflict.conflicts(suspects, self._score(earlier, reference), reference.shares)
 
     @staticmethod
@@ -172,6 +177,8 @@ def _lag(pulls: Floats, labels: Labels, earlier: Floats, earlier_labels: Labels)
     classes = max(labels.max(), earlier_labels.max()) + 1
     counts, new = np.bincount(earlier_labels, minlength=classes), np.bincount(labels, minlength=classes)
     means = (np.bincount(earlier_labels, earlier, classes) + earlier.mean()) / (counts + 1)
-    # Where the new rows outnumber the earlier ones, they say no more than those do.
-    excess = (pulls - means[labels]) / np.maximum(1, new / (counts + 1))[labels]
-    return float(excess.sum()), float(excess @ excess) * (1 + min(1, len(pulls) / len(earlier)))
+    excess = pulls - means[labels]
+    spread = float(excess @ excess + np.square(earlier - means[earlier_labels]).sum()) / (
+        len(pulls) + len(earlier)
+    )
+    return float(excess.sum()), spread * float(len(pulls) + (new**2 / (counts + 1)).sum())

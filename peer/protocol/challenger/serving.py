@@ -127,7 +127,7 @@ class Serving:
         classes = float(solution.reference.known.sum())
         if self.inherited and self.champion is not None:
             size, age = shared.weights.size, self.champion.age
-            grown = shared.age >= min(0.8 * age, 1000 * size)
+            grown = shared.age >= min(0.5 * age, 1000 * size)
             knows_enough = classes == len(self._schema.classes) or shared.age >= age
             passes = knows_enough and handicap < (0.25 if grown else -1)
         else:

@@ -57,11 +57,10 @@ class Selection:
     def weights(self) -> Array:
         return self.all_weights[self.places] if self.new_weights is None else self.new_weights
 
-    def sample(self, size: int) -> "Selection":
+    def sample(self, size: int, salt: int = 0) -> "Selection":
         if len(self) <= size:
             return self
-        chosen, weights = sample(self.labels, self.weights, self.all_numbers[self.places], size)
-        return self._at(self.places[chosen], weights.astype(np.float32))
+        return self._at(*sample(self.all_labels, self.all_weights, self.all_numbers, size, self.places, salt))
 
     def thinned(self, size: int) -> "Selection":
         """At most `size` rows, evenly spaced. Their weights stay as they are."""
@@ -149,7 +148,7 @@ class SiteRows:
     def select(self, start: int, end: int, *, held: bool = False, exact: bool = False) -> Selection:
         """The rows with these numbers: as they may be shared or, if `exact`, as they came."""
         first, last = self.buffer["numbers"].searchsorted((start if exact else max(start, self.private), end))
-        places = np.arange(first, max(first, last))
+        places = np.arange(first, max(first, last), dtype=np.int32)
         for run in [] if held else self.bookmark.held + ([] if exact else self.bookmark.withheld):
             low, high = places.searchsorted(self.buffer["numbers"].searchsorted(run))
             places = np.delete(places, slice(low, high))

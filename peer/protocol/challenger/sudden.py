@@ -55,17 +55,19 @@ class JumpDetector:
         earlier, run = reports[:start], reports[start:]
         if sum(report.evidence for report in run) < alarm:
             return None
-        active = self._active(reports[max(start - 1, 0)].stamp)
+        active = self._active(earlier)
         heard = len({report.site for report in run})
         if active > 1 and (votes < alarm or 2 * heard <= min(active, config.quorum)):
             return None
         onset, witnesses = _onset(earlier, run, config.vote * alarm, votes)
         return onset, witnesses[: config.quorum]
 
-    def _active(self, time: float) -> int:
-        """How many sites were getting labels at that time, or have since."""
-        patience = self._config.patience * self._cycle
-        return sum(last + max(patience, 4 * gap) >= time for last, gap in self.reporters.values())
+    def _active(self, earlier: list[Testimony]) -> int:
+        """How many sites get labels: all but those that stayed silent while others streamed, before the run."""
+        if len(earlier) < self._config.quorum:
+            return len(self.reporters)
+        patience, streamed = self._config.patience * self._cycle, earlier[-self._config.quorum].stamp
+        return sum(last + max(patience, 4 * gap) >= streamed for last, gap in self.reporters.values())
 
 
 def _likeliest_start(reports: list[Testimony], vote: float) -> tuple[float, int]:

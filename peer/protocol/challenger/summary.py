@@ -15,6 +15,7 @@ from peer.schema.columns import Schema
 from peer.schema.scaler import Scaler
 
 MARKS = 4  # quantiles of its rows' times that a summary gives
+HISTORY_GAP = 3600.0  # seconds: sites that load their files at about the same time have no history
 MAX_VALUE = 1e15  # of any number in a summary, so that sums of them stay finite
 
 _HEAD = struct.Struct("<Id")  # the scaler's tag, and `since`
@@ -76,12 +77,17 @@ class Solution:
     counts: Floats
     noise: float  # the variance of all sites' noise together
     penalty: float
-    prior: float
 
     @property
     def reference(self) -> Reference:
         counts = np.maximum(self.counts, 0)
-        return Reference(self.model, counts, (counts > 2 + 2 * COUNT_NOISE * sqrt(self.noise)).astype(float))
+        return Reference(
+            self.model,
+            counts,
+            (counts > 2 + 2 * COUNT_NOISE * sqrt(self.noise)).astype(float),
+            0.0,
+            self.noise,
+        )
 
 
 class SharedModel:
@@ -93,6 +99,7 @@ class SharedModel:
         self.sites: list[int] = []  # sorted, so that every peer adds in the same order
         self.changes = 0
         self._schema, self._config, self._scaling = schema, config, scaler.arrays()
+        self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, config.prior_per_noise)
         self._values = np.zeros((0, 0))
         self._sinces = np.zeros(0)
         self._onset = since
@@ -127,11 +134,12 @@ class SharedModel:
             shift = sums[3 + classes :].reshape(outputs_for(classes), -1)
             weights = shift / (penalty * self._schema.sizes + prior)
             model = Model(weights, max(1, round(rows)), None, *self._scaling)
-            self._solution = Solution(model, rows, sums[3 : 3 + classes], noise, penalty, prior)
+            self._solution = Solution(model, rows, sums[3 : 3 + classes], noise, penalty)
         return self._solution
 
-    def prior(self, noise: float) -> float:
-        return self._config.prior + self._config.prior_per_noise * sqrt(noise)
+    def prior(self, noise: float) -> Floats:
+        """The ridge on each weight."""
+        return self._config.prior + sqrt(noise) * self._noise_prior
 
     def part_of(self, site: int) -> tuple[float, float]:
         """What a site's summary adds to the sums of noise and of penalty."""
@@ -143,9 +151,9 @@ class SharedModel:
 
     @property
     def earliest(self) -> float:
-        """About when the oldest rows that count came."""
+        """A time well before the oldest rows that count: as long before them as they span."""
         marks = self._values[:, :MARKS]
-        return max(self.since, float((marks[:, 0] - (marks[:, 1] - marks[:, 0]) / 2).min()))
+        return float(2 * marks.min() - marks.max()) - HISTORY_GAP
 
     def time_after(self, share: float) -> float:
         """The time before which this share of the rows that still count came."""

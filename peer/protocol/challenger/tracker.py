@@ -1,6 +1,5 @@
 """Corrections that keep a site's model up with the present: for a trend, and for runs of labels."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +16,9 @@ class Tracker:
     def __init__(self, schema: Schema, config: Config) -> None:
         self._load = config.test_rows // 2  # more rows at once are a load, and no stream
         self._correction = RecencyCorrection(LogLoss(len(schema.classes)), schema.width + 1)
-        self._shared: Model | None = None  # as of the last job
+        self._served: Model | None = None
+        self._queue: list[tuple[Floats, Labels]] = []
+        self._new = 0  # rows since the last call of `follow`
         self._trend: Floats | None = None
         self._fed_at: int | None = None
         self._gap = 1.0  # cycles between rows, on average
@@ -28,25 +29,34 @@ class Tracker:
             self._applied = model, self._corrected(model)
         return self._applied[1]
 
-    def follow(self, monitor: Monitor, shared: Model | None) -> None:
-        self._shared, trend = shared, None if shared is None else monitor.lag.trend(shared.weights)
-        if monitor.residuals or trend is not None or self._trend is not None:
+    def observe(self, features: Floats, labels: Labels, cycle: int) -> None:
+        if self._fed_at is not None and cycle > self._fed_at:
+            self._gap += 0.2 * (cycle - self._fed_at - self._gap)
+        self._fed_at, self._new = cycle, self._new + len(labels)
+        if self._new <= self._load:
+            self._queue.append((features, labels))
+
+    def follow(self, monitor: Monitor, shared: Model | None, served: Model | None, holding: bool) -> None:
+        """Take in what has come since the last call. `served` is the site's model now, uncorrected."""
+        trend = None if shared is None else monitor.lag.trend(shared.weights)
+        if self._new or monitor.residuals or trend is not None or self._trend is not None:
             self._applied = None
-        self._trend = trend
+        if holding:
+            self._correction.distrust()
+        elif self._new > self._load:
+            self._correction.end_run()
+        elif self._new and self._served is not None:  # the model that has not seen these rows
+            features, labels = (
+                self._queue[0]
+                if len(self._queue) == 1
+                else map(np.concatenate, zip(*self._queue, strict=True))
+            )
+            design = self._served.design(features)
+            self._correction.take_own(design, self._served.weights @ design.T, labels)
+        self._served, self._trend, self._queue, self._new = served, trend, [], 0
         while monitor.residuals:
             residuals, rows = monitor.residuals.popleft()
             self._correction.take_pooled(np.array(residuals), rows)
-
-    def observe(
-        self, features: Floats, labels: Labels, served: Callable[[Model | None], Model | None], cycle: int
-    ) -> None:
-        if self._fed_at is not None and cycle > self._fed_at:
-            self._gap += 0.2 * (cycle - self._fed_at - self._gap)
-        self._fed_at, self._applied = cycle, None
-        if not 0 < len(labels) <= self._load or (model := served(self._shared)) is None:
-            return self._correction.end_run()
-        design = model.design(features)
-        self._correction.take_own(design, model.weights @ design.T, labels)
 
     def tick(self, cycle: int) -> None:
         if self._fed_at is not None and cycle - self._fed_at > 5 * self._gap:

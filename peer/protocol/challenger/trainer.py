@@ -95,7 +95,7 @@ class Trainer:
         penalty = config.penalty * max(bend, 0.0)
         if others.penalty_per_row is not None:
             penalty = (penalty + others.penalty_per_row * total) / 2
-        penalty = 2 ** (round(4 * log2(penalty + prior / (others.sites + 1))) / 4)
+        penalty = 2 ** (round(4 * log2(penalty + prior[-1] / (others.sites + 1))) / 4)
 
         # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
         pull = (

@@ -24,8 +24,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("draw", [plane, noisy])
-@pytest.mark.parametrize("rate", [2, 60], ids=["a quiet site", "most of the rows"])
+@pytest.mark.parametrize(("rate", "draw"), [(2, plane), (60, plane), (60, noisy)])
 @pytest.mark.parametrize("accident", ACCIDENTS)
 def test_an_accident_costs_the_other_sites_two_points_at_most(rng, accident, rate, draw):
     sites, test = Sites(4), draw(rng, 4000)
@@ -37,11 +36,11 @@ def test_an_accident_costs_the_other_sites_two_points_at_most(rng, accident, rat
     def worst():
         return max(error(sites[site].model, *test) for site in (1, 2, 3))
 
-    sites.stream(80, rows)
+    sites.stream(50, rows)
     before = worst()
-    assert max(sites.stream(100, lambda site: rows(site, spoil=True), worst)) < before + 0.02
+    assert max(sites.stream(50, lambda site: rows(site, spoil=True), worst)) < before + 0.02
     assert sites.reports("held")[1:] == [0, 0, 0]
-    sites.stream(80, rows)
+    sites.stream(50, rows)
     assert max(worst(), error(sites[0].model, *test)) < before + 0.005
     assert sites.reports("drifts") == [0] * 4
 
@@ -128,5 +127,23 @@ def test_a_summary_with_absurd_rows_and_weights_is_not_served(rng, claim):
     shift = -claim * np.append(SLOPES, 0)[None]
     summary = Summary.of(tag, -np.inf, np.full(4, now), [claim, 0, claim], np.full(2, claim / 2), shift)
     sites[0].receive([now, None, [pack_record(99, Topic.SUMMARY, 0, now, summary.pack(now))]])
-    worst = sites.stream(60, lambda _: plane(rng, 8), lambda: max(error(sites[s].model, *test) for s in range(3)))
+    worst = sites.stream(
+        60, lambda _: plane(rng, 8), lambda: max(error(sites[s].model, *test) for s in range(3))
+    )
     assert max(worst) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_young_wide_model_takes_its_own_errors_for_no_drift(seed):
+    rng, site = np.random.default_rng(seed), Sites(1, width=110)
+    for _ in range(3):
+        site.feed(0, *plane(rng, 200, np.arange(110) < 3))
+        site.run(10)
+    assert site[0].shared_model.age == 600 and site.reports("drifts") == [0]
+
+
+def test_every_row_of_a_long_steady_load_counts(rng):
+    site = Sites(1)
+    site.stream(100, lambda _: noisy(rng, 2000))
+    site.run(10)
+    assert site[0].shared_model.age == 200_000

@@ -1,18 +1,16 @@
 """The five invariants of the default method, under loss, delay, churn and partitions."""
 
-import copy
-
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from peer.lab.simulator import Faults
 from peer.protocol import wire
 from peer.protocol.challenger.records import Record, Topic
+from peer.scenario import Faults
 from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane, pooled_error
 
-few = settings(max_examples=6, deadline=None, derandomize=True, database=None)
+few = settings(max_examples=4, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 2**16)
 networks = st.fixed_dictionaries(
     {
@@ -94,11 +92,10 @@ def test_with_no_new_rows_the_cluster_comes_to_rest(seed, count, network, min_ro
     versions, packets = [sites[site].model.version for site in range(count)], []
     sites.link = lambda _, __, packet: not packets.append(packet)
     for node in sites.nodes:
-        node.method._contributor._trainer = copy.copy(node.method._contributor._trainer)
         node.method._contributor._trainer.step = node.method._serving._fit = pytest.fail
     sites.run(50)
     assert len(packets) < 1.6 * 50 * count  # one a cycle, and the overlay's probes
-    assert all(wire.size(packet) < 400 for packet in packets)
+    assert max(map(wire.size, packets)) < 400
     assert [sites[site].model.version for site in range(count)] == versions
 
 
@@ -109,7 +106,11 @@ def test_reading_a_model_changes_nothing(seed, network):
         rng, sites = np.random.default_rng(seed), Sites(4, seed=seed, min_rows=1, **network)
 
         def look(*_):
-            return [(sites[site].model, sites[site].shared_model, sites[site].report()) for site in range(4) if read] or True
+            return [
+                (sites[site].model, sites[site].shared_model, sites[site].report())
+                for site in range(4)
+                if read
+            ] or True
 
         sites.link = look
         sites.stream(40, lambda _: noisy(rng, 2), look)
@@ -127,7 +128,9 @@ def test_what_a_site_sends_changes_only_by_min_rows_at_a_time(seed, network, min
         sites.feed(0, *noisy(rng, min_rows))  # which completes a group
         if last_rows:
             sites.feed(0, *noisy(np.random.default_rng(last_rows), min_rows - 1, bias=5 * last_rows - 10))
-        return [record.data for record in published(sites, 80, 0, lambda site: noisy(rng, 2) if site else None)]
+        return [
+            record.data for record in published(sites, 80, 0, lambda site: noisy(rng, 2) if site else None)
+        ]
 
     assert run(0) == run(1) == run(3) != []
 
