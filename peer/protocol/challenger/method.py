@@ -153,7 +153,7 @@ class Challenger(Method):
             )
         self._follow_terms()
         if rows.bookmark.forgetting:
-            rows.forget()
+            self._quarantine.forget()
         self._publisher.describe(self.name, rows.held, contributor.idle)
         shared = replica.shared
         if (seen := (shared, shared.changes, shared.since)) != self._seen:

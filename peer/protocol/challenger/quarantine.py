@@ -57,6 +57,15 @@ class Quarantine:
         self.probation, self.blamed = 0, ()
         return held
 
+    def forget(self) -> None:
+        """Drop the rows that the store has forgotten. A run that has none left is over."""
+        rows, mark = self._rows, self._rows.bookmark
+        rows.forget()
+        left = [run for run in mark.held if rows.place(run[0]) < rows.place(run[1])]
+        if self.holding and mark.held[-1:] != left[-1:]:
+            self.chart = Chart()
+        mark.held = left
+
     def screen(self, solution: Solution | None) -> Job:
         """Test the new rows. A load goes in chunks that double, so each meets a model of those before."""
         rows, replica = self._rows, self._publisher.replica

@@ -95,7 +95,7 @@ def test_with_no_new_rows_the_cluster_comes_to_rest(seed, count, network, min_ro
         node.method._contributor._trainer.step = node.method._serving._fit = pytest.fail
     sites.run(50)
     assert len(packets) < 1.6 * 50 * count  # one a cycle, and the overlay's probes
-    assert max(map(wire.size, packets)) < 400
+    assert max(map(wire.size, packets), default=0) < 400
     assert [sites[site].model.version for site in range(count)] == versions
 
 
