@@ -39,6 +39,7 @@ from peer.lab.trial import ALL_METHODS
     show_default=True,
     help="The second half is scored.",
 )
+@click.option("--min-rows", type=click.IntRange(min=1), default=16, show_default=True)
 @click.option("--faults", is_flag=True, help="Run the four cells under af-mild and af-hard instead.")
 @click.option("--cell", "patterns", multiple=True, help="Only these, such as sudden/1 or '*/0.01'.")
 @click.option(
@@ -51,6 +52,7 @@ def main(
     cache: Path,
     seeds: str,
     cycles: int,
+    min_rows: int,
     faults: bool,
     patterns: tuple[str, ...],
     refresh: bool,
@@ -59,7 +61,9 @@ def main(
     try:
         cells = fault_cells() if faults else standard_cells(data_dir, cache)
         chosen = {
-            name: cell for name, cell in cells.items() if any(fnmatch(name, p) for p in patterns or "*")
+            name: cell | {"min_rows": min_rows}
+            for name, cell in cells.items()
+            if any(fnmatch(name, p) for p in patterns or "*")
         }
         if not chosen:
             raise ValueError(f"no such cell; choose from {', '.join(cells)}")

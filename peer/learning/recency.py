@@ -34,7 +34,7 @@ class RecencyCorrection:
         self._pooled = np.zeros(loss.outputs)
         self._regrets = np.zeros(len(STEPS))  # each expert's loss, less that of the first
         self._counts = np.zeros(loss.classes)  # of the latest rows
-        self._running = False
+        self._running = self.promising = False
 
     def step(self, model: Floats) -> Floats | None:
         """To add to the model's weights; None where the latest rows have foretold nothing."""
@@ -64,6 +64,7 @@ class RecencyCorrection:
         losses = np.minimum(losses, WORST_LOSS).reshape(experts, -1).sum(axis=1)
         fade = MEMORY / (MEMORY + count)
         self._regrets = fade * self._regrets + losses - losses[0]
+        self.promising = bool(self._regrets.min() < -HEAD_START / 2)
         self._counts = fade * self._counts + np.bincount(labels, minlength=len(self._counts))
 
         gradients = (targets - predictions).reshape(-1, experts, count).transpose(1, 0, 2) @ design

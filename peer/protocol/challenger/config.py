@@ -35,7 +35,7 @@ class Config:
     # Gossip
 
     # Summaries, and as many reports, that a whole cluster makes in a cycle: what gossip can spread.
-    rate: float = 4.0
+    rate: float = 3.0
     # Bytes of records in one reply, times the number of sites. A reply may always fill a datagram.
     budget: int = 400_000
     # Records that a digest lists. More finds gaps sooner, in larger messages.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from peer.drift.conflict import MIN_REFERENCE
 from peer.learning.loss import LogLoss
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.recency import RecencyCorrection
@@ -36,24 +37,28 @@ class Tracker:
         if self._new <= self._load:
             self._queue.append((features, labels))
 
-    def follow(self, monitor: Monitor, shared: Model | None, served: Model | None, holding: bool) -> None:
+    def follow(
+        self, monitor: Monitor, shared: Model | None, served: Model | None, holding: bool, eager: bool
+    ) -> None:
         """Take in what has come since the last call. `served` is the site's model now, uncorrected."""
         trend = None if shared is None else monitor.lag.trend(shared.weights)
-        if self._new or monitor.residuals or trend is not None or self._trend is not None:
+        if trend is not None or self._trend is not None:
+            self._trend, self._applied = trend, None
+        # Until a correction shows promise, the peers of a large cluster save work by taking rows in batches.
+        if not (eager or holding or self._correction.promising or self._new >= MIN_REFERENCE):
+            self._served = self._served if self._new else served
+            return
+        if self._new or monitor.residuals:
             self._applied = None
         if holding:
             self._correction.distrust()
         elif self._new > self._load:
             self._correction.end_run()
         elif self._new and self._served is not None:  # the model that has not seen these rows
-            features, labels = (
-                self._queue[0]
-                if len(self._queue) == 1
-                else map(np.concatenate, zip(*self._queue, strict=True))
-            )
+            features, labels = map(np.concatenate, zip(*self._queue, strict=True))
             design = self._served.design(features)
             self._correction.take_own(design, self._served.weights @ design.T, labels)
-        self._served, self._trend, self._queue, self._new = served, trend, [], 0
+        self._served, self._queue, self._new = served, [], 0
         while monitor.residuals:
             residuals, rows = monitor.residuals.popleft()
             self._correction.take_pooled(np.array(residuals), rows)
