@@ -1,130 +1,153 @@
-"""Measure the error of real peer processes on two public tables.
+#!/usr/bin/env python3
+"""Real peer processes on public tables: one Markdown table for each check named.
 
-    python scripts/bench_real_tables.py --data-dir DIR [segmentation] [elec2] [--method M]
+    scripts/bench_real_tables.py pooled small streams --data-dir DIR
 
-segmentation: seven peers are each fed one class of segment_train.csv with `driftpeer feed`. After
-2,000 cycles, `driftpeer predict` asks each of them, at several moments, about the rows of
-segment_test.csv that are not training rows.
-
-elec2: the rows of elec2.csv are dealt in order to twenty peers. A peer predicts its row and is then
-given the label. The schema comes from the first 200 rows.
+pooled: five peers are fed a table with `driftpeer feed`, and asked with `driftpeer predict --shared`.
+small: the same for eight peers with 50 rows each of scikit-learn's breast cancer table.
+streams: twenty peers get a table in time order. Each predicts its row, and is then given the label.
 """
 
-import argparse
-import csv
-import io
 import os
-import statistics
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: idle BLAS threads spin
+
+import io
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import click
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_breast_cancer
+
 sys.path.append(str(Path(__file__).parents[1]))
 
+from tables import Lines, deal, load_table, pooled_learner, print_table
+
 from peer.client import Client, NoModel
-from peer.data.table import open_table
-from tests.peers import Peers, driftpeer, wait_until
+from tests.peers import DRIFTPEER, Peers, driftpeer, wait_until
 
-
-def write(path: Path, header: str, lines: list[str]) -> Path:
-    path.write_text("\n".join([header, *lines, ""]))
-    return path
+CYCLE = 0.05
+STREAM_RATE = 500  # rows a second, for each site
 
 
 @contextmanager
-def running(folder: Path, sample: Path, count: int, method: str, cycle: float) -> Iterator[list[Any]]:
-    flags = ["--label", "class", "--method", method, "--cycle", cycle]
-    driftpeer("init", "--from", sample, "--out", folder / "cluster", *flags, check=True)
-    with Peers(folder, folder / "cluster") as peers:
-        seed = peers.start()
-        others = [peers.start(join=[seed], wait=False) for _ in range(count - 1)]
-        yield [seed, *(peer.wait() for peer in others)]
+def running(sample: pd.DataFrame, count: int, *flags: Any) -> Iterator[tuple[Path, list[Any]]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        os.environ["XDG_STATE_HOME"] = scratch
+        sample.to_csv(folder / "sample.csv", index=False)
+        flags = ("--label", "class", "--cycle", CYCLE, *flags)
+        driftpeer("init", "--from", folder / "sample.csv", "--out", folder / "cluster", *flags, check=True)
+        with Peers(folder, folder / "cluster") as peers:
+            seed = peers.start()
+            everyone = [
+                seed,
+                *[peer.wait() for peer in [peers.start(join=[seed], wait=False) for _ in range(count - 1)]],
+            ]
+            wait_until(lambda: all(peer.status()["view_size"] >= min(count - 1, 10) for peer in everyone))
+            yield folder, everyone
 
 
-def segmentation(folder: Path, options: argparse.Namespace) -> str:
-    header, *train = (options.data_dir / "segment_train.csv").read_text().split()
-    test = (options.data_dir / "segment_test.csv").read_text().split()[1:]
-
-    def values(line: str) -> tuple[float, ...]:
-        return tuple(round(float(cell), 4) for cell in line.split(",")[:-1])
-
-    seen = set(map(values, train))
-    others = [line for line in test if values(line) not in seen]
-    unseen = write(folder / "test.csv", header, others)
-    classes = sorted({line.rpartition(",")[2] for line in train})
-    sample = options.data_dir / "segment_train.csv"
-    with running(folder, sample, len(classes), options.method, options.cycle or 0.01) as peers:
-        for peer, name in zip(peers, classes, strict=True):
-            own = write(folder / f"{name}.csv", header, [line for line in train if line.endswith(f",{name}")])
-            driftpeer("feed", own, "--state", peer.state, check=True)
-        start = peers[0].status()["cycles"]
-        errors = []
-        for moment in range(options.moments):
-            due = start + 2000 + 100 * moment
-            wait_until(lambda due=due: peers[0].status()["cycles"] >= due, timeout=600, every=0.5)
-            for peer in peers:
-                table = driftpeer("predict", unseen, "--state", peer.state, check=True).stdout
-                errors.append(
-                    statistics.mean(r["prediction"] != r["class"] for r in csv.DictReader(io.StringIO(table)))
+def shared_error(train: pd.DataFrame, parts: list[pd.DataFrame], test: pd.DataFrame, streamed: bool) -> float:
+    """Once the cluster has come to rest."""
+    with running(train, len(parts)) as (folder, peers):
+        feeds = []
+        for number, (peer, part) in enumerate(zip(peers, parts, strict=True)):
+            part.to_csv(file := folder / f"{number}.csv", index=False)
+            pace = ("--rate", str(min(STREAM_RATE, len(part) // 3))) if streamed else ()
+            feeds.append(
+                subprocess.Popen(
+                    [*DRIFTPEER, "feed", file, "--state", peer.state, *pace],
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
                 )
-    spread = f"{min(errors):.3f} to {max(errors):.3f} over {len(errors)} answers"
-    alone = 1 - 1 / len(classes)
-    return f"error {statistics.mean(errors):.3f} ({spread}, {len(others):,} rows each); alone {alone:.3f}"
+            )
+        assert not any(feed.wait() for feed in feeds)
+        seen: list[Any] = []
+
+        def at_rest() -> bool:
+            seen.append([peer.status()["model"] for peer in peers])
+            return len(seen) > 3 and seen[-1] == seen[-4]
+
+        wait_until(at_rest, timeout=180, every=0.5)
+        test.to_csv(folder / "test.csv", index=False)
+        answer = driftpeer("predict", folder / "test.csv", "--shared", "--state", peers[0].state, check=True)
+    predicted = pd.read_csv(io.StringIO(answer.stdout), dtype=str)["prediction"]
+    return float(np.mean(predicted.to_numpy() != test["class"].to_numpy()))
 
 
-def elec2(folder: Path, options: argparse.Namespace) -> str:
-    path, cycle, step = options.data_dir / "elec2.csv", options.cycle or 0.05, options.rows_per_cycle
-    header, *lines = path.read_text().split()
-    with open_table(path) as table:
-        columns = {name: cells.tolist() for name, cells in table.read("class").columns.items()}
-    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-    sample = write(folder / "first.csv", header, lines[:200])
-    with running(folder, sample, 20, options.method, cycle) as peers, ExitStack() as stack:
-        clients = [stack.enter_context(Client(peer.url, peer.token)) for peer in peers]
-        wait_until(lambda: all(client.status()["view_size"] >= 10 for client in clients))
-        start, wrong = clients[0].status()["cycles"], 0
-        for first in range(0, len(rows), step):
-            due = time.monotonic() + cycle
-            dealt = [(clients[at % 20], row) for at, row in enumerate(rows[first : first + step], first)]
-            for client, row in dealt:
-                try:
-                    wrong += client.predict(row).labels != [row["class"]]
-                except NoModel:
-                    wrong += 1
-            for client, row in dealt:
-                client.learn(row)
-            time.sleep(max(0.0, due - time.monotonic()))
-        cycles = clients[0].status()["cycles"] - start
-        stored = sum(client.status()["rows_accepted"] for client in clients)
-    labels = columns["class"]
-    previous = statistics.mean(a != b for a, b in pairwise(labels))
-    known = statistics.mean(labels[at] != labels[at // step * step - 1] for at in range(step, len(labels)))
-    return (
-        f"error {wrong / len(rows):.3f} "
-        f"({stored:,} of {len(rows):,} rows stored, {len(rows) / cycles:.1f} a cycle); "
-        f"repeating the previous label {previous:.3f}, or the last one known {known:.3f}"
+def scikit_learn_error(train: pd.DataFrame, test: pd.DataFrame) -> float:
+    return 1 - pooled_learner(train).fit(train, train["class"]).score(test, test["class"])
+
+
+def pooled(data_dir: Path, seed: int) -> Lines:
+    ways = [(how, streamed) for how in ("even", "by class", "sorted") for streamed in (False, True)]
+    yield (
+        "Error in %",
+        "scikit-learn",
+        *(f"{how.capitalize()}, {'streamed' if s else 'loaded'}" for how, s in ways),
     )
+    for name in ("adult", "spambase", "segmentation", "letter", "correlated"):
+        table = load_table(data_dir, name).sample(frac=1, random_state=seed)
+        train, test = table[: len(table) * 4 // 5], table[len(table) * 4 // 5 :]
+        errors = [shared_error(train, deal(train, how, 5), test, streamed) for how, streamed in ways]
+        yield name, *(f"{100 * error:.1f}" for error in (scikit_learn_error(train, test), *errors))
+
+
+def small(data_dir: Path, seed: int) -> Lines:
+    yield "Split", "scikit-learn, pooled", "Eight sites of 50 rows"
+    table = load_breast_cancer(as_frame=True).frame.rename(columns={"target": "class"}).astype({"class": str})
+    for split in range(seed, seed + 3):
+        table = table.sample(frac=1, random_state=split)
+        train, test = table[:400], table[400:]
+        yield split, scikit_learn_error(train, test), shared_error(train, deal(train, "even", 8), test, False)
+
+
+def streams(data_dir: Path, seed: int) -> Lines:
+    yield "Table", "`min_rows`", "Error", "Rows a cycle", "Repeating the last label"
+    for name, min_rows in [(name, min_rows) for name in ("elec2", "weather") for min_rows in (16, 1)]:
+        table = load_table(data_dir, name)
+        rows, wrong = table.to_dict("records"), 0
+        with running(table[:200], 20, "--min-rows", min_rows) as (_, peers), ExitStack() as stack:
+            clients = [stack.enter_context(Client(peer.url, peer.token)) for peer in peers]
+            start = clients[0].status()["cycles"]
+            for first in range(0, len(rows), 20):
+                due, dealt = (
+                    time.monotonic() + CYCLE,
+                    list(zip(clients, rows[first : first + 20], strict=False)),
+                )
+                for client, row in dealt:
+                    try:
+                        wrong += client.predict(row).labels != [row["class"]]
+                    except NoModel:
+                        wrong += 1
+                for client, row in dealt:
+                    client.learn(row)
+                time.sleep(max(0.0, due - time.monotonic()))
+            cycles = clients[0].status()["cycles"] - start
+        repeating = np.mean(table["class"].to_numpy()[1:] != table["class"].to_numpy()[:-1])
+        yield name, min_rows, wrong / len(rows), f"{len(rows) / cycles:.1f}", float(repeating)
+
+
+CHECKS = {check.__name__: check for check in (pooled, small, streams)}
+
+
+@click.command(help=__doc__)
+@click.argument("checks", nargs=-1, required=True, type=click.Choice(list(CHECKS)))
+@click.option("--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--seed", default=101, show_default=True)
+def main(checks: tuple[str, ...], data_dir: Path, seed: int) -> None:
+    for check in checks:
+        print_table(CHECKS[check](data_dir, seed))
 
 
 if __name__ == "__main__":
-    runs = {"segmentation": segmentation, "elec2": elec2}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("tables", nargs="*", help="segmentation, elec2 (default: both)")
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--method", default="challenger")
-    parser.add_argument("--cycle", type=float, help="seconds (default: 0.01 and 0.05)")
-    parser.add_argument("--moments", type=int, default=4)
-    parser.add_argument("--rows-per-cycle", type=int, default=20, help="of Elec2, over all peers")
-    arguments = parser.parse_args()
-    for name in arguments.tables or runs:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["XDG_STATE_HOME"] = scratch
-            print(f"{name}, {arguments.method}: {runs[name](Path(scratch), arguments)}", flush=True)
+    main()

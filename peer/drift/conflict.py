@@ -99,7 +99,16 @@ def wild_features(rows: Scored) -> Labels:
 
 def moved_features(rows: Scored, earlier: Scored) -> Labels:
     """Those that have a new range or category: their mean has moved far, to the edge of the old range."""
-    now, before = squash(rows.features), squash(earlier.features)
+    return _moved(squash(rows.features), squash(earlier.features))
+
+
+def moved_classes(rows: Scored, earlier: Scored) -> Labels:
+    """Those that have taken over or gone, as in a file that is sorted by class."""
+    flags = np.eye(rows.probabilities.shape[1])
+    return _moved(flags[rows.labels], flags[earlier.labels])
+
+
+def _moved(now: Floats, before: Floats) -> Labels:
     spread = np.maximum(before.std(axis=0), 0.1)
     chance = 3.5 * np.sqrt((now.var(axis=0) + spread**2) / min(len(now), len(before)))
     shift = now.mean(axis=0) - before.mean(axis=0)

@@ -12,7 +12,8 @@ BIAS_VARIANCE = 4.0  # of a site's base rate, in log-odds
 # Ways in which a site may differ: how much of the shared weights holds there, and the variance of the rest
 # of a row's score. The last resort is the site's rows alone, under a standard normal prior.
 PRIORS = ((1.0, 0.0), (1.0, 0.3), (0.8, 3.0))
-HOPELESS = 3.0  # nats behind the best so far, past which looser priors are not tried
+HOPELESS = 5.0  # nats behind the best so far, past which looser priors are not tried
+SOFTNESS = 2.5  # nats: no prior is quite right, and then a blend does better than the likeliest
 FAR = 3.0  # times a typical row's length
 
 
@@ -46,7 +47,7 @@ def adjust(
         kept = kept if seen.all() else 1.0
         weights, evidence, _ = _laplace(problem, kept * shared, variances)
         fits.append((weights, evidence, kept / (1 + variance)))
-        if variance and evidence < max(fit[1] for fit in fits) - HOPELESS and share < 0.5:
+        if variance and evidence < max(fit[1] for fit in fits) - HOPELESS and share < 0.15:
             break
     else:
         if seen.all():
@@ -54,7 +55,7 @@ def adjust(
             # The shared model has seen these rows, and so has used some of the same freedom for nothing.
             fits.append((weights, evidence + share * cost, 0.0))
     candidates, evidences, follows = map(np.array, zip(*fits, strict=True))
-    chances = np.exp(evidences - evidences.max())
+    chances = np.exp((evidences - evidences.max()) / SOFTNESS)
     chances /= chances.sum()
     return np.tensordot(chances, candidates, 1), float(chances @ follows)
 

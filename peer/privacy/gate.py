@@ -12,9 +12,9 @@ from peer.privacy.local import LocalPrivacy
 from peer.schema.columns import Schema
 
 CLIP = 1.5  # times a typical row's length; a longer row counts for less
-NOISE_FLOOR = 0.7  # hides one row's rare category, where no other row would
-NOISE_PER_FEATURE = 0.15  # variance: a row shows along every feature, so more features need more noise
-CROWD = 2.0  # rows per feature that hide each other as well as half of that noise does
+NOISE_FLOOR = 0.55  # hides one row's rare category, where no other row would
+NOISE_PER_FEATURE = 0.175  # variance: a row shows along every feature, so more features need more noise
+CROWD = 0.9  # rows per feature that hide each other as well as half of that noise does
 REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gradient moves between fits
 COUNT_NOISE = 2.0  # times as much, on the number of rows of each class
 STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1

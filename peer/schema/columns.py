@@ -119,6 +119,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         return np.append(np.repeat(1 / np.array(widths), widths), 1.0)
 
     @cached_property
+    def stiffness(self) -> NDArray[np.float64]:
+        """The curvature to allow for in each weight. A category's commonest values far exceed its mean."""
+        return np.sqrt(self.sizes)
+
+    @cached_property
     def spare(self) -> NDArray[np.bool_]:
         """Which features, and last the bias, are for values that a category's sample did not have."""
         parts = [np.arange(c.width) >= (len(c.values) or c.width) for c in self.columns]

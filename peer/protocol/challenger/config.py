@@ -10,7 +10,7 @@ class Config:
     # The ridge on the shared weights. More steadies a young model, and blurs a sharp boundary.
     prior: float = 0.3
     # More ridge for each standard deviation of noise, which would otherwise fill weights that no row holds.
-    prior_per_noise: float = 0.6
+    prior_per_noise: float = 0.45
     # The same for a category's unlisted values, which mostly have no rows: a new value gets no random push.
     spare_prior_per_noise: float = 5.0
     # ADMM's penalty, as a share of the rows' curvature. Less suits like sites, and more suits unlike ones.
@@ -58,13 +58,13 @@ class Config:
     # Cycles for which a silent site still counts as getting labels, unless its own gaps are longer.
     patience: int = 100
     # Nats of evidence that the model lags, past which the oldest rows go.
-    lag_alarm: float = 6.0
+    lag_alarm: float = 5.0
     # The share of the rows that each further nat drops. More follows faster, with fewer rows.
     forgetting: float = 0.5
     # The most that goes at once, since the reports of the result take a while to come.
     most_forgotten: float = 0.4
-    # Rows that stay, whatever the drift, for each unit of the variance of all sites' noise.
-    rows_per_noise: float = 25.0
+    # Rows of the rarest class that stay, whatever the drift, for each unit of the variance of all noise.
+    rows_per_noise: float = 12.0
 
     # Serving
 

@@ -133,8 +133,10 @@ class Contributor:
     def _drop_overdue(self, solution: Solution) -> None:
         """Under gradual drift the oldest rows go. The summary's `since` then tells the other sites."""
         replica, config = self._publisher.replica, self._config
-        # Noise does not shrink with the rows, so they must go on outweighing it.
-        spare = 1 - config.rows_per_noise * solution.noise / (solution.rows + 1)
+        # The rarest class must go on outweighing the noise, which does not shrink with the rows.
+        counts = solution.counts[solution.reference.known > 0]
+        needed = config.rows_per_noise * solution.noise + solution.model.weights.shape[1]
+        spare = 1 - needed / counts.min(initial=solution.rows + 1)
         if (share := min(replica.monitor.lag.overdue, config.most_forgotten, spare)) >= config.newsworthy:
             self._rows.expire(replica.shared.time_after(share) - self._publisher.offset)
 

@@ -1,4 +1,4 @@
-"""Whether the concept is moving: new rows then keep pulling the weights the way that they already turn."""
+"""Whether the concept is moving: new rows then keep pulling the weights the way that they already move."""
 
 from math import sqrt
 
@@ -32,7 +32,7 @@ class LagDetector:
         total = self._total + min(step, alarm / 3)
         if total > alarm:
             self.overdue += self._config.forgetting * (total - alarm)
-            total, self._moving_for = alarm, 2 * window
+            total, self._moving_for = alarm, 4 * window
         self._total = total if total > 0 else 0.0
 
     def follow(self, weights: Floats, model_rows: float) -> None:
@@ -45,11 +45,13 @@ class LagDetector:
         self._rows_since = 0.0
 
     def motion(self, weights: Floats) -> Floats | None:
-        """The unit vector along which the weights have been turning."""
+        """The unit vector along which the weights have been moving."""
         if self._past is None:
             return None
         motion = weights - self._past
-        motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
+        # Their growth says nothing of a lag. But leaving it out leans towards an alarm, so that waits for one.
+        if self._moving_for > 0:
+            motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
         size = sqrt(np.vdot(motion, motion))
         return motion / size if size > 1e-6 else None
 

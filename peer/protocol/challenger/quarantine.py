@@ -89,7 +89,7 @@ class Quarantine:
                     self.chart, self.blamed = found.chart, result[1]
                     self._report(found)
                 elif found.held != rows.bookmark.held:  # they are of an earlier concept
-                    rows.expire(float(rows.times(slice(first, last)).max()))
+                    rows.expire(float(rows.times(slice(first, last)).max()) + 1e-6)
 
         return Job(
             compute, finish, first + (last - first + self._config.test_rows) * solution.model.weights.size

@@ -56,21 +56,25 @@ class Screener:
             errors += np.count_nonzero(scored.probabilities.argmax(axis=1) != scored.labels)
             residuals += _residuals(scored).sum(axis=0)
             pulls.append(_pulls(scored, motion))
-        by_group, pull = np.add.reduceat(np.concatenate(ratios), starts), np.concatenate(pulls)
+        ratio, pull = np.concatenate(ratios), np.concatenate(pulls)
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
         past = self._score(earlier.sample(config.test_rows, salt=start), reference)
         lag, moved = _lag(pull, labels, _pulls(past, motion), past.labels), False
         if len(earlier) >= MIN_REFERENCE:
-            usual = np.exp(conflict.evidence(past, shares)) @ past.weights / (past.weights.sum() + 1e-9)
-            by_group -= np.log(max(usual, 1.0)) * np.diff(starts, append=len(new))
+            ratio -= np.log(
+                _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares)).clip(1)
+            )[labels]
             latest = rows.select(0, end, held=True)[
                 -max(2 * MIN_REFERENCE, min(len(new), config.test_rows)) :
             ]
-            moved = bool(conflict.moved_features(self._score(latest, reference), past).any())
+            recent = self._score(latest, reference)
+            moved = bool(conflict.moved_features(recent, past).any())
+            if conflict.moved_classes(recent, past).any():  # the model is still learning these
+                lag = 0.0, 0.0
 
-        chart = msgspec.structs.replace(chart)
+        by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
         numbers = np.append(new.all_numbers[first + starts], end).tolist()
         cleared = self._follow(chart, by_group.tolist(), numbers, held, reference)
@@ -170,13 +174,20 @@ def _residuals(rows: Scored) -> Floats:
     ]
 
 
+def _class_means(values: Floats, labels: Labels, classes: int) -> Floats:
+    """A class with few values gets about the mean of all."""
+    return (np.bincount(labels, values, classes) + values.mean()) / (
+        np.bincount(labels, minlength=classes) + 1
+    )
+
+
 def _lag(pulls: Floats, labels: Labels, earlier: Floats, earlier_labels: Labels) -> tuple[float, float]:
     """By how much the new rows pull harder than earlier ones of their classes, and the variance of that."""
     if not len(earlier):
         return 0.0, 0.0
     classes = max(labels.max(), earlier_labels.max()) + 1
     counts, new = np.bincount(earlier_labels, minlength=classes), np.bincount(labels, minlength=classes)
-    means = (np.bincount(earlier_labels, earlier, classes) + earlier.mean()) / (counts + 1)
+    means = _class_means(earlier, earlier_labels, classes)
     excess = pulls - means[labels]
     spread = float(excess @ excess + np.square(earlier - means[earlier_labels]).sum()) / (
         len(pulls) + len(earlier)

@@ -20,7 +20,7 @@ class Bookmark(msgspec.Struct, array_like=True):
 
     first: int = 0  # the rows before it have gone
     screened: int = 0  # those before it have been tested for conflict
-    since: float = -inf  # groups that began before this time have gone,
+    since: float = -inf  # rows from before this time have gone,
     joined: tuple[int, float] = (0, -inf)  # but those before this number count from this time
     held: list[tuple[int, int]] = []  # runs: from, until
     forgetting: list[int] = []  # rows that the store has lost, and the buffer not yet
@@ -187,21 +187,23 @@ class SiteRows:
         self.withdrawn += count
         self.urgent |= count > 0
 
-    def expire(self, since: float, first: int = 0) -> None:
-        """Drop the groups that began before the time `since`, and the rows before the number `first`."""
+    def expire(self, since: float, first: int | None = None) -> None:
+        """Drop the groups that are mostly from before the time `since`.
+
+        At a new concept, `first` is given: then those with any such row go, and all before that number.
+        """
         mark, buffer = self.bookmark, self.buffer
         mark.since = max(mark.since, since)
-        if (mark.since == self._expired_at and first <= mark.first) or not (
-            closed := self.place(self.closed)
-        ):
+        if (mark.since == self._expired_at and first is None) or not (closed := self.place(self.closed)):
             return
         # The rows whose group is not complete get their turn later.
         self._expired_at = (
             mark.since if self.times(slice(closed, None)).min(initial=inf) >= mark.since else -inf
         )
         numbers, starts = buffer["numbers"], self.group_starts(0, closed)
-        began = np.minimum.reduceat(self.times(slice(closed)), starts)
-        gone = np.repeat((began < mark.since) | (numbers[starts] < first), np.diff(starts, append=closed))
+        sizes = np.diff(starts, append=closed)
+        old = np.add.reduceat(self.times(slice(closed)) < mark.since, starts, dtype=np.int32)
+        gone = np.repeat(2 * old > sizes if first is None else (old > 0) | (numbers[starts] < first), sizes)
         if not gone.any():
             return
         self.withdrawn += int(np.count_nonzero(gone[: self.place(self.shared)]))

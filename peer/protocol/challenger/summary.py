@@ -24,7 +24,7 @@ _ROWS, _NOISE, _PENALTY, _COUNTS = range(MARKS, MARKS + 4)  # places in `Summary
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """A quadratic that stands for a site's loss: penalty * sizes * w^2 / 2 - shift * w."""
+    """A quadratic that stands for a site's loss: penalty * stiffness * w^2 / 2 - shift * w."""
 
     scaler: int
     since: float  # the site has dropped the rows from before this time
@@ -126,13 +126,13 @@ class SharedModel:
         self.changes += 1
 
     def solve(self) -> Solution | None:
-        """z = sum of shifts / (sum of penalties * sizes + prior)"""
+        """z = sum of shifts / (sum of penalties * stiffness + prior)"""
         if self._solution is None and self.sites:
             sums = self._shares() @ self._values[:, _ROWS:]
             rows, noise, penalty = sums[:3].tolist()
             prior, classes = self.prior(noise), len(self._schema.classes)
             shift = sums[3 + classes :].reshape(outputs_for(classes), -1)
-            weights = shift / (penalty * self._schema.sizes + prior)
+            weights = shift / (penalty * self._schema.stiffness + prior)
             model = Model(weights, max(1, round(rows)), None, *self._scaling)
             self._solution = Solution(model, rows, sums[3 : 3 + classes], noise, penalty)
         return self._solution

@@ -54,15 +54,15 @@ class Others:
 
 class Trainer:
     def __init__(self, schema: Schema, gate: Gate, config: Config) -> None:
-        self._loss, self._sizes = LogLoss(len(schema.classes)), schema.sizes
+        self._loss, self._stiffness = LogLoss(len(schema.classes)), schema.stiffness
         self._gate, self._config = gate, config
-        self._length = sqrt(self._sizes.sum())
-        self.blank = np.zeros((self._loss.outputs, len(self._sizes)))
+        self._length = sqrt(schema.sizes.sum())
+        self.blank = np.zeros((self._loss.outputs, len(self._stiffness)))
 
     def disagrees(self, fit: Fit, solution: Solution) -> bool:
         """At the fixed point a site's fit is the shared model, and that no longer moves."""
         shared, config = solution.model.weights, self._config
-        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._sizes
+        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._stiffness
         refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
         return bool(fit.penalty * gaps.sum() / 2 > config.tolerance * config.tolerance_growth**refits)
 
@@ -74,14 +74,14 @@ class Trainer:
         self, rows: Selection, last: Fit | None, blocks: list[Block], others: Others, prior_for: SharedModel
     ) -> tuple[Fit, list[float], Floats, Floats]:
         """The new fit; and the summary's rows, noise and penalty, its rows by class, and its shift."""
-        config, sizes, z = self._config, self._sizes, others.shared.weights
+        config, stiffness, z = self._config, self._stiffness, others.shared.weights
         last = last or Fit(z, self.blank, z)
         counts = np.bincount(rows.labels, rows.weights, self._loss.classes)
         total = float(counts.sum())
         noise, variance = self._gate.noise(blocks, self._length, z.size + len(counts))
         prior = prior_for.prior(others.noise + variance)
 
-        part = rows.sample(max(config.solver_cells // (len(sizes) + len(z)), 4 * len(sizes)))
+        part = rows.sample(max(config.solver_cells // (len(stiffness) + len(z)), 4 * len(stiffness)))
         problem = self._problem(part, others.shared)
         _, gradient, predictions = problem.evaluate(z)
         # A feature that no row has, as when the site lacks a column, has nothing to hide.
@@ -99,13 +99,13 @@ class Trainer:
 
         # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
         pull = (
-            penalty * sizes
+            penalty * stiffness
             if part is not rows
-            else np.minimum(penalty * sizes, others.penalty * sizes + prior)
+            else np.minimum(penalty * stiffness, others.penalty * stiffness + prior)
         )
-        share = others.own_penalty * sizes / ((others.own_penalty + others.penalty) * sizes + prior)
-        share = np.where(pull < penalty * sizes, 1.0, np.maximum(share, config.relaxation))
-        dual = last.dual + share * last.penalty * sizes * (z - last.weights)
+        share = others.own_penalty * stiffness / ((others.own_penalty + others.penalty) * stiffness + prior)
+        share = np.where(pull < penalty * stiffness, 1.0, np.maximum(share, config.relaxation))
+        dual = last.dual + share * last.penalty * stiffness * (z - last.weights)
         if last.penalty:
             dual *= others.own_penalty / last.penalty
         weights = minimise(
@@ -117,7 +117,7 @@ class Trainer:
             fit,
             [total, variance, penalty],
             counts + COUNT_NOISE * noise[z.size :],
-            penalty * sizes * weights - dual,
+            penalty * stiffness * weights - dual,
         )
 
     def _problem(self, rows: Selection, shared: Model) -> Problem:

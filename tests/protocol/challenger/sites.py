@@ -1,13 +1,11 @@
 """A cluster in virtual time whose sites are fed by hand, and rows to feed it."""
 
-from functools import partial
-
 import msgspec
 import numpy as np
 
 from peer.lab.simulator import Simulation
 from peer.learning.fit import fit
-from peer.protocol.challenger import Challenger, Config
+from peer.protocol.challenger import Challenger
 from peer.protocol.method import Provenance
 from peer.scenario import Scenario
 from peer.schema.columns import Schema
@@ -40,14 +38,13 @@ def pooled_error(train, test):
 
 
 class Sites(Simulation):
-    def __init__(self, count, classes=2, width=len(SLOPES), config=Config(), **settings):  # noqa: B008
-        schema = Schema.of_numbers([f"x{at}" for at in range(width)], map(str, range(classes)))
+    def __init__(self, count, classes=2, width=len(SLOPES), schema=None, **settings):
+        schema = schema or Schema.of_numbers([f"x{at}" for at in range(width)], map(str, range(classes)))
 
         def method(cluster, rng):
-            return Challenger(msgspec.structs.replace(cluster, schema=schema), rng, config)
+            return Challenger(msgspec.structs.replace(cluster, schema=schema), rng)
 
         super().__init__(Scenario(peers=count, stop_at=0, features=2, **settings), method)
-        self.method = partial(method, self.cluster)
         self.fed = [0] * count
         self.run(5)
 

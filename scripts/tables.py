@@ -1,0 +1,57 @@
+"""What the accuracy benchmarks share: public tables, ways to deal them to sites, and the pooled rival."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from peer.lab.datasets import SEGMENTATION_FILES
+
+Lines = Iterator[tuple[Any, ...]]
+
+
+def load_table(data_dir: Path, name: str) -> pd.DataFrame:
+    """With the label, as text, in `class`. `correlated` is generated: 130 columns that 8 factors drive."""
+    if name == "correlated":
+        rng = np.random.default_rng(7)
+        points = rng.normal(size=(8000, 8)) @ rng.normal(size=(8, 130)) + 0.5 * rng.normal(size=(8000, 130))
+        scores = points @ rng.normal(size=130)
+        labels = rng.logistic(size=8000) < 4 * scores / scores.std()
+        return pd.DataFrame(points.round(3)).add_prefix("x").assign(**{"class": np.where(labels, "b", "a")})
+    files = SEGMENTATION_FILES if name == "segmentation" else [f"{name}.csv"]
+    table = pd.concat([pd.read_csv(data_dir / file, dtype={"class": str}, na_values="?") for file in files])
+    return table.drop_duplicates() if name == "segmentation" else table
+
+
+def deal(table: pd.DataFrame, how: str, sites: int) -> list[pd.DataFrame]:
+    """Each site gets a stretch of the table: as it is, sorted by class, or sorted by its first number."""
+    key = {"even": None, "by class": "class", "sorted": table.select_dtypes("number").columns[0]}[how]
+    ordered = table if key is None else table.sort_values(key, kind="stable")
+    return [ordered.iloc[part] for part in np.array_split(np.arange(len(table)), sites)]
+
+
+def pooled_learner(table: pd.DataFrame) -> Pipeline:
+    """scikit-learn's logistic regression with its defaults, on standardised and one-hot columns."""
+    features = table.drop(columns="class")
+    numbers, others = list(features.select_dtypes("number")), list(features.select_dtypes(exclude="number"))
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler()), numbers),
+        (OneHotEncoder(handle_unknown="ignore"), others),
+    )
+    return make_pipeline(columns, LogisticRegression(max_iter=3000))
+
+
+def print_table(lines: Lines) -> None:
+    for number, line in enumerate(lines):
+        cells = [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in line]
+        print(
+            f"| {' | '.join(cells)} |" + ("" if number else "\n|---|" + "--:|" * (len(line) - 1)), flush=True
+        )
+    print()
