@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The default method beyond the scoreboard, in virtual time: one Markdown table for each check named.
 
-Example: scripts/bench_challenger.py recovery tables --data-dir data --seed 101
+Example: scripts/bench_challenger.py recovery streams --data-dir data --seed 101
 """
 
 import os
@@ -9,7 +9,7 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: idle BLAS threads spin
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,19 +17,16 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from tables import Lines, print_table
 
 from peer.lab.datasets import segmentation
 from peer.lab.simulator import Simulation
 from peer.lab.trial import run_trial
-from peer.protocol.challenger import Challenger
+from peer.protocol.node import Node
 from peer.scenario import Scenario
 
 SEEDS = 16  # where a check compares close figures
 
-Table = Iterator[tuple[Any, ...]]
 Make = Callable[..., Simulation]
 Data = dict[str, dict[str, Any]]
 
@@ -60,16 +57,16 @@ def drifts_reported(simulation: Simulation) -> str:
     return str(counts[0]) if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
 
 
-def recovery(make: Make, data: Data) -> Table:
-    yield "Method", "Cycles to get under 0.10, after each of ten changes", "Changes reported"
-    for method, gap in (("challenger", 120), ("adagolf", 1000)):
-        simulation = make(method=method, drift_every=0)
-        simulation.run(gap)
-        times = [cycles_to_recover(simulation, gap) for _ in range(10)]
-        yield method, ", ".join(map(str, times)), drifts_reported(simulation)
+def recovery(make: Make, data: Data) -> Lines:
+    yield "`min_rows`", "Cycles to get under 0.10, after each of five changes", "Changes reported"
+    for min_rows in (16, 1):
+        simulation = make(min_rows=min_rows, drift_every=0)
+        simulation.run(100)
+        times = [cycles_to_recover(simulation, 100) for _ in range(5)]
+        yield min_rows, ", ".join(map(str, times)), drifts_reported(simulation)
 
 
-def ageing(make: Make, data: Data) -> Table:
+def ageing(make: Make, data: Data) -> Lines:
     yield "Cycles (5 peers, a change every 1,000)", "Error", "Changes reported so far"
     simulation = make(peers=5)
     for start in (1000, 46_000, 100_000):
@@ -77,24 +74,22 @@ def ageing(make: Make, data: Data) -> Table:
         yield f"{start:,} to {start + 8000:,}", mean_error(simulation, 8000), drifts_reported(simulation)
 
 
-def tables(make: Make, data: Data) -> Table:
-    yield "Table, 20 peers", "Error", "Yardstick"
-    result = run_trial(make(peers=20, rate=0.05, **data["elec2"]), compare=True)
-    others = f"alone {result.error_alone:.3f}; repeating the last label {result.error_repeat_previous:.3f}"
-    yield "Elec2, one row per cycle in all", result.error, others
-    for name in ("spambase", "segmentation"):
-        still = partial(make, peers=20, **data[name] | {"drift_every": 0})
-        workload = still().workload
-        train = np.setdiff1d(np.arange(len(workload.features)), workload.test_index)
-        labels = workload.labels_of(train, 0)
-        pooled = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-        pooled.fit(workload.features[train], labels)
-        floor = 1 - pooled.score(workload.features[workload.test_index], workload.test_labels(0))
-        for how, settings in (("streaming", {}), ("in one load", {"rate": 0, "bulk": len(train) // 20})):
-            yield f"{name.title()}, {how}", settled_error(still(**settings), 600), f"scikit-learn {floor:.3f}"
+def streams(make: Make, data: Data) -> Lines:
+    yield "Table, 20 peers", "Rows a cycle", "`min_rows`", "Error", "Alone", "Repeating the last label"
+    for name in ("elec2", "weather"):
+        for rate, min_rows in ((1, 16), (1, 1)):
+            result = run_trial(make(peers=20, rate=rate, min_rows=min_rows, **data[name]), compare=True)
+            yield (
+                name,
+                round(20 * rate),
+                min_rows,
+                result.error,
+                result.error_alone,
+                result.error_repeat_previous,
+            )
 
 
-def shapes(make: Make, data: Data) -> Table:
+def shapes(make: Make, data: Data) -> Lines:
     yield "Cluster", "Error", "A peer alone"
     still = {"drift_every": 0}
     cases: list[tuple[str, dict[str, Any], int]] = [
@@ -124,14 +119,16 @@ def joined_and_alone(scenario: Scenario, cycles: int) -> list[float]:
     """The mean error of peer 0, of its twin that gets the same rows and meets no one, and so for peer 1."""
     simulation = Simulation(scenario)
     workload, errors = simulation.workload, []
-    twins = [Challenger(simulation.cluster, scenario.rng("twin", peer)) for peer in (0, 1)]
+    twins = [Node(simulation.cluster, 1, scenario.rng("twin", peer)) for peer in (0, 1)]
     tests = workload.features[workload.test_index]
     for cycle in range(cycles):
         rows = simulation.step()
         for peer, twin in enumerate(twins):
             own = rows[rows.peers == peer]
-            twin.observe(workload.features[own.index], own.labels)
-            twin.tick(alone=True)
+            if len(own):
+                twin.observe(workload.features[own.index], own.labels)
+            twin.tick(cycle)
+            twin.work()
         if cycle >= cycles // 3:
             truth = workload.test_labels(cycle)
             models = (simulation.nodes[0].model, twins[0].model, simulation.nodes[1].model, twins[1].model)
@@ -139,7 +136,7 @@ def joined_and_alone(scenario: Scenario, cycles: int) -> list[float]:
     return np.mean(errors, axis=0).tolist()
 
 
-def joining(make: Make, data: Data) -> Table:
+def joining(make: Make, data: Data) -> Lines:
     yield "20 peers", "Cycles between changes", "The busiest", "It alone", "Difference", "Another", "It alone"
     for name, settings, gaps in (
         ("One has 90% of the rows", {"share": 0.9}, (0, 1000, 150)),
@@ -159,14 +156,14 @@ def joining(make: Make, data: Data) -> Table:
             yield name, f"{gap:,}" if gap else "no change", *means[:2], difference, *means[2:]
 
 
-def silence(make: Make, data: Data) -> Table:
+def silence(make: Make, data: Data) -> Lines:
     yield "Rows stop at cycle 300 (10 peers)", "Error then", "After 300 more", "After 5,000 more"
     for name, settings in (("Hyperplane", {}), ("Spambase", data["spambase"])):
         simulation = make(peers=10, stop_at=300, **settings | {"drift_every": 0})
         yield name, *(simulation.run(cycles) or simulation.error() for cycles in (300, 300, 4700))
 
 
-def liar(make: Make, data: Data) -> Table:
+def liar(make: Make, data: Data) -> Lines:
     yield "20 peers", "All honest", "One with every label wrong"
     for name, settings in (
         ("Hyperplane, sudden changes", {}),
@@ -176,7 +173,7 @@ def liar(make: Make, data: Data) -> Table:
         yield name, *(settled_error(make(peers=20, liars=liars, **settings), 2000) for liars in (0, 1))
 
 
-def alarms(make: Make, data: Data) -> Table:
+def alarms(make: Make, data: Data) -> Lines:
     yield "Still stream, 20 peers", "Rows", "Changes reported", "Error", "A peer's estimate"
     for name, settings, cycles in (
         ("Hyperplane", {}, 10_000),
@@ -189,7 +186,7 @@ def alarms(make: Make, data: Data) -> Table:
         yield name, f"{20 * cycles:,}", drifts_reported(simulation), simulation.error(), estimate
 
 
-def width(make: Make, data: Data) -> Table:
+def width(make: Make, data: Data) -> Lines:
     yield "Features (20 peers, a change every 500 cycles)", "challenger", "adagolf"
     for features in (10, 57, 100, 200, 1000):
         runs = (
@@ -203,7 +200,7 @@ def width(make: Make, data: Data) -> Table:
         yield features, *costs
 
 
-def epsilon(make: Make, data: Data) -> Table:
+def epsilon(make: Make, data: Data) -> Lines:
     yield "ε (20 peers, no drift, 20,000 rows)", "Hyperplane", "Spambase"
     for budget in (None, 16, 8, 4, 2, 1):
         still = partial(make, peers=20, rate=2.5, drift_every=0, epsilon=budget)
@@ -212,7 +209,7 @@ def epsilon(make: Make, data: Data) -> Table:
 
 CHECKS = {
     check.__name__: check
-    for check in (recovery, ageing, tables, shapes, joining, silence, liar, alarms, width, epsilon)
+    for check in (recovery, ageing, streams, shapes, joining, silence, liar, alarms, width, epsilon)
 }
 
 
@@ -223,17 +220,15 @@ CHECKS = {
 def main(checks: tuple[str, ...], data_dir: Path, seed: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         data = {
-            name: {"data": str(data_dir / f"{name}.csv"), "label": "class"} for name in ("elec2", "spambase")
+            name: {"data": str(data_dir / f"{name}.csv"), "label": "class"}
+            for name in ("elec2", "weather", "spambase")
         }
         data["segmentation"] = segmentation(data_dir, Path(scratch))
         for check in checks:
             rows = CHECKS[check](
                 lambda offset=0, **settings: Simulation(Scenario(seed=seed + offset, **settings)), data
             )
-            for number, row in enumerate(rows):
-                cells = [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row]
-                click.echo(f"| {' | '.join(cells)} |" + ("" if number else "\n|" + " --- |" * len(row)))
-            click.echo()
+            print_table(rows)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def log_loss(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 
 def losses_by_site(table: pd.DataFrame, site: pd.Series, seed: int) -> dict[str, list[float]]:
-    """Each site's rows, its log loss joined, alone and under its own scikit-learn model, and its held rows."""
+    """Each site's rows, its log loss joined, alone and with scikit-learn, and its held rows."""
     tested = np.random.default_rng(seed).random(len(table)) < 0.3
     encoder, names = encoder_for(table[~tested]), sorted(set(site))
     joined, found = Sites(len(names), schema=encoder.schema, seed=seed), {}
@@ -84,9 +84,9 @@ def unlike(data_dir: Path, seed: int) -> Lines:
 def rare(data_dir: Path, seed: int) -> Lines:
     """Five sites stream four fifths of a table. Labels come 20 cycles late, and the rare ones in files."""
     yield "Table", "True rate", "Mean probability", "Drifts reported"
-    for name in ("ai4i", "mammography"):
-        table = load_table(data_dir, name)
-        table = table.sample(frac=1, random_state=seed) if name == "mammography" else table
+    for name in ("ai4i", "ai4i, shuffled", "mammography, shuffled"):
+        table = load_table(data_dir, name.split(",")[0])
+        table = table.sample(frac=1, random_state=seed) if "shuffled" in name else table
         tested = np.random.default_rng(seed).random(len(table)) < 0.2
         encoder = encoder_for(table[~tested])
         features, labels = encoded(encoder, table[~tested])

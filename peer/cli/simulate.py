@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from peer.lab.trial import Result
     from peer.scenario import Scenario
 
+_HELD_BACK = 0.2  # a share of the rows, or of half a concept's time
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 60
 _SECONDS = click.FloatRange(0.001, 1e9)
@@ -72,10 +73,27 @@ def command(
         click.echo(note, err=True)
     with progress("simulating") as update:
         result = run_trial(experiment, cycles, score_from, compare=True, points=_CURVE_WIDTH, progress=update)
+    if note := _held_back(scenario, result):
+        click.echo(note, err=True)
     fields = msgspec.structs.asdict(result)
     if not cpu:  # so that the same seed gives the same output
         del fields["cpu_us_per_peer_cycle"]
     click.echo(msgspec.json.encode(fields) if as_json else _summary(result, cpu))
+
+
+def _held_back(scenario: "Scenario", result: "Result") -> str | None:
+    """Says so if sites take too long to gather `min_rows` rows, for this scenario."""
+    if scenario.method != "challenger" or scenario.min_rows == 1:
+        return None
+    gathering = scenario.min_rows / scenario.rate if scenario.rate else 0.0
+    if result.rows_waiting > _HELD_BACK:
+        cause = f"{result.rows_waiting:.0%} of the rows still wait to be shared"
+    elif 0 < _HELD_BACK * scenario.drift_period / 2 < gathering:
+        cause = f"a site takes {gathering:,.0f} cycles to gather a group, so changes are followed late"
+    else:
+        return None
+    advice = "Sites that trust each other can set --min-rows 1."
+    return f"min_rows = {scenario.min_rows} holds this scenario back: {cause}. {advice}"
 
 
 def _summary(result: "Result", cpu: bool) -> str:
@@ -94,7 +112,20 @@ def _summary(result: "Result", cpu: bool) -> str:
         [
             f"Error ({result.scoring}), cycles {result.score_from:,} to {result.cycles:,}",
             *(f"  {name:<26}{error:.3f}" for name, error in errors.items() if error is not None),
+            *(
+                [f"{'Probabilities':<18}{'AUC':>8}{'average precision':>19}{'log loss':>10}"]
+                if result.quality
+                else []
+            ),
+            *(
+                f"  {name:<16}{_figure(one.auc):>8}{_figure(one.average_precision):>19}{one.log_loss:>10.3f}"
+                for name, one in result.quality.items()
+            ),
             f"Whole run, 0 to {top:.2f}: {curve}",
             f"Per peer and cycle: {cost}",
         ]
     )
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"

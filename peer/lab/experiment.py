@@ -1,11 +1,11 @@
 """What the simulator and the baselines share: cycles, rows, churn and scoring."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from peer.learning.model import Labels
+from peer.learning.model import Floats, Labels
 from peer.scenario import Churn, Rows, Scenario, Workload
 
 SCORED_PEERS = 100  # as in the paper (Section VI-D)
@@ -22,6 +22,8 @@ class Experiment(ABC):
         # For a table in order: honest peers' rows, and how many they got wrong before learning them.
         self.tested = 0
         self.mistakes = 0.0
+        # If set, it is given the probabilities of each model that is scored, and the right answers.
+        self.on_scored: Callable[[Floats, Labels], None] | None = None
         self._churn = Churn(scenario.peers, scenario.network.churn, scenario.rng("churn"))
         self._scoring = scenario.rng("scoring")
 

@@ -161,7 +161,10 @@ class Simulation(Experiment):
     def _error(self, peers: list[int], index: Labels, truth: Labels) -> float:
         features = self.workload.features[index]
         guessing = 1 - 1 / len(self.workload.schema.classes)  # what a peer with no model counts as
-        models = (self.nodes[peer].model for peer in peers)
+        models = [self.nodes[peer].model for peer in peers]
+        if self.on_scored is not None:
+            guess = np.full((len(truth), len(self.workload.schema.classes)), 1 - guessing)
+            self.on_scored(guess if models[0] is None else models[0].probabilities(features), truth)
         errors = [
             guessing if model is None else np.count_nonzero(model.predict(features) != truth) / len(truth)
             for model in models

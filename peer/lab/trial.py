@@ -1,7 +1,8 @@
 """Run a scenario to its end, and score it."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from math import ceil
 from random import Random
 
@@ -11,8 +12,11 @@ import numpy as np
 from peer.lab.baselines import BASELINES, Baseline
 from peer.lab.experiment import SCORED_PEERS, Experiment
 from peer.lab.simulator import VARIANTS, Simulation
+from peer.learning.metrics import measure
+from peer.learning.model import Floats, Labels
 from peer.protocol.methods import METHODS, Factory
 from peer.scenario import Scenario, yardstick_for
+from peer.scenario.yardstick import KEPT_ROWS, KEPT_TESTS, Yardstick
 
 ALL_METHODS = (*METHODS, *VARIANTS, *BASELINES)
 DEFAULT_CYCLES = 2_000
@@ -29,6 +33,14 @@ class Point(msgspec.Struct):
     error: float
 
 
+class Quality(msgspec.Struct):
+    """Of a learner's probabilities. Past two classes, the rankings are means over the classes."""
+
+    auc: float | None
+    average_precision: float | None
+    log_loss: float
+
+
 class Result(msgspec.Struct, kw_only=True):
     method: str
     peers: int
@@ -39,6 +51,8 @@ class Result(msgspec.Struct, kw_only=True):
     error_alone: float | None = None
     error_central: float | None = None
     error_repeat_previous: float | None = None
+    quality: dict[str, Quality] = {}  # on a table: joined, alone and central
+    rows_waiting: float = 0.0  # the share of the current concept's rows that `min_rows` holds back at the end
     messages_per_peer_cycle: float
     bytes_per_peer_cycle: float
     cpu_us_per_peer_cycle: float  # the one figure that the seed does not decide
@@ -84,6 +98,10 @@ def run_trial(
         scored = _spread(run.start, cycles, count, random) if count < len(run) else run
     sample = min(SCORED_PEERS, max(3, ceil(SCORINGS / len(scored))))
 
+    predictions: deque[tuple[Floats, Labels]] = deque(maxlen=KEPT_ROWS if workload.in_order else KEPT_TESTS)
+    if compare and scenario.data is not None:
+        experiment.on_scored = lambda *scored: predictions.append(scored)
+
     # Mistakes and predictions: for each point of the curve, and from `score_from` on.
     stretches = min(points, len(run))
     curve, total, seconds = np.zeros((stretches, 2)), np.zeros(2), 0.0
@@ -122,6 +140,8 @@ def run_trial(
         error_alone=alone,
         error_central=central,
         error_repeat_previous=workload.repeat_error() if workload.in_order else None,
+        quality=_quality(predictions, yardstick, workload.schema.classes),
+        rows_waiting=_waiting(experiment),
         messages_per_peer_cycle=experiment.messages / peer_cycles,
         bytes_per_peer_cycle=experiment.bytes_sent / peer_cycles,
         cpu_us_per_peer_cycle=1e6 * seconds_per_cycle / scenario.peers,
@@ -132,6 +152,28 @@ def run_trial(
             if tried
         ],
     )
+
+
+def _quality(
+    joined: Sequence[tuple[Floats, Labels]], yardstick: Yardstick | None, classes: tuple[str, ...]
+) -> dict[str, Quality]:
+    if not joined or yardstick is None:
+        return {}
+    together = (
+        np.concatenate([chances for chances, _ in joined]),
+        np.concatenate([truth for _, truth in joined]),
+    )
+    sides = zip(("joined", "alone", "central"), (together, *yardstick.predictions()), strict=True)
+    return {name: msgspec.convert(measure(*side, classes), Quality) for name, side in sides if side}
+
+
+def _waiting(experiment: Experiment) -> float:
+    if not isinstance(experiment, Simulation) or experiment.cluster.min_rows == 1:
+        return 0.0
+    methods = [node.method for node in experiment.nodes]
+    waiting = sum(min(method.report().waiting, experiment.cluster.min_rows - 1) for method in methods)
+    shared = max(sum(site.rows for site in method.sites()) for method in methods[:SCORED_PEERS])
+    return waiting / max(waiting + shared, 1)
 
 
 def _spread(start: int, end: int, count: int, random: Random) -> set[int]:

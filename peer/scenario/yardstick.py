@@ -4,21 +4,24 @@ Each figure is the best of several settings, chosen in hindsight, so it flatters
 """
 
 from abc import ABC, abstractmethod
+from collections import deque
 
 import numpy as np
 
-from peer.learning.model import Floats, outputs_for
+from peer.learning.metrics import row_losses
+from peer.learning.model import Floats, Labels, outputs_for, to_probabilities
 from peer.scenario.refit import History, design_matrix, labels_of, output_probabilities
 from peer.scenario.workload import Rows, Workload
 
 FOLLOWED = 32  # peers whose rows are kept track of
 REFITTED = 3  # of those, in turn, at each measurement
 WINDOWS = (8, 32, 128, 512, 2048)  # rows
+KEPT_TESTS, KEPT_ROWS = 10, 100_000  # the latest, whose probabilities are judged too
 STEP_SIZES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1.0])
 
 
 class Yardstick(ABC):
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, kept: int) -> None:
         self._workload = workload
         self._design = design_matrix(workload.features)
         self._classes = len(workload.schema.classes)
@@ -28,6 +31,8 @@ class Yardstick(ABC):
         self._place[np.sort(chosen)] = np.arange(self._followed)
         # Errors made and predictions tried, by (alone or central, setting): in all, and at each measurement.
         self._total: Floats | None = None
+        # Alone and central: the latest (settings, rows, outputs) scores, and the right answers.
+        self._scored: list[deque[tuple[Floats, Labels]]] = [deque(maxlen=kept), deque(maxlen=kept)]
         self._records: list[tuple[float, Floats]] = []
 
     @abstractmethod
@@ -42,6 +47,22 @@ class Yardstick(ABC):
         self._records.append((cycle, tally))
         self._total = tally if self._total is None else self._total + tally
         return _errors(tally, best_in=self._total)
+
+    def predictions(self) -> list[tuple[Floats, Labels] | None]:
+        """Alone and central: the probabilities of the setting with the least log loss, and the right answers."""
+        best: list[tuple[Floats, Labels] | None] = []
+        for scored in self._scored:
+            if not scored:
+                best.append(None)
+                continue
+            scores, truth = (
+                np.concatenate([s for s, _ in scored], axis=1),
+                np.concatenate([t for _, t in scored]),
+            )
+            best.append(
+                (min(map(to_probabilities, scores), key=lambda p: row_losses(p, truth)[1].sum()), truth)
+            )
+        return best
 
     def mean(self, from_cycle: float = 0) -> tuple[float | None, float | None]:
         """The same over all measurements from `from_cycle` on."""
@@ -60,7 +81,7 @@ class _Refitting(Yardstick):
     """For a scenario with a test set: logistic regression, fitted anew on a window of the latest rows."""
 
     def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
+        super().__init__(workload, KEPT_TESTS)
         self._alone = History(self._followed, max(WINDOWS), self._design, self._classes)
         self._central = History(1, max(WINDOWS), self._design, self._classes)
         self._rng = workload.scenario.rng("central")
@@ -77,10 +98,13 @@ class _Refitting(Yardstick):
         turn = np.unique((REFITTED * len(self._records) + np.arange(REFITTED)) % self._followed)
         tally = np.ones((2, 2, len(WINDOWS)))
         for side, (history, learners) in enumerate(((self._alone, turn), (self._central, np.arange(1)))):
+            scores = np.empty((len(WINDOWS), len(test), outputs_for(self._classes)))
             for setting, window in enumerate(WINDOWS):
-                tally[0, side, setting:] = np.mean(labels_of(test @ history.fit(learners, window)) != truth)
+                each = test @ history.fit(learners, window)
+                tally[0, side, setting:], scores[setting:] = np.mean(labels_of(each) != truth), each[0]
                 if window >= history.counts[learners].max():
                     break
+            self._scored[side].append((scores, truth))
         return tally
 
 
@@ -88,7 +112,7 @@ class _Online(Yardstick):
     """For a table in order: gradient descent, which like a peer predicts a cycle's rows, then learns them."""
 
     def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
+        super().__init__(workload, KEPT_ROWS)
         outputs = outputs_for(self._classes)
         self._weights = np.zeros((self._followed + 1, len(STEP_SIZES), outputs, self._design.shape[1]))
         self._targets = np.eye(self._classes)[:, -outputs:]
@@ -103,7 +127,10 @@ class _Online(Yardstick):
             for place in self._place[rows.peers].tolist()
         ]
         for weights, row, truth in zip(learners, design, rows.truth, strict=True):
-            self._pending[0, -len(weights) :] += labels_of(weights @ row) != truth
+            scores = weights @ row
+            for scored, own in zip(self._scored[-len(weights) :], scores, strict=True):
+                scored.append((own[:, None], truth[None]))
+            self._pending[0, -len(weights) :] += labels_of(scores) != truth
             self._pending[1, -len(weights) :] += 1
         for weights, row, label in zip(learners, design, rows.labels, strict=True):
             pushes = (self._targets[label] - output_probabilities(weights @ row)) * STEP_SIZES[:, None]

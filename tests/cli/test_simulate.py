@@ -1,6 +1,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -43,6 +44,25 @@ def test_a_table_is_shown_beside_its_yardsticks(tmp_path):
     for text in ("test-then-train", "0 to 100", "alone", "central", "last label  0.005", "µs of CPU"):
         assert text in result.stdout
     assert "1 rows that have no label" in result.stderr and "sorted by class" in result.stderr
+
+
+@pytest.mark.parametrize("order", [(), ("--drift-every", 0, "--cycles", 60)])
+def test_a_table_s_probabilities_are_judged_joined_alone_and_central(tmp_path, order):
+    rng = np.random.default_rng(0)
+    lines = [f"{x:.3f},{int(rng.logistic() < 3 * x - 2)}" for x in rng.normal(size=600)]
+    (tmp_path / "t.csv").write_text("\n".join(["x,y", *lines, ""]))
+    flags = ("simulate", "--peers", 4, "--rate", 2, "--data", tmp_path / "t.csv", "--label", "y", *order)
+    quality = json.loads(invoke(*flags, "--json").stdout)["quality"]
+    assert list(quality) == ["joined", "alone", "central"]
+    for one in quality.values():
+        assert 0.85 < one["auc"] < 0.97 and 0.65 < one["average_precision"] < 0.95 and one["log_loss"] < 0.45
+    assert "average precision" in invoke(*flags).stdout
+
+
+def test_it_says_when_min_rows_holds_a_scenario_back():
+    assert "min_rows = 16 holds" in invoke(*SMALL, "--rate", 0.2).stderr
+    assert "min_rows" not in invoke(*SMALL, "--rate", 0.2, "--min-rows", 1).stderr
+    assert "min_rows" not in invoke(*SMALL, "--rate", 4).stderr
 
 
 @pytest.mark.parametrize(

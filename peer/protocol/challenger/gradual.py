@@ -49,7 +49,7 @@ class LagDetector:
         if self._past is None:
             return None
         motion = weights - self._past
-        # Their growth says nothing of a lag. But leaving it out leans towards an alarm, so that waits for one.
+        # Their growth says nothing of a lag. Leaving it out leans towards an alarm, so that waits for one.
         if self._moving_for > 0:
             motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
         size = sqrt(np.vdot(motion, motion))

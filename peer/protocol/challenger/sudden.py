@@ -63,7 +63,7 @@ class JumpDetector:
         return onset, witnesses[: config.quorum]
 
     def _active(self, earlier: list[Testimony]) -> int:
-        """How many sites get labels: all but those that stayed silent while others streamed, before the run."""
+        """How many sites get labels: all but those that were silent while others streamed."""
         if len(earlier) < self._config.quorum:
             return len(self.reporters)
         patience, streamed = self._config.patience * self._cycle, earlier[-self._config.quorum].stamp

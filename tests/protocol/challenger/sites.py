@@ -5,7 +5,7 @@ import numpy as np
 
 from peer.lab.simulator import Simulation
 from peer.learning.fit import fit
-from peer.protocol.challenger import Challenger
+from peer.protocol.challenger import Challenger, Config
 from peer.protocol.method import Provenance
 from peer.scenario import Scenario
 from peer.schema.columns import Schema
@@ -38,11 +38,11 @@ def pooled_error(train, test):
 
 
 class Sites(Simulation):
-    def __init__(self, count, classes=2, width=len(SLOPES), schema=None, **settings):
+    def __init__(self, count, classes=2, width=SLOPES.size, schema=None, config=None, **settings):
         schema = schema or Schema.of_numbers([f"x{at}" for at in range(width)], map(str, range(classes)))
 
         def method(cluster, rng):
-            return Challenger(msgspec.structs.replace(cluster, schema=schema), rng)
+            return Challenger(msgspec.structs.replace(cluster, schema=schema), rng, config or Config())
 
         super().__init__(Scenario(peers=count, stop_at=0, features=2, **settings), method)
         self.fed = [0] * count

@@ -6,6 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from peer.protocol import wire
+from peer.protocol.challenger import Config
 from peer.protocol.challenger.records import Record, Topic
 from peer.scenario import Faults
 from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane, pooled_error
@@ -169,3 +170,35 @@ def test_a_site_uses_its_own_rows_at_once_and_sends_none_of_them(seed, network):
     assert published(sites, 40, 0) == []
     assert sites[1].model is None and sites[0].shared_model is None
     assert sites.reports("waiting") == [15, 0, 0]
+
+
+def test_raw_columns_work_at_once():
+    rng, sites = np.random.default_rng(0), Sites(3)
+
+    def raw(count):
+        points, labels = plane(rng, count)
+        return points * [1e4, 1e-4, 1, 300, 0.02, 1] + [5e4, 0, 100, -20, 3, 0], labels  # noqa: RUF005
+
+    sites.stream(30, lambda _: raw(20))
+    assert max(error(sites[site].model, *raw(2000)) for site in range(3)) < 0.04
+    assert not any(sites.reports("drifts") + sites.reports("held"))
+
+
+def test_past_its_memory_a_site_keeps_a_weighted_sample_with_the_rare_class_whole():
+    rng, site = np.random.default_rng(0), Sites(1)
+    site[0]._rows.buffer.limit = 4000
+    fed = [noisy(rng, 1000, bias=-8) for _ in range(30)]
+    site.stream(30, lambda _: fed[site.cycle - 5])
+    site.run(10)
+    labels, (points, truth) = site[0]._rows.buffer["labels"], noisy(rng, 50_000, bias=-8)
+    assert len(labels) <= 5000 and labels.sum() == sum(part[1].sum() for part in fed)
+    assert site[0].shared_model.age == pytest.approx(30_000, rel=0.08)
+    assert site[0].model.probabilities(points)[:, 1].mean() == pytest.approx(truth.mean(), rel=0.2)
+
+
+def test_a_summary_outlives_its_site_until_its_ttl():
+    rng, sites = np.random.default_rng(0), Sites(3, config=Config(ttl=400))
+    sites.stream(4, lambda _: plane(rng, 16))
+    sites.run(30)
+    sites.offline.add(2)
+    assert [sites.run(300) or sites[0].shared_model.age for _ in range(2)] == [192, 128]
