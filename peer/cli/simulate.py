@@ -73,8 +73,8 @@ def command(
         click.echo(note, err=True)
     with progress("simulating") as update:
         result = run_trial(experiment, cycles, score_from, compare=True, points=_CURVE_WIDTH, progress=update)
-    if note := _held_back(scenario, result):
-        click.echo(note, err=True)
+    if advice := _held_back(scenario, result):
+        click.echo(advice, err=True)
     fields = msgspec.structs.asdict(result)
     if not cpu:  # so that the same seed gives the same output
         del fields["cpu_us_per_peer_cycle"]

@@ -49,7 +49,7 @@ class Yardstick(ABC):
         return _errors(tally, best_in=self._total)
 
     def predictions(self) -> list[tuple[Floats, Labels] | None]:
-        """Alone and central: the probabilities of the setting with the least log loss, and the right answers."""
+        """Alone and central: the probabilities under the setting with the least log loss, and the truth."""
         best: list[tuple[Floats, Labels] | None] = []
         for scored in self._scored:
             if not scored:

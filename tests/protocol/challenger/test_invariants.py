@@ -177,7 +177,7 @@ def test_raw_columns_work_at_once():
 
     def raw(count):
         points, labels = plane(rng, count)
-        return points * [1e4, 1e-4, 1, 300, 0.02, 1] + [5e4, 0, 100, -20, 3, 0], labels  # noqa: RUF005
+        return points * [1e4, 1e-4, 1, 300, 0.02, 1] + [5e4, 0, 100, -20, 3, 0], labels
 
     sites.stream(30, lambda _: raw(20))
     assert max(error(sites[site].model, *raw(2000)) for site in range(3)) < 0.04
