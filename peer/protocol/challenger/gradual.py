@@ -29,10 +29,15 @@ class LagDetector:
         self._rows = keep * self._rows + rows
         # A CUSUM for a pull of two standard errors over as many rows as the model has.
         step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
-        total = self._total + min(step, alarm / 3)
+        total = min(self._total + min(step, alarm / 3), 1.2 * alarm)
         if total > alarm:
-            self.overdue += self._config.forgetting * (total - alarm)
-            total, self._moving_for = alarm, 4 * window
+            self._moving_for = 4 * window
+        # After an alarm, less evidence will do. It turns into forgetting only as fast as new rows can show
+        # the result, or the memory would overshoot.
+        if self._moving_for > 0 and total > alarm / 2:
+            spent = (total - alarm / 2) * min(1.0, 3 * rows / window)
+            self.overdue += self._config.forgetting * spent
+            total -= spent
         self._total = total if total > 0 else 0.0
 
     def follow(self, weights: Floats, model_rows: float) -> None:
