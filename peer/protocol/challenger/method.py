@@ -243,7 +243,7 @@ class Challenger(Method):
         self._seed = self._replica.seed
 
     def offer(self) -> Payload | None:
-        self._gossip.stir()
+        # Peers also ask by chance, so a question is no news. One that lacks records sees it by the checksum.
         return self._message()
 
     def news(self) -> Payload | None:
