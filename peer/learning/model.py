@@ -42,8 +42,9 @@ def outputs_for(classes: int) -> int:
 def to_probabilities(scores: Floats) -> Floats:
     """Turn (rows, outputs) scores into (rows, classes) probabilities."""
     if scores.shape[1] == 1:
-        half = 0.5 * np.tanh(0.5 * scores)
-        return np.concatenate((0.5 - half, 0.5 + half), axis=1)
+        # Each class from its own odds: one less the other's chance would lose the digits of a small one.
+        odds = np.exp(np.minimum(np.concatenate((-scores, scores), axis=1), 0.0))
+        return odds / (odds[:, :1] + odds[:, 1:])
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
