@@ -55,7 +55,7 @@ def tapped(sim, cycles):
 
 @pytest.mark.parametrize(("method", "stop_at", "most"), [("challenger", 40, 1.1), ("adagolf", None, 1.35)])
 def test_a_healthy_cluster_sends_about_one_message_per_peer_and_cycle(method, stop_at, most):
-    sim = simulation(40, method, cycles=300 if stop_at else 30, stop_at=stop_at)
+    sim = simulation(40, method, cycles=400 if stop_at else 30, stop_at=stop_at)
     assert 0.95 < len(tapped(sim, 40)) / 40 / 40 < most
     assert not any(node.rejected or node.twin for node in sim.nodes)
 
