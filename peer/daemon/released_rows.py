@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from peer.drift.conflict import MIN_REFERENCE, Reference, conflicts, evidence
+from peer.drift.conflict import MIN_REFERENCE, Reference, conflicts, evidence, moved_classes
 from peer.learning.fit import fit
 from peer.learning.model import Floats, Labels, Model
 
@@ -56,4 +56,7 @@ def _contradicts(rows: tuple[Floats, Labels], others: tuple[Floats, Labels], cla
     counts = np.bincount(labels[::2], minlength=classes).astype(float)
     reference = Reference(fit(features[::2], labels[::2], classes), counts, (counts > 2).astype(float))
     unseen = reference.score(features[1::2], labels[1::2])
-    return conflicts(reference.score(*others), unseen, reference.shares)
+    scored = reference.score(*others)
+    if np.ptp(scored.labels) == 0 and moved_classes(scored, unseen).any():  # a file that is sorted by class
+        return False
+    return conflicts(scored, unseen, reference.shares)
