@@ -57,9 +57,12 @@ class Gossip:
             if missing:
                 room = max(budget, ROOM, len(missing[-1].data) + 3)
                 return [clock, None, _fitting(reversed(missing), room)]
+        elif message.checksum is None:
+            return None
+        # This peer may lack something, so its next message has a digest: behind NAT, only replies reach it.
+        self._calm = min(self._calm, self._config.linger - 1)
         if message.checksum is None or (message.digest is not None and self._calm < 2):
             return None
-        self._calm = min(self._calm, self._config.linger - 1)
         return [clock, None, [], *self._digest()]
 
     def _digest(self) -> tuple[bytes, float, float]:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from peer.protocol import wire
 from peer.protocol.challenger import Config
 from peer.protocol.challenger.records import Record, Topic
+from peer.protocol.packet import PUSH
 from peer.scenario import Faults
 from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane, pooled_error
 
@@ -202,3 +203,12 @@ def test_a_summary_outlives_its_site_until_its_ttl():
     sites.run(30)
     sites.offline.add(2)
     assert [sites.run(300) or sites[0].shared_model.age for _ in range(2)] == [192, 128]
+
+
+def test_a_site_at_rest_that_only_replies_reach_still_gets_news():
+    rng, sites = np.random.default_rng(0), Sites(3)
+    sites.link = lambda _, recipient, packet: recipient != 2 or packet.kind != PUSH
+    sites.run(30)
+    sites.feed(0, *plane(rng, 64))
+    sites.run(30)
+    assert sites[2].shared_model.version == sites[0].shared_model.version
