@@ -68,6 +68,7 @@ class Transport(asyncio.DatagramProtocol):
 
         self._replays = ReplayGuard(node)
         self._ask_by_http = False
+        self._withheld = False  # a reply was, so the next cycle's message goes by HTTP, asking or not
         self._retry_udp_at = 0
         self._paused = False
 
@@ -108,7 +109,9 @@ class Transport(asyncio.DatagramProtocol):
             return
         data = self._seal(packet)
         udp_works = self.udp_misses < UDP_TRIES
-        large_answer = packet.asks and self._ask_by_http and packet.echo != NO_TICKET
+        fetches = self._withheld and packet.listed and packet.payload is not None
+        self._withheld &= not fetches
+        large_answer = (fetches or (packet.asks and self._ask_by_http)) and packet.echo != NO_TICKET
         if udp_works and len(data) <= wire.DATAGRAM and not large_answer:
             self.udp_misses += packet.asks
             return self._send_datagram(data, address)
@@ -145,12 +148,15 @@ class Transport(asyncio.DatagramProtocol):
             if packet.kind != PUSH:
                 self.udp_misses = 0
                 self._ask_by_http |= packet.kind == WITHHELD
+                self._withheld |= packet.kind == WITHHELD
         if packet.kind != PUSH:
             self.link.receive_reply(packet, source)
         elif reply := self.link.receive(packet, source):
             data = self._seal(reply)
             if len(data) > wire.DATAGRAM and not packet.asks:
-                return self.send(source, reply)
+                self.send(source, reply)
+                if (connection := self.client.connections.get(source)) and connection.transport:
+                    return
             if len(data) > wire.DATAGRAM:  # and a connection to the source may not get past its NAT
                 reply.kind, reply.payload = WITHHELD, None
                 data = self._seal(reply)
