@@ -22,14 +22,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from tables import Lines, deal, load_table, pooled_learner, print_table
+from tables import Lines, deal, load_table, pooled_learner, run_checks
 
 from peer.client import Client, NoModel
 from tests.peers import DRIFTPEER, Peers, driftpeer, wait_until
@@ -137,17 +136,5 @@ def streams(data_dir: Path, seed: int) -> Lines:
         yield name, min_rows, wrong / len(rows), f"{len(rows) / cycles:.1f}", float(repeating)
 
 
-CHECKS = {check.__name__: check for check in (pooled, small, streams)}
-
-
-@click.command(help=__doc__)
-@click.argument("checks", nargs=-1, required=True, type=click.Choice(list(CHECKS)))
-@click.option("--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--seed", default=101, show_default=True)
-def main(checks: tuple[str, ...], data_dir: Path, seed: int) -> None:
-    for check in checks:
-        print_table(CHECKS[check](data_dir, seed))
-
-
 if __name__ == "__main__":
-    main()
+    run_checks(__doc__, pooled, small, streams)

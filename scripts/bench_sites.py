@@ -11,13 +11,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: idle B
 import sys
 from pathlib import Path
 
-import click
 import numpy as np
 import pandas as pd
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from tables import Lines, deal, load_table, pooled_learner, print_table
+from tables import Lines, load_table, pooled_learner, run_checks
 
 from peer.learning.encode import Encoder
 from peer.schema.infer import infer_schema
@@ -134,53 +133,5 @@ def held(data_dir: Path, seed: int) -> Lines:
         yield name, "1,000,000", f"{len(ever) / 10**6:.2%}", made, max(sites.reports("drifts"))
 
 
-def pooled(data_dir: Path, seed: int) -> Lines:
-    """As bench_real_tables.py's check of that name, without the processes."""
-    ways = [(how, step) for how in ("even", "by class", "sorted") for step in (10**6, 25)]
-    yield (
-        "Error in %",
-        "scikit-learn",
-        *(f"{how.capitalize()}, {'streamed' if s < 99 else 'loaded'}" for how, s in ways),
-    )
-    for name in ("adult", "spambase", "segmentation", "letter", "correlated"):
-        table = load_table(data_dir, name).sample(frac=1, random_state=seed)
-        train, test = table[: len(table) * 4 // 5], table[len(table) * 4 // 5 :]
-        encoder, cells = encoder_for(train), []
-        features, labels = encoded(encoder, test)
-        for how, step in ways:
-            sites, parts = (
-                Sites(5, schema=encoder.schema, seed=seed),
-                [encoded(encoder, part) for part in deal(train, how, 5)],
-            )
-            for at in range(0, len(parts[0][1]), step):
-                sites.stream(
-                    1,
-                    lambda site, at=at, step=step, parts=parts: [
-                        cells[at : at + step] for cells in parts[site]
-                    ],
-                )
-            sites.run(60)
-            model = sites[0].shared_model
-            lost = f" ({model.age / len(train):.0%} of rows)" * (model.age < 0.9 * len(train))
-            cells.append(f"{100 * np.mean(model.predict(features) != labels):.1f}{lost}")
-        yield (
-            name,
-            f"{100 - 100 * pooled_learner(train).fit(train, train['class']).score(test, test['class']):.1f}",
-            *cells,
-        )
-
-
-CHECKS = {check.__name__: check for check in (unlike, rare, held, pooled)}
-
-
-@click.command(help=__doc__)
-@click.argument("checks", nargs=-1, required=True, type=click.Choice(list(CHECKS)))
-@click.option("--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--seed", default=101, show_default=True)
-def main(checks: tuple[str, ...], data_dir: Path, seed: int) -> None:
-    for check in checks:
-        print_table(CHECKS[check](data_dir, seed))
-
-
 if __name__ == "__main__":
-    main()
+    run_checks(__doc__, unlike, rare, held)

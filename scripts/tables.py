@@ -1,9 +1,10 @@
 """What the accuracy benchmarks share: public tables, ways to deal them to sites, and the pooled rival."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
@@ -55,3 +56,18 @@ def print_table(lines: Lines) -> None:
             f"| {' | '.join(cells)} |" + ("" if number else "\n|---|" + "--:|" * (len(line) - 1)), flush=True
         )
     print()
+
+
+def run_checks(about: str, *checks: Callable[[Path, int], Lines]) -> None:
+    """A script's command line, which names the checks to run."""
+    by_name = {check.__name__: check for check in checks}
+
+    @click.command(help=about)
+    @click.argument("names", nargs=-1, required=True, type=click.Choice(list(by_name)))
+    @click.option("--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
+    @click.option("--seed", default=101, show_default=True)
+    def main(names: tuple[str, ...], data_dir: Path, seed: int) -> None:
+        for name in names:
+            print_table(by_name[name](data_dir, seed))
+
+    main()
