@@ -48,17 +48,32 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         return [f"{self.name}={value}" for value in (*self.values, *others)]
 
 
-class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
-    label: str
-    classes: tuple[str, ...]
-    columns: tuple[Column, ...]
-    ignore: tuple[str, ...] = ()  # columns that a row may have, and that are not learned from
-    # Two of those may have a role. Unset, they are left out of model files.
-    id: str | msgspec.UnsetType = msgspec.UNSET  # names a row, so that it can be replaced or forgotten
-    time: str | msgspec.UnsetType = msgspec.UNSET  # says when it happened
+class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A label that is a number. It is learned as (value - center) / scale."""
+
+    center: float = 0.0
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
-        if not 2 <= len(self.classes) <= MAX_CLASSES:
+        if not (math.isfinite(self.center) and 0 < self.scale < math.inf):
+            raise ValueError("the target needs a finite center and a scale above 0")
+
+
+class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    label: str
+    classes: tuple[str, ...]  # none for a target
+    columns: tuple[Column, ...]
+    ignore: tuple[str, ...] = ()  # columns that a row may have, and that are not learned from
+    # Three of those may have a role. Unset, they are left out of model files.
+    id: str | msgspec.UnsetType = msgspec.UNSET  # names a row, so that it can be replaced or forgotten
+    time: str | msgspec.UnsetType = msgspec.UNSET  # says when it happened
+    weight: str | msgspec.UnsetType = msgspec.UNSET  # says how many rows it counts for
+    target: Target | msgspec.UnsetType = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        if self.target and self.classes:
+            raise ValueError("a schema has classes or a target, not both")
+        if not self.target and not 2 <= len(self.classes) <= MAX_CLASSES:
             raise ValueError(f"a schema needs 2 to {MAX_CLASSES} classes, not {len(self.classes)}")
         if not 1 <= self.width <= MAX_WIDTH:
             raise ValueError(f"a schema needs 1 to {MAX_WIDTH:,} features, not {self.width:,}")
@@ -68,8 +83,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             )
         _require_distinct(self.classes, "the classes")
         for name in self.roles:
-            if name in (self.label, *self.names) or self.id == self.time:
-                raise ValueError(f"column {show(name)} can be only one of label, feature, id and time")
+            if name in (self.label, *self.names) or self.roles.count(name) > 1:
+                raise ValueError(
+                    f"column {show(name)} can be only one of label, feature, id, time and weight"
+                )
         if unlisted := [name for name in self.roles if name not in self.ignore]:
             msgspec.structs.force_setattr(self, "ignore", (*self.ignore, *unlisted))
         _require_distinct((self.label, *self.names, *self.ignore), "the column names")
@@ -89,8 +106,13 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
 
     @property
     def roles(self) -> tuple[str, ...]:
-        """The id and time columns, where there are such."""
-        return tuple(name for name in (self.id, self.time) if name)
+        """The id, time and weight columns, where there are such."""
+        return tuple(name for name in (self.id, self.time, self.weight) if name)
+
+    @property
+    def outputs(self) -> int:
+        """Rows of a weight matrix. A target has one, and two classes share one."""
+        return len(self.classes) if len(self.classes) > 2 else 1
 
     @cached_property
     def width(self) -> int:
@@ -133,14 +155,16 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     def fingerprint(self) -> bytes:
         """Equal for two schemas exactly when they give weights the same meaning."""
         columns = [(c.name, c.kind, float(c.center), float(c.scale), c.values, c.width) for c in self.columns]
+        labels = self.classes or (self.target and (float(self.target.center), float(self.target.scale)))
         # An editor may save an accent as a character of its own.
-        text = unicodedata.normalize("NFC", msgspec.json.encode((self.label, self.classes, columns)).decode())
+        text = unicodedata.normalize("NFC", msgspec.json.encode((self.label, labels, columns)).decode())
         return hashlib.sha256(msgspec.msgpack.encode(msgspec.json.decode(text))).digest()[:8]
 
     def kinds(self, names: Iterable[str], labelled: bool = True) -> dict[str, Literal["number", "text"]]:
         """How to read a table with these column `names`: in the schema's order, with the label last."""
         wanted = (*self.names, self.label) if labelled else self.names
         numbers = {column.name for column in self.columns if column.kind == "number"}
+        numbers |= {self.label} if self.target else set()
         spelled = match_columns(names, wanted)
         return {
             own: "number" if name in numbers else "text" for name, own in zip(wanted, spelled, strict=True)
