@@ -4,7 +4,7 @@ import re
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -26,6 +26,12 @@ SHOWN_COLUMNS = 40
     help="A table to infer the schema from (- for stdin), or a model file.",
 )
 @click.option("--label", metavar="COLUMN", help="The column to predict. [default with --features: class]")
+@click.option(
+    "--target", metavar="COLUMN", help="The column to predict, if it holds amounts and not classes."
+)
+@click.option(
+    "--range", "span", metavar="LOW,HIGH", help="With --features: where most of the target's values lie."
+)
 @list_option("--features", help="The columns to learn from, when there is no file.")
 @list_option("--classes", help="The labels. With --from, those that the file does not have yet.")
 @column_options
@@ -35,6 +41,8 @@ SHOWN_COLUMNS = 40
 @click.option(
     "--time", "time_column", metavar="COLUMN", help="Says when each row happened; it counts from then."
 )
+@click.option("--weight", "weight_column", metavar="COLUMN", help="Says how many rows each row counts for.")
+@click.option("--linear", is_flag=True, help="Keep the model linear: no curves or interactions.")
 @click.option("--out", required=True, type=FOLDER, help="The folder to write.")
 @click.option(
     "--method", default="challenger", show_default=True, help="challenger, adagolf, minadagolf or golf."
@@ -56,6 +64,10 @@ SHOWN_COLUMNS = 40
 def command(
     source: str | None,
     label: str | None,
+    target: str | None,
+    span: str | None,
+    weight_column: str | None,
+    linear: bool,
     features: list[str],
     id_column: str | None,
     time_column: str | None,
@@ -97,9 +109,15 @@ def command(
     if (out / CLUSTER_FILE).exists() and not force:
         raise ValueError(f"{out / CLUSTER_FILE} exists; give another --out, or --force to replace it")
     run = ["driftpeer", "run", "--cluster", str(out), "--state", "state"]
-    roles = {role: name for role, name in (("id", id_column), ("time", time_column)) if name is not None}
+    named = {"id": id_column, "time": time_column, "weight": weight_column}
+    roles = {role: name for role, name in named.items() if name is not None}
+    if target is not None and (label is not None or choices["classes"]):
+        raise click.UsageError("--target names a number, so it goes with neither --label nor --classes")
+    if (span is not None) != (target is not None and source is None):
+        raise click.UsageError("--features with --target needs --range LOW,HIGH, and nothing else does")
+    label = label if target is None else target
     if source is None:
-        schema, report = _from_flags(features, label or "class", roles, **choices)
+        schema, report = _from_flags(features, label or "class", roles, span, **choices)
     elif _is_model(Path(source)):
         if any(choices.values()):
             raise click.UsageError(
@@ -112,11 +130,11 @@ def command(
         report = _describe(schema, Counter(), {})
         run += ["--model", source]
     elif label is None:
-        raise click.UsageError("say which column to predict with --label")
+        raise click.UsageError("say which column to predict with --label, or with --target for a number")
     else:
-        schema, report = _from_table(source, label, reading, skip_bad, roles, **choices)
+        schema, report = _from_table(source, label, reading, skip_bad, roles, target is not None, **choices)
     wrote = f"Wrote {CLUSTER_FILE} and {'kept ' * (out / KEY_FILE).exists()}{KEY_FILE}"
-    write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon, min_rows=min_rows))
+    write_cluster(out, Cluster(schema, method, cycle, epsilon=epsilon, min_rows=min_rows, linear=linear))
     click.echo("\n".join(report))
     click.echo(f"\n{wrote} in {out}. Give every peer both, and keep the key secret.")
     click.echo(f"Start the first peer with: {shlex.join(run)}")
@@ -132,17 +150,24 @@ def _is_model(path: Path) -> bool:
 def _from_flags(
     features: list[str],
     label: str,
-    roles: dict[str, str],
+    roles: dict[str, Any],
+    span: str | None,
     classes: list[str],
     ignore: list[str],
     categories: list[str],
     numbers: list[str],
 ) -> tuple["Schema", list[str]]:
-    from peer.schema.columns import Column, Schema
+    from peer.schema.columns import Column, Schema, Target
     from peer.schema.infer import WIDE_BUCKETS
     from peer.schema.names import match_columns
 
-    if not classes:
+    if span is not None:
+        try:
+            low, high = map(float, span.split(","))
+            roles = {**roles, "target": Target((low + high) / 2, (high - low) / 4)}
+        except ValueError:
+            raise click.UsageError("--range takes a low and a higher number, such as 0,500") from None
+    elif not classes:
         raise click.UsageError("--features needs --classes too")
     coded = match_columns(features, categories)
     columns = [
@@ -158,11 +183,13 @@ def _from_table(
     reading: Reading,
     skip_bad: bool,
     roles: dict[str, str],
+    target: bool,
     classes: list[str],
     **choices: list[str],
 ) -> tuple["Schema", list[str]]:
+    from peer.data import survey as surveying
     from peer.data.batch import Kind, TableError
-    from peer.data.cells import kind_of_label
+    from peer.data.cells import is_number, kind_of_label
     from peer.data.table import open_table
     from peer.schema.infer import decide
     from peer.schema.leaks import leaking_columns
@@ -181,12 +208,28 @@ def _from_table(
             declared = table.values.get(label, [])
             if alike := twins(declared):
                 raise ValueError(f"the classes {listing(alike)} would be taken as one; rename one of them")
-            kinds[label] = kind_of_label(classes)
-            survey = table.survey(label, kinds, skipped if skip_bad else None, lambda: update(table.fraction))
+            if "weight" in roles:
+                kinds[match_columns(table.names, [roles["weight"]])[0]] = "number"
+            kinds[label] = "number" if target else kind_of_label(classes)
+            survey = surveying.survey(
+                table, label, kinds, skipped if skip_bad else None, lambda _: update(table.fraction)
+            )
+            if not survey.labelled and target:
+                raise ValueError(f"column {label!r} holds no numbers")
+            if len(survey.labels) > 20 and all(map(is_number, survey.labels)):
+                notes([f"Column {label!r} holds many numbers. To predict an amount, give --target."])
             labels = survey.labels + Counter([*classes, *declared])
             schema, reasons = decide(
-                survey.sample.columns, label, classes=labels, declared=table.values, roles=roles, **choices
+                survey.sample.columns,
+                label,
+                classes=labels,
+                declared=table.values,
+                roles=roles,
+                target=target,
+                **choices,
             )
+        except surveying.TooManyLabels as error:
+            raise TableError(f"{error}; to predict a number, give --target in place of --label") from None
         except TableError as error:
             hint = " (or take the column as it is with --category, or go on with --skip-bad)"
             raise TableError(f"{error}{hint * str(error).endswith('not a number')}") from None
@@ -195,7 +238,7 @@ def _from_table(
         finally:
             notes(table.notes)
     skipped.report()
-    unlabelled = survey.rows - survey.labels.total()
+    unlabelled = survey.rows - survey.labelled
     read = f"Read {survey.rows:,} rows" + (
         f", {unlabelled:,} of them without a label." if unlabelled else "."
     )
@@ -203,7 +246,7 @@ def _from_table(
     report = [read, *_describe(schema, survey.labels, reasons), overrule]
     if schema.id and len(ids := list(filter(None, survey.sample.columns[schema.id]))) > len(set(ids)):
         report.append(f"Warning: ids in {schema.id!r} repeat. A row replaces any earlier one with its id.")
-    if leaks := leaking_columns(survey.sample.columns, schema):
+    if not target and (leaks := leaking_columns(survey.sample.columns, schema)):
         report.append(
             f"Warning: the label can be read off {listing(leaks)} alone, in nearly every row. "
             "Give --ignore for a column that is filled in only once the outcome is known."
@@ -232,7 +275,9 @@ def _describe(schema: "Schema", labels: Counter[str], reasons: dict[str, str]) -
     rows = [(name if name.isprintable() else show(name), kind, details) for name, kind, details in rows]
     width = min(40, max(len(name) for name, _, _ in rows))
     return [
-        f"Label {show(schema.label)} has {len(classes)} classes: {', '.join(classes)}",
+        f"Target {show(schema.label)} has center {schema.target.center:g}, scale {schema.target.scale:g}"
+        if schema.target
+        else f"Label {show(schema.label)} has {len(classes)} classes: {', '.join(classes)}",
         f"Columns ({len(schema.columns):,} used; features: {schema.width:,}):",
         *(f"  {name:<{width}}  {kind:<8}  {details}".rstrip() for name, kind, details in rows),
     ]

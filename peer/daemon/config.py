@@ -12,11 +12,11 @@ from peer.daemon.keys import KEY_FILE, create_key, read_keys
 from peer.protocol.address import split
 from peer.protocol.challenger.replica import MAX_NAME
 from peer.protocol.cluster import Cluster
-from peer.schema.columns import Column
+from peer.schema.columns import Column, Schema
 from peer.schema.names import show
 
 CLUSTER_FILE = "cluster.toml"
-FORMAT = 1
+FORMAT = 2  # format 1 has the same form, and fewer settings and kinds of column
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ def read_cluster(folder: Path) -> Cluster:
     path = Path(folder, CLUSTER_FILE)
     try:
         settings = _parse(path.read_text(encoding="utf-8-sig"))
-        if (found := settings.pop("format", None)) != FORMAT:
-            raise ValueError(f"this driftpeer reads format = {FORMAT}, not {found!r}")
+        if (found := settings.pop("format", None)) not in (1, FORMAT):
+            raise ValueError(f"this driftpeer reads format = 1 or {FORMAT}, not {found!r}")
         return msgspec.convert(settings, Cluster)
     except (FileNotFoundError, NotADirectoryError):
         raise ValueError(
@@ -116,20 +116,34 @@ view_size = {cluster.view_size}
 # What a site sends changes by this many rows or more at a time, under noise (challenger only).
 # With 1, sites share each row at once and without noise: only for members who may see each other's rows.
 min_rows = {cluster.min_rows}
+# With true, the model stays linear: it learns no curves or interactions (challenger only).
+linear = {_value(cluster.linear)}
 
 # Peers with different schemas do not talk. After a change, each learns again from its stored rows.
 [schema]
 label = {_value(schema.label)}
 classes = {_value(schema.classes)}
+{_target(schema)}\
 # Columns that a row may have, and that are not learned from.
 ignore = {_value(schema.ignore)}
-# The column by which a row is replaced or forgotten, and the one that says when it happened.
+# The column by which a row is replaced or forgotten, the one that says when it happened,
+# and the one that says how many rows it counts for.
 {_role("id", schema.id)}
 {_role("time", schema.time)}
+{_role("weight", schema.weight)}
 
 # A number is learned as (value - center) / scale. A category has a feature for each of its values,
 # and `buckets` more that all other values share. A boolean needs only its name and kind.
 {"".join(map(_column, schema.columns))}"""
+
+
+def _target(schema: Schema) -> str:
+    if not schema.target:
+        return ""
+    return f"""\
+# The label is a number, which is learned as (value - center) / scale.
+target = {{ center = {_value(schema.target.center)}, scale = {_value(schema.target.scale)} }}
+"""
 
 
 def _role(role: str, column: object) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.model import Floats, Labels
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_cells
 from peer.schema.names import MISSING, TRUTH, fold, fold_case, listing, match_columns, show, suggest
 
@@ -152,10 +152,14 @@ class Encoder:
         """Features of rows keyed by column name. An absent key or None is a missing cell."""
         return self._encode_rows(rows)[0]
 
-    def labelled_rows(self, rows: Sequence[Row]) -> tuple[Floats, Labels]:
+    def labelled_rows(self, rows: Sequence[Row]) -> tuple[Floats, NDArray[Any]]:
+        """Features, and what `labels` gives."""
         features, rows = self._encode_rows(rows)
         label = self.schema.label
-        return features, self._classes.of_cells([row.get(label) for row in rows])
+        cells = [row.get(label) for row in rows]
+        if self.schema.target:
+            return features, self._targets(_floats(cells, [label]), self.schema.target)
+        return features, self._classes.of_cells(cells)
 
     def columns(self, columns: Mapping[str, Any]) -> Floats:
         """Features of one array per column. NaN is a missing cell, and other columns are let be."""
@@ -187,9 +191,23 @@ class Encoder:
             return self.columns(dict(zip(names, values.T, strict=True)))
         return self._scaled(values.astype(float, copy=False))
 
-    def labels(self, labels: Any) -> Labels:
-        """Indices into the schema's classes."""
-        return self._classes.of_array(as_cells(labels))
+    def labels(self, labels: Any) -> NDArray[Any]:
+        """Indices into the schema's classes. For a target, (value - center) / scale as float64."""
+        cells = as_cells(labels)
+        if not self.schema.target:
+            return self._classes.of_array(cells)
+        values = cells if cells.dtype.kind in "fiu" else _floats(cells.tolist(), [self.schema.label])
+        return self._targets(values.astype(float, copy=False), self.schema.target)
+
+    def _targets(self, values: Floats, target: Target) -> Floats:
+        if not (finite := np.isfinite(values)).all():
+            row = int(finite.argmin())
+            reason = (
+                "the target is missing" if np.isnan(values[row]) else f"{values[row]} is not a finite number"
+            )
+            raise RowError(row, self.schema.label, reason)
+        with np.errstate(over="ignore"):
+            return np.clip((values - target.center) / target.scale, -LIMIT, LIMIT)
 
     def _encode_rows(self, rows: Sequence[Row]) -> tuple[Floats, Sequence[Row]]:
         try:

@@ -15,6 +15,7 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     view_size: int = 20
     epsilon: float | None = None  # local differential privacy per row; None adds no noise
     min_rows: int = DEFAULT_MIN_ROWS  # by which what a site sends changes at a time; 1 hides no row
+    linear: bool = False  # whether to keep to one weight for each of the schema's features
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.schema.columns import MAX_CLASSES, Column, Schema
+from peer.schema.columns import MAX_CLASSES, Column, Schema, Target
 from peer.schema.frames import as_cells, as_declared, is_missing
 from peer.schema.names import TRUTH, find_column, fold, listing, match_columns, show, spell
 from peer.schema.times import to_seconds
 
-ROLES = {"id": "the row's id, by which it is replaced or forgotten", "time": "when the row happened"}
+ROLES = {
+    "id": "the row's id, by which it is replaced or forgotten",
+    "time": "when the row happened",
+    "weight": "how many rows it counts for",
+}
 MAX_VALUES = 50  # a category's commonest values get a feature each
 WIDE_BUCKETS = 16  # for a category that has many more
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
@@ -52,12 +56,13 @@ def decide(
     categories: Iterable[str] = (),
     numbers: Iterable[str] = (),
     declared: Mapping[str, Sequence[str]] | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: Mapping[str, Any] | None = None,
+    target: bool = False,
 ) -> tuple[Schema, dict[str, str]]:
     """The schema, and why each ignored column is ignored. `classes` defaults to the sample's labels.
 
     `declared` holds the values that a file's header lists for its categories, which the sample may lack.
-    `roles` names the column for "id" or "time".
+    `roles` names the column for "id", "time" or "weight". With `target`, the label is a number.
     """
     label = find_column(columns, label)
     reasons = dict.fromkeys(match_columns(columns, ignore), "as asked")
@@ -83,15 +88,19 @@ def decide(
             kept.append(decision)
         else:
             reasons[name] = decision
+    if not kept:
+        why = "".join(f"; {show(name)} is ignored ({reason})" for name, reason in list(reasons.items())[:5])
+        raise ValueError(f"no column is left to learn from{why}")
+    if target:
+        measured = _number(label, as_cells(columns[label]).astype(float))
+        scaling = Target(measured.center, measured.scale)
+        return Schema(label, (), tuple(kept), tuple(reasons), **roles, target=scaling), reasons
     found = infer_classes(as_cells(columns[label]).tolist() if classes is None else classes)
     if len(found) < 2:
         held = f"only {show(found[0])}" if found else "no labels"
         raise ValueError(f"column {show(label)} holds {held}, and a classifier needs two classes or more")
     if len(found) > MAX_CLASSES:
         raise ValueError(f"column {show(label)} holds over {MAX_CLASSES} classes ({listing(found, 4)})")
-    if not kept:
-        why = "".join(f"; {show(name)} is ignored ({reason})" for name, reason in list(reasons.items())[:5])
-        raise ValueError(f"no column is left to learn from{why}")
     return Schema(label, found, tuple(kept), tuple(reasons), **roles), reasons
 
 
@@ -129,7 +138,7 @@ def _in_order(values: Iterable[str]) -> tuple[str, ...]:
 def _guess(name: str, cells: NDArray[Any], alone: bool) -> Column | str:
     """A column, or the reason to ignore it."""
     if _WEIGHT_NAME.fullmatch(name):
-        return "row weights, which are not used: every row counts once"
+        return "row weights, which count only with --weight"
     if _INDEX_NAME.fullmatch(name):
         return "a data frame's index"
     if cells.dtype.kind in "mM":

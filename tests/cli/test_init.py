@@ -6,7 +6,7 @@ from peer.cli.main import cli
 from peer.daemon.config import load_cluster
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Schema, Target
 
 ROWS = "order_id,price,zip,member,Class\n" + "".join(
     f"{7 * n},{n % 10 + 0.5},{n % 3},{'yes' if n % 2 else 'no'},{'kept' if n < 90 else 'Returned'}\n"
@@ -138,3 +138,19 @@ def test_a_mistake_gets_a_message_and_writes_nothing(init, tmp_path, flags, mess
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_target_a_weight_and_linear_reach_the_cluster_file(init, tmp_path):
+    assert "Target 'price'" in init("--from rows.csv --target price --weight zip --linear").stdout
+    cluster, _ = load_cluster(tmp_path / "out")
+    assert (cluster.linear, cluster.schema.target, cluster.schema.weight) == (True, Target(5, 2.872), "zip")
+    assert cluster.schema.names == ("member", "Class")
+    init("--features a --target y --range 0,8 --force")
+    assert load_cluster(tmp_path / "out")[0].schema.target == Target(4, 2)
+
+
+@pytest.mark.parametrize("count", [100, 300, 11_000])
+def test_a_label_of_many_numbers_suggests_a_target(init, tmp_path, count):
+    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{n % 7},{n / 4}\n" for n in range(count)))
+    assert "--target" in init("--from rows.csv --label y").stderr
+    assert init("--from rows.csv --target y --force").exit_code == 0

@@ -34,7 +34,7 @@ def test_the_sample_of_format_1_opens_also_as_windows_saves_it(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "reads format = 1, not 2"),
+        ("format = 1", "format = 3", "reads format = 1 or 2, not 3"),
         ("cycle = 0.5", "cycle = 0", "cycle must be"),
         ("cycle = 0.5", "cycle = nan", "cycle must be"),
         ("cycle = 0.5", "cylce = 0.5", "cylce"),

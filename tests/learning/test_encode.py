@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from peer.learning.encode import LIMIT, Encoder, RowError
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_columns
 from peer.schema.names import MISSING_SPELLINGS
 
@@ -106,3 +106,12 @@ def test_a_code_is_the_same_with_and_without_leading_zeros_unless_both_are_liste
     for listed in ("1067", "01067"):
         assert features_of((listed,), ["01067", "1067", 1067]) == [[1, 0]] * 3
     assert features_of(("01", "1"), ["01", "1"]) == [[1, 0, 0], [0, 1, 0]]
+
+
+def test_a_target_is_standardised_and_must_be_a_number():
+    encoder = Encoder(Schema("y", (), (Column("x", "number"),), target=Target(10, 2)))
+    assert encoder.labelled_rows([{"x": 1, "y": 13}])[1].tolist() == [1.5]
+    assert encoder.labels(np.array([8, 10])).tolist() == [-1.0, 0.0]
+    for cell, reason in [(None, "is missing"), ("3", "a number"), (True, "a number"), (np.inf, "finite")]:
+        with pytest.raises(RowError, match=f"row 1, column 'y': .*{reason}"):
+            encoder.labelled_rows([{"x": 1, "y": 1}, {"x": 1, "y": cell}])
