@@ -2,6 +2,8 @@
 
 A high error is no conflict by itself. A new class, other class shares or a new range of inputs cause
 one too, and the same model can still learn to fit those rows along with the old ones.
+
+For a target, the strata of its values stand for classes.
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peer.learning.fit import fit
-from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, squash, to_probabilities
+from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss
+from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
@@ -32,6 +35,51 @@ class Scored:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def wrong(self) -> Labels:
+        return self.probabilities.argmax(axis=1) != self.labels
+
+    @property
+    def residuals(self) -> Floats:
+        """(rows, outputs): how hard each row pulls on each score's log-odds, from -1 to 1."""
+        classes = self.probabilities.shape[1]
+        flags = self.labels[:, None] == np.arange(classes)
+        return np.subtract(flags, self.probabilities)[:, -outputs_for(classes) :]
+
+    @property
+    def wild_labels(self) -> bool:
+        return False
+
+    def refit(self) -> Model:
+        """A model of these rows alone."""
+        return fit(self.features, self.labels, self.probabilities.shape[1])
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredValues(Scored):
+    """For a target. `labels` are the strata of its values."""
+
+    values: Floats
+    errors: Floats  # each value less its prediction
+    margin: float
+
+    @property
+    def wrong(self) -> Labels:
+        return np.abs(self.errors) > self.margin
+
+    @property
+    def residuals(self) -> Floats:
+        return (self.errors / self.margin).clip(-1, 1)[:, None]
+
+    @property
+    def wild_labels(self) -> bool:
+        """Whether most are far from their predictions, as in another unit."""
+        far = np.abs(self.errors) > max(THRESHOLD, 2 * self.margin)
+        return bool(far @ self.weights > self.weights.sum() / 2)
+
+    def refit(self) -> Model:
+        return fit(self.features, self.values, 0)
+
 
 @dataclass(frozen=True, slots=True)
 class Reference:
@@ -51,14 +99,19 @@ class Reference:
         """Scores are tempered as far as the model has too few rows for its weights to be sure."""
         rows = float(self.counts.sum()) + 1
         youth = self.model.weights.size / rows * (1 + self.noise / (ROW_VARIANCE * rows))
-        sureness = (1 + youth) ** -0.5
-        probabilities, shares = to_probabilities(sureness * self.model.scores(features)), self.shares
+        model, shares, scores = self.model, self.shares, self.model.scores(features)
+        loss = LogLoss(len(shares)) if model.margin is None else HuberLoss()
+        strata, unit = loss.stratify(labels), model.unit * (1 + youth) ** 0.5
+        probabilities = loss.probabilities(scores, unit, shares)
         # Some errors are wrong labels, which come however sure the model is.
         wrong = min(WRONG_LABELS * self.error / (1 - float(shares @ shares)), 0.16)
         wrong = max(wrong, WRONG_LABELS * min(youth, 1.0))
         probabilities = np.maximum(probabilities, wrong * shares)
-        weights = self.known[labels] if weights is None else weights * self.known[labels]
-        return Scored(self.model.scaled(features), labels, probabilities, weights)
+        weights = self.known[strata] if weights is None else weights * self.known[strata]
+        scored = model.scaled(features), strata, probabilities, weights
+        if model.margin is None:
+            return Scored(*scored)
+        return ScoredValues(*scored, labels, labels - scores[:, 0], model.margin)
 
 
 def evidence(rows: Scored, shares: Floats) -> Floats:
@@ -79,6 +132,8 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
     """
     if not rows.weights.any():
         return False
+    if rows.wild_labels:
+        return True
     loss, blind = _losses(rows, shares)
     unit = max(blind, float(-shares @ np.log(shares)))
     wild = bool(wild_features(rows).any())
@@ -123,7 +178,7 @@ def blame(rows: Scored, model: Model) -> Floats:
     """Each feature's share of the blame for a conflict. A wild feature takes it all."""
     if (wild := wild_features(rows)).any():
         return wild / wild.sum()
-    own = fit(rows.features, rows.labels, rows.probabilities.shape[1]).weights[:, :-1]
+    own = rows.refit().weights[:, :-1]
     theirs = model.weights[:, :-1]
     spread = squash(rows.features).std(axis=0)
     own, theirs = (spread * w / (np.linalg.norm(spread * w) + 1e-12) for w in (own, theirs))

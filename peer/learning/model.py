@@ -1,18 +1,22 @@
-"""The logistic-regression model that every method serves."""
+"""The model that every method serves: logistic regression for classes, and least squares for a target."""
 
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from math import log
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Labels = NDArray[np.intp]
+Labels = NDArray[Any]  # indices, as of classes; or a target's standardised values
 
 # Features count in full up to this many standard deviations, and by their logarithm beyond,
 LINEAR_RANGE = 4.0
 # up to this value, which 400 standard deviations reach.
 LIMIT = 10.0
+
+COVERAGE = 0.9  # the share of a target's values that lie within the model's intervals
 
 
 def squash(values: Floats) -> Floats:
@@ -35,8 +39,8 @@ def unsquash(values: Floats) -> Floats:
 
 
 def outputs_for(classes: int) -> int:
-    """Rows of a weight matrix: two classes share one, which scores the second class."""
-    return 1 if classes == 2 else classes
+    """Rows of a weight matrix: two classes share one, which scores the second class. A target has one."""
+    return 1 if classes <= 2 else classes
 
 
 def to_probabilities(scores: Floats) -> Floats:
@@ -63,16 +67,23 @@ class Model:
     # A correction to the schema's scaling, for columns that have moved since `init`. Both or neither.
     center: Floats | None = None
     scale: Floats | None = None
+    margin: float | None = None  # half the width of a target's intervals; None for classes
     _version: str = field(default="", init=False, repr=False, compare=False)
 
     @property
     def version(self) -> str:
         """Equal for two models exactly when they give the same answers."""
         if not self._version:
-            parts = (self.weights, self.center, self.scale)
+            margin = None if self.margin is None else np.array(self.margin)
+            parts = (self.weights, self.center, self.scale, margin)
             content = b"".join(part.astype("<f8").tobytes() for part in parts if part is not None)
             self._version = blake2b(content, digest_size=8).hexdigest()
         return self._version
+
+    @property
+    def unit(self) -> float:
+        """The change of score that counts as one of log-odds: the scale of a logistic residual."""
+        return 1.0 if self.margin is None else self.margin / log((1 + COVERAGE) / (1 - COVERAGE))
 
     def same_inputs(self, other: "Model") -> bool:
         """Whether the two models' weights mean the same."""
@@ -113,4 +124,6 @@ class Model:
         return to_probabilities(self.scores(features))
 
     def predict(self, features: Floats) -> Labels:
-        return to_labels(self.scores(features))
+        """Each row's class, or its standardised value."""
+        scores = self.scores(features)
+        return to_labels(scores) if self.margin is None else scores[:, 0]

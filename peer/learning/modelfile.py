@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 
 from peer.learning.encode import Encoder
-from peer.learning.model import Floats, Model, outputs_for
+from peer.learning.model import Floats, Model
 from peer.schema.columns import Column, Schema
 from peer.schema.names import fold, listing
 
 FORMAT = "driftpeer-model"
-VERSION = 1
+VERSION = 2  # the latest. A file that version 1 can express is written as that.
 NEW_CLASS_HANDICAP = 4.0  # log-odds by which a class that the model never saw trails the average one
 
 _Number = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]  # fits the float32 of a message
@@ -34,12 +34,15 @@ class _File(_Header):
     weights: list[list[_Number]]
     center: list[_Number] | None
     scale: list[Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)]] | None
+    margin: Annotated[float, msgspec.Meta(ge=1e-9, le=1e30)] | msgspec.UnsetType = msgspec.UNSET
 
 
 def dump_model(model: Model, schema: Schema) -> bytes:
     center, scale = (None if part is None else part.tolist() for part in (model.center, model.scale))
     ttl = None if model.ttl is None else int(model.ttl)
-    file = _File(FORMAT, VERSION, schema, int(model.age), ttl, model.weights.tolist(), center, scale)
+    file = _File(FORMAT, 1, schema, int(model.age), ttl, model.weights.tolist(), center, scale)
+    if model.margin is not None:
+        file.version, file.margin = VERSION, float(model.margin)
     return msgspec.json.encode(file) + b"\n"
 
 
@@ -48,17 +51,19 @@ def load_model(data: bytes) -> tuple[Model, Schema]:
         header = msgspec.json.decode(data, type=_Header)
         if header.format != FORMAT:
             raise ModelFileError("not a driftpeer model file")
-        if header.version != VERSION:
+        if not 1 <= header.version <= VERSION:
             raise ModelFileError(
-                f"the model file has version {header.version}; this driftpeer reads {VERSION}"
+                f"the model file has version {header.version}; this driftpeer reads up to {VERSION}"
             )
         file = msgspec.json.decode(data, type=_File)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ModelFileError(f"not a valid driftpeer model file: {error}") from None
-    outputs, width = outputs_for(len(file.schema.classes)), file.schema.width
+    outputs, width = file.schema.outputs, file.schema.width
     if [len(row) for row in file.weights] != [width + 1] * outputs:
         raise ModelFileError(f"the model file's schema needs {outputs} x {width + 1} weights")
-    model = Model(np.array(file.weights), file.age, file.ttl)
+    if bool(file.margin) != bool(file.schema.target):
+        raise ModelFileError("a model file has a margin if it has a target, and not otherwise")
+    model = Model(np.array(file.weights), file.age, file.ttl, margin=file.margin or None)
     if file.center is not None or file.scale is not None:
         if not len(file.center or ()) == len(file.scale or ()) == width:
             raise ModelFileError(f"the model file's center and scale need {width} numbers each")
@@ -86,7 +91,16 @@ def adapt(model: Model, old: Schema, new: Schema) -> Model:
         weights[:, target] = model.weights[:, source]
         center[target] = (was.center - now.center + old_center[source] * was.scale) / now.scale
         scale[target] = old_scale[source] * was.scale / now.scale
-    adapted = Model(_for_classes(weights, old, new), model.age, model.ttl)
+    if old.target and new.target and model.margin is not None:
+        ratio = old.target.scale / new.target.scale
+        weights *= ratio
+        weights[:, -1] += (old.target.center - new.target.center) / new.target.scale
+        adapted = Model(weights, model.age, model.ttl, margin=model.margin * ratio)
+    elif old.target or new.target:
+        kinds = ("a number", "a class") if old.target else ("a class", "a number")
+        raise ModelFileError("the model predicts {}, and the cluster {}".format(*kinds))
+    else:
+        adapted = Model(_for_classes(weights, old, new), model.age, model.ttl)
     if center.any() or (scale != 1).any():
         adapted.center, adapted.scale = center, scale
     return adapted
@@ -112,7 +126,7 @@ def _starts(schema: Schema) -> list[tuple[int, Column]]:
 
 def _category_offsets(was: Column, now: Column, old: Schema) -> list[int]:
     """Where the features of `now` lie within `was`. A value that is newly listed had been hashed."""
-    encoder = Encoder(Schema(old.label, old.classes, (was,)))
+    encoder = Encoder(Schema(old.label, old.classes, (was,), target=old.target))
     listed = encoder.columns({was.name: np.array(now.values, object)}).argmax(axis=1).tolist()
     return listed + (list(range(len(was.values), was.width)) if was.buckets == now.buckets else [])
 

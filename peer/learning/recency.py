@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peer.learning.loss import Array, LogLoss
+from peer.learning.loss import Array, Loss
 from peer.learning.model import Floats
 
 # For each expert: how much of the model it builds on, its step size on the site's own rows, how much of
@@ -28,50 +28,51 @@ WORST_LOSS = 5.0
 class RecencyCorrection:
     """Online gradient descent on top of a model, under exponentially weighted experts."""
 
-    def __init__(self, loss: LogLoss, terms: int) -> None:
+    def __init__(self, loss: Loss, terms: int) -> None:
         self._loss = loss
         self._own = np.zeros((len(STEPS), loss.outputs, terms))
         self._pooled = np.zeros(loss.outputs)
         self._regrets = np.zeros(len(STEPS))  # each expert's loss, less that of the first
         self._counts = np.zeros(loss.classes)  # of the latest rows
+        self._unit = 1.0  # of the latest model
         self._running = self.promising = False
 
     def step(self, model: Floats) -> Floats | None:
         """To add to the model's weights; None where the latest rows have foretold nothing."""
         if not self._running or (best := self._regrets.min()) > -HEAD_START:
             return None
-        if self._counts.min() < 0.5:  # a site must still predict the classes that it does not label
+        if (self._counts < 0.5).any():  # a site must still predict the classes that it does not label
             return None
         weights = np.exp((best - self._regrets) / 2)
         weights /= weights.sum()
         step = np.tensordot(weights, self._own, 1) + (weights @ BASES - 1) * model
-        step[:, -1] += weights @ GAINS * self._pooled
+        step[:, -1] += weights @ GAINS * self._pooled * self._unit
         return step
 
-    def take_own(self, design: Array, scores: Floats, labels: Array) -> None:
-        """Rows that came together, with the model's scores for them."""
+    def take_own(self, design: Array, scores: Floats, labels: Array, unit: float) -> None:
+        """Rows that came together, with the model's scores for them, and its `unit`."""
         count, experts = len(design), len(STEPS)
-        self._running = True
+        self._running, self._unit, loss = True, unit, self._loss.in_nats(unit)
         corrected = (
             BASES[:, None, None] * scores
             + self._own @ design.T
-            + GAINS[:, None, None] * self._pooled[:, None]
+            + GAINS[:, None, None] * self._pooled[:, None] * unit
         )
-        targets = self._loss.targets(np.tile(labels, experts))
-        losses, predictions = self._loss.evaluate(
-            corrected.transpose(1, 0, 2).reshape(len(scores), -1), targets
-        )
+        targets = loss.targets(np.tile(labels, experts))
+        losses, predictions = loss.evaluate(corrected.transpose(1, 0, 2).reshape(len(scores), -1), targets)
         losses = np.minimum(losses, WORST_LOSS).reshape(experts, -1).sum(axis=1)
         fade = MEMORY / (MEMORY + count)
         self._regrets = fade * self._regrets + losses - losses[0]
         self.promising = bool(self._regrets.min() < -HEAD_START / 2)
-        self._counts = fade * self._counts + np.bincount(labels, minlength=len(self._counts))
+        self._counts = fade * self._counts + (labels == np.arange(loss.classes)[:, None]).sum(axis=1)
 
-        gradients = (targets - predictions).reshape(-1, experts, count).transpose(1, 0, 2) @ design
+        gradients = (
+            -loss.gradient(predictions, targets).reshape(-1, experts, count).transpose(1, 0, 2) @ design
+        )
         gradients[:, :, -1] *= BIAS_WEIGHT
         steps = STEPS / (1 + STEPS * float(np.vdot(design, design)) / 4)  # so that none overshoots
         self._own *= KEEP[:, None, None] ** count
-        self._own += steps[:, None, None] * gradients
+        self._own += unit**2 * steps[:, None, None] * gradients
 
     def take_pooled(self, residuals: Floats, rows: float) -> None:
         """The sums of some rows' residuals, from any site."""

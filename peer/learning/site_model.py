@@ -1,9 +1,11 @@
 """A site's own model: the shared one, adjusted as far as the site's rows show that it differs."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from peer.learning.intervals import freedom
 from peer.learning.loss import Array
 from peer.learning.model import Floats
 from peer.learning.solver import Problem, minimise
@@ -17,50 +19,56 @@ SOFTNESS = 2.5  # nats: no prior is quite right, and then a blend does better th
 FAR = 3.0  # times a typical row's length
 
 
+class SiteFit(NamedTuple):
+    weights: Floats
+    follow: float  # how far they should follow later changes of the shared ones
+    freedom: float  # the degrees of freedom that the site's rows have had
+
+
 def tame(design: Array, sizes: Floats) -> Array:
     """Row weights that keep a few rows far from all others from turning the model."""
     return np.minimum(1, FAR**2 * float(sizes.sum()) / np.einsum("ij,ij->i", design, design))
 
 
-def fit_alone(problem: Problem) -> tuple[Floats, float, float]:
-    """Weights, log evidence, and how much of that evidence the weights' freedom cost."""
+def fit_alone(problem: Problem) -> tuple[Floats, float, float, float]:
+    """Weights, log evidence, how much of that evidence their freedom cost, and its degrees."""
     variances = np.append(np.ones(problem.design.shape[1] - 1), BIAS_VARIANCE)
     return _laplace(problem, np.zeros((problem.loss.outputs, len(variances))), variances)
 
 
 def adjust(
-    problem: Problem, labels: Array, shared: Floats, sizes: Floats, share: float
-) -> tuple[Floats, float]:
-    """The site's weights, and how far they should follow later changes of `shared`.
+    problem: Problem, labels: Array, shared: Floats, sizes: Floats, share: float, unit: float
+) -> SiteFit:
+    """Bayesian model averaging over `PRIORS`, for a loss in nats and a shared model with this `unit`.
 
-    This is Bayesian model averaging over `PRIORS`. `share` is the part of the shared model's rows that are
-    these ones. A class that the site has never labelled keeps its weights.
+    `share` is the part of the shared model's rows that are these ones. A class that the site has never
+    labelled keeps its weights.
     """
-    seen = np.bincount(labels, minlength=problem.loss.classes) > 0
-    if seen.sum() < 2:
-        return shared, 1.0
+    seen = np.isin(np.arange(problem.loss.classes), labels)
+    if seen.sum() == 1:
+        return SiteFit(shared, 1.0, 0.0)
     if not seen.all():
         problem = replace(problem, offsets=np.where(seen, 0, -50).astype(np.float32)[:, None])
-    fits = [(shared, -problem.evaluate(shared)[0], 1.0)]
+    fits = [(shared, -problem.evaluate(shared)[0], 1.0, 0.0)]
     for kept, variance in PRIORS:
         variances = np.append(np.full(len(sizes) - 1, variance / sizes.sum() + 1e-6), BIAS_VARIANCE)
         kept = kept if seen.all() else 1.0
-        weights, evidence, _ = _laplace(problem, kept * shared, variances)
-        fits.append((weights, evidence, kept / (1 + variance)))
+        weights, evidence, _, degrees = _laplace(problem, kept * shared, unit**2 * variances)
+        fits.append((weights, evidence, kept / (1 + variance), degrees))
         if variance and evidence < max(fit[1] for fit in fits) - HOPELESS and share < 0.15:
             break
     else:
         if seen.all():
-            weights, evidence, cost = fit_alone(problem)
+            weights, evidence, cost, degrees = fit_alone(problem)
             # The shared model has seen these rows, and so has used some of the same freedom for nothing.
-            fits.append((weights, evidence + share * cost, 0.0))
-    candidates, evidences, follows = map(np.array, zip(*fits, strict=True))
+            fits.append((weights, evidence + share * cost, 0.0, degrees))
+    candidates, evidences, follows, freedoms = map(np.array, zip(*fits, strict=True))
     chances = np.exp((evidences - evidences.max()) / SOFTNESS)
     chances /= chances.sum()
-    return np.tensordot(chances, candidates, 1), float(chances @ follows)
+    return SiteFit(np.tensordot(chances, candidates, 1), float(chances @ follows), float(chances @ freedoms))
 
 
-def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float]:
+def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float, float]:
     weights = minimise(problem, centre, 1 / variances, centre, steps=40)
     loss, _, predictions = problem.evaluate(weights)
     hessians = problem.hessians(predictions)
@@ -68,5 +76,6 @@ def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Float
         volume = np.log1p(hessians * variances).sum()
     else:
         volume = np.linalg.slogdet(np.eye(len(variances)) + hessians * variances)[1].sum()
+        hessians = hessians.diagonal(0, 1, 2)
     cost = float(volume + (np.square(weights - centre) / variances).sum()) / 2
-    return weights, -loss - cost, cost
+    return weights, -loss - cost, cost, freedom(hessians * variances)

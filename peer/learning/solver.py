@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peer.learning.loss import Array, LogLoss
+from peer.learning.loss import Array, Loss
 from peer.learning.model import Floats
 
 TOLERANCE = 0.01  # nats that a further step must promise
@@ -18,7 +18,7 @@ MAX_HESSIAN_WORK = 3e8  # multiplications, past which a diagonal stands for the 
 class Problem:
     """Weighted rows under a loss. Model weights are (outputs, terms)."""
 
-    loss: LogLoss
+    loss: Loss
     design: Array  # (rows, terms)
     targets: Array  # (outputs, rows)
     weights: Array  # of the rows
@@ -31,15 +31,19 @@ class Problem:
     def evaluate(self, model: Floats) -> tuple[float, Floats, Array]:
         """The summed loss, its gradient, and the predictions."""
         losses, predictions = self.loss.evaluate(self.scores(model), self.targets)
-        gradient = ((predictions - self.targets) * self.weights) @ self.design
+        gradient = (self.loss.gradient(predictions, self.targets) * self.weights) @ self.design
         return float((losses * self.weights).sum(dtype=float)), gradient.astype(float), predictions
+
+    def diagonals(self, predictions: Array) -> Floats:
+        """The Hessian's, as (outputs, terms)."""
+        return ((self.loss.curvature(predictions) * self.weights) @ np.square(self.design)).astype(float)
 
     def hessians(self, predictions: Array) -> Floats:
         """Each output's block of the Hessian; or, if that is too much work, (outputs, terms) diagonals."""
-        curvature = self.loss.curvature(predictions) * self.weights
         rows, terms = self.design.shape
-        if len(curvature) * terms**2 * (rows + 10 * terms) > MAX_HESSIAN_WORK:
-            return (curvature @ np.square(self.design)).astype(float)
+        if len(predictions) * terms**2 * (rows + 10 * terms) > MAX_HESSIAN_WORK:
+            return self.diagonals(predictions)
+        curvature = self.loss.curvature(predictions) * self.weights
         return np.array([(self.design.T * row) @ self.design for row in curvature], float)
 
 

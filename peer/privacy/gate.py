@@ -1,13 +1,13 @@
 """The one gate between a site's rows and what it sends. docs/privacy.md says what gets through."""
 
 from hashlib import blake2b
-from math import sqrt
+from math import log2, sqrt
 
 import numpy as np
 from numpy.random import Generator
 
 from peer.learning.loss import Array
-from peer.learning.model import Floats, Labels
+from peer.learning.model import COVERAGE, Floats, Labels
 from peer.privacy.local import LocalPrivacy
 from peer.schema.columns import Schema
 
@@ -18,6 +18,7 @@ CROWD = 0.9  # rows per feature that hide each other as well as half of that noi
 REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gradient moves between fits
 COUNT_NOISE = 2.0  # times as much, on the number of rows of each class
 STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1
+MAX_WEIGHT = 4.0  # times the mean: a row that counts for more would stand out from the noise
 
 Block = tuple[int, int]  # how many rows changed, and the seed of the noise that covers them
 
@@ -49,6 +50,25 @@ class Gate:
         if not self.adds_noise:
             return np.ones(len(design), design.dtype)
         return np.minimum(1, CLIP * length / np.sqrt(np.einsum("ij,ij->i", design, design)))
+
+    def trim(self, weights: Array) -> Array:
+        """A weight column, with no cell above what `min_rows` rows have, so that one cannot set its mean."""
+        if not self.adds_noise or not len(positive := weights[weights > 0]):
+            return weights
+        rank = min(self.min_rows, len(positive))
+        return np.minimum(weights, np.partition(positive, -rank)[-rank])
+
+    def limit(self, weights: Array) -> Array:
+        """Row weights, as multiples of their mean, that keep each gradient bounded."""
+        return np.minimum(weights, MAX_WEIGHT) if self.adds_noise else weights
+
+    def coverage(self, rows: int) -> float:
+        """The level of the quantile that gives a margin, so that it is of no known row."""
+        return self.statistics([COVERAGE * rows])[0] / rows
+
+    def coarsen(self, size: float, steps: int) -> float:
+        """Rounded to one of so many steps in each doubling."""
+        return 2 ** (round(steps * log2(size)) / steps) if self.adds_noise and size else size
 
     def cover(self, blocks: list[Block], changed: int, name: object) -> list[Block]:
         """The blocks after `changed` rows came or went. `name` tells the new set of rows from all others.

@@ -30,6 +30,11 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"epsilon must be a number above 0, not {self.epsilon}")
         if self.epsilon is not None and self.method != "challenger":
             raise ValueError(f"epsilon needs the challenger method; {self.method} adds no noise")
+        if self.method != "challenger" and (self.schema.target or self.schema.weight):
+            lack = (
+                ("a target", "learns classes only") if self.schema.target else ("a weight column", "has none")
+            )
+            raise ValueError(f"{lack[0]} needs the challenger method; {self.method} {lack[1]}")
 
     @property
     def method_variant(self) -> str:

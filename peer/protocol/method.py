@@ -52,7 +52,8 @@ class Provenance:
     numbers: Labels  # rising, from the site's first row on
     times: Floats  # when each happened, on the node's clock
     ends: list[int]  # for each request, the number that follows its last row
-    weights: Floats | None = None  # how many rows each stands for, if not one
+    weights: Floats | None = None  # how many rows each stands for in a sample, if not one
+    importances: Floats | None = None  # the cells of the schema's weight column
 
 
 @dataclass(frozen=True, slots=True)

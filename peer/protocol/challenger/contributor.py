@@ -106,10 +106,10 @@ class Contributor:
                 return Fit(blank, blank, blank), None
             if change and (scaler := self._rescaled(selection, shared.scaler)):
                 return scaler
-            fit, scalars, counts, shift = self._trainer.step(
+            fit, scalars, sums, shift = self._trainer.step(
                 selection, last if last and last.rows else None, blocks, others, shared
             )
-            return fit, Summary.of(terms[1], since, self._marks(selection), scalars, counts, shift)
+            return fit, Summary.of(terms[1], since, self._marks(selection), scalars, sums, shift)
 
         def finish(result: Scaler | tuple[Fit, Summary | None]) -> None:
             if publisher.replica is not replica or terms != replica.terms:
@@ -135,6 +135,8 @@ class Contributor:
         replica, config = self._publisher.replica, self._config
         # The rarest class must go on outweighing the noise, which does not shrink with the rows.
         counts = solution.counts[solution.reference.known > 0]
+        if self._schema.target:  # its strata have their weights in common
+            counts = np.array([solution.rows / 2])
         needed = config.rows_per_noise * solution.noise + solution.model.weights.shape[1]
         spare = 1 - needed / counts.min(initial=solution.rows + 1)
         if (share := min(replica.monitor.lag.overdue, config.most_forgotten, spare)) >= config.newsworthy:

@@ -60,9 +60,9 @@ class LagDetector:
         size = sqrt(np.vdot(motion, motion))
         return motion / size if size > 1e-6 else None
 
-    def trend(self, weights: Floats) -> Floats | None:
+    def trend(self, weights: Floats, unit: float) -> Floats | None:
         """While the concept moves, the Newton step by which the latest rows are ahead of the weights."""
         if self._moving_for <= 0 or self._pull <= 0 or (motion := self.motion(weights)) is None:
             return None
         most = self._config.most_forgotten * sqrt(np.vdot(weights, weights))
-        return motion * min(self._pull / self._square, most)
+        return motion * min(unit * self._pull / self._square, most)

@@ -30,7 +30,7 @@ class Challenger(Method):
     def __init__(self, cluster: Cluster, rng: Generator, config: Config = Config()) -> None:  # noqa: B008
         self._cluster, self._config, self._random = cluster, config, Random(rng.bytes(8))
         self._gate = gate = Gate(cluster.schema, cluster.min_rows, cluster.epsilon, rng)
-        self._rows = SiteRows(cluster.schema.width, gate, config.row_bytes)
+        self._rows = SiteRows(cluster.schema, gate, config.row_bytes)
         self._serving = Serving(self._rows, cluster.schema, config)
         self._publisher = Publisher(self._new_replica(), lambda: self.now)
         self._contributor = Contributor(cluster.schema, gate, self._rows, self._publisher, config)
@@ -78,8 +78,7 @@ class Challenger(Method):
         if solution is None or local is None:
             return None if solution is None else solution.model
         if self._restored[0] is not solution:
-            weights = local.restore_slopes(solution.model.folded(), solution.reference.shares)
-            self._restored = solution, Model(weights, solution.model.age)
+            self._restored = solution, local.restore(solution.model, solution.reference.shares, solution.mean)
         return self._restored[1]
 
     def _keep_first_model(self) -> None:

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from peer.learning.model import Model, outputs_for
+from peer.learning.model import Model
 from peer.learning.packing import unpack_model
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.monitor import Monitor
@@ -127,7 +127,7 @@ class Replica:
         if topic == Topic.SUMMARY:
             return Summary.unpack(body, record.stamp, self._schema) if body else None
         if topic == Topic.REPORT:
-            return SiteReport.unpack(body, outputs_for(len(self._schema.classes)))
+            return SiteReport.unpack(body, self._schema.outputs)
         if topic == Topic.PROFILE:
             return msgspec.msgpack.decode(body, type=Profile)
         if topic == Topic.EXCLUSION:

@@ -7,7 +7,7 @@ import numpy as np
 
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
-from peer.learning.model import Floats, Labels, outputs_for, squash
+from peer.learning.model import Floats, Labels, squash
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
@@ -47,14 +47,14 @@ class Screener:
             rows.select(start, end, held=True),
             rows.select(0, start if chart.run is None else chart.run),
         )
-        first, labels = int(new.places[0]), new.labels
+        first, labels = int(new.places[0]), new.strata
         starts = rows.group_starts(first, first + len(new))
         ratios, pulls, errors, residuals = [], [], 0.0, np.zeros(len(reference.model.weights))
         for block in new.blocks():
             scored = self._score(block, reference)
             ratios.append(conflict.evidence(scored, shares))
-            errors += np.count_nonzero(scored.probabilities.argmax(axis=1) != scored.labels)
-            residuals += _residuals(scored).sum(axis=0)
+            errors += np.count_nonzero(scored.wrong)
+            residuals += scored.residuals.sum(axis=0)
             pulls.append(_pulls(scored, motion))
         ratio, pull = np.concatenate(ratios), np.concatenate(pulls)
 
@@ -157,21 +157,14 @@ class Screener:
 
     @staticmethod
     def _score(rows: Selection, reference: Reference) -> Scored:
-        return reference.score(rows.features, rows.labels, rows.weights)
+        return reference.score(rows.features, rows.labels, rows.relative_weights)
 
 
 def _pulls(rows: Scored, motion: Floats | None) -> Floats:
     """How hard each row pulls the weights along `motion`."""
     if motion is None:
         return np.zeros(len(rows))
-    return np.vecdot(_residuals(rows), squash(rows.features) @ motion[:, :-1].T + motion[:, -1])
-
-
-def _residuals(rows: Scored) -> Floats:
-    classes = rows.probabilities.shape[1]
-    return np.subtract(rows.labels[:, None] == np.arange(classes), rows.probabilities)[
-        :, -outputs_for(classes) :
-    ]
+    return np.vecdot(rows.residuals, squash(rows.features) @ motion[:, :-1].T + motion[:, -1])
 
 
 def _class_means(values: Floats, labels: Labels, classes: int) -> Floats:

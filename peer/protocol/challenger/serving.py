@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from peer.drift.conflict import MIN_REFERENCE, Reference, mean_loss
-from peer.learning import site_model
-from peer.learning.loss import LogLoss
+from peer.learning import intervals, site_model
+from peer.learning.loss import loss_for
 from peer.learning.model import Model
 from peer.learning.solver import Problem
 from peer.protocol.challenger.config import Config
@@ -16,6 +16,8 @@ from peer.protocol.challenger.summary import Solution
 from peer.protocol.method import Job
 from peer.schema.columns import Schema
 from peer.schema.scaler import Scaler
+
+MARGIN_ROWS = 50  # of a site's own, at which their residuals count as much as the shared margin
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,8 @@ class Adjustment:
         if self.base is None or not base.same_inputs(self.base):
             return base
         weights = self.own.weights + self.follow * (base.weights - self.base.weights)
-        return Model(weights, base.age + self.own.age - self.base.age, None, base.center, base.scale)
+        margin = self.own.margin and self.own.margin * (base.unit / self.base.unit) ** self.follow
+        return Model(weights, base.age + self.own.age - self.base.age, None, base.center, base.scale, margin)
 
 
 class Serving:
@@ -44,7 +47,7 @@ class Serving:
         self.refusing = False
         self.adjustment: Adjustment | None = None
         self._rows, self._schema, self._config = rows, schema, config
-        self._loss = LogLoss(len(schema.classes))
+        self._loss = loss_for(len(schema.classes))
         self._tested: Model | None = None
         self._classes = 0.0  # that the champion knows
         self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
@@ -128,7 +131,7 @@ class Serving:
         if self.inherited and self.champion is not None:
             size, age = shared.weights.size, self.champion.age
             grown = shared.age >= min(0.5 * age, 1000 * size)
-            knows_enough = classes == len(self._schema.classes) or shared.age >= age
+            knows_enough = classes >= len(self._schema.classes) or shared.age >= age
             passes = knows_enough and handicap < (0.25 if grown else -1)
         else:
             # A model that knows more classes may well be worse on the few that this site has.
@@ -144,7 +147,10 @@ class Serving:
             return 0.0
         config, shares = self._config, challenger.shares
         rows = rows.sample(config.test_rows)
-        everything, scored = np.ones_like(challenger.known), (rows.features, rows.labels, rows.weights)
+        everything, scored = (
+            np.ones_like(challenger.known),
+            (rows.features, rows.labels, rows.relative_weights),
+        )
         new, old = (
             mean_loss(Reference(model, challenger.counts, everything).score(*scored), shares)
             for model in (challenger.model, champion)
@@ -161,13 +167,29 @@ class Serving:
         if start is None:
             scaler = scaler.refitted(features, schema, 0, 0) or scaler
             start, unshared = Model(np.zeros(0), 0, None, *scaler.arrays()), round(total)
-        weights = rows.weights * np.float32(len(rows) / total)
+        weights = rows.relative_weights * np.float32(len(rows) / total)
         design = start.design(features)
-        weights *= site_model.tame(design, schema.sizes)
-        problem = Problem(loss, design, loss.targets(labels), weights)
+        tamed = weights * site_model.tame(design, schema.sizes)
+        problem = Problem(loss.in_nats(start.unit), design, loss.targets(labels), tamed)
         if base is None:
-            own, follow = site_model.fit_alone(problem)[0], 0.0
+            alone, _, _, freedom = site_model.fit_alone(problem)
+            fit = site_model.SiteFit(alone, 0.0, freedom)
         else:
             share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
-            own, follow = site_model.adjust(problem, labels, base.weights, schema.sizes, share)
-        return Adjustment(Model(own, start.age + unshared, None, start.center, start.scale), base, follow)
+            fit = site_model.adjust(problem, labels, base.weights, schema.sizes, share, base.unit)
+        own = Model(fit.weights, start.age + unshared, None, start.center, start.scale)
+        if schema.target:
+            own.margin = _margin(replace(problem, loss=loss, weights=weights), fit, base)
+        return Adjustment(own, base, fit.follow)
+
+
+def _margin(problem: Problem, fit: site_model.SiteFit, base: Model | None) -> float:
+    """From the site's own residuals, as far as it has enough."""
+    rows = len(problem.design)
+    optimism, prior = fit.freedom / rows, intervals.BLIND_MARGIN
+    if base is not None and base.margin is not None:
+        age = max(base.age, rows)
+        curvatures = age / rows * problem.diagonals(problem.scores(fit.weights))
+        optimism, prior = optimism + fit.follow * intervals.freedom(curvatures) / age, base.margin
+    trust = rows / (rows + (MARGIN_ROWS if base else 2))
+    return trust * intervals.margin(problem, fit.weights, optimism) + (1 - trust) * prior

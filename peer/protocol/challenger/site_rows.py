@@ -1,18 +1,19 @@
 """A site's rows of the current concept, as the method holds them in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from peer.learning.loss import Array
+from peer.learning.loss import Array, loss_for
 from peer.learning.model import Floats, Labels
 from peer.learning.row_buffer import RowBuffer
 from peer.learning.sampling import sample
 from peer.privacy.gate import Gate
 from peer.protocol.method import Provenance
+from peer.schema.columns import Schema
 
 
 class Bookmark(msgspec.Struct, array_like=True):
@@ -34,7 +35,9 @@ class Selection:
 
     all_features: Array
     all_labels: Array
-    all_weights: Array
+    all_strata: Array
+    all_weights: Array  # in a sample, how many rows each stands for
+    all_importances: Array | None  # from the weight column
     all_numbers: Array
     places: Array
     new_weights: Array | None = None
@@ -57,10 +60,27 @@ class Selection:
     def weights(self) -> Array:
         return self.all_weights[self.places] if self.new_weights is None else self.new_weights
 
+    @property
+    def strata(self) -> Labels:
+        return self.all_strata[self.places]
+
+    @property
+    def importances(self) -> Array | None:
+        return None if self.all_importances is None else self.all_importances[self.places]
+
+    @property
+    def relative_weights(self) -> Array:
+        """`weights` times the importances, as multiples of their mean in these rows."""
+        weights, importances = self.weights, self.importances
+        if importances is None:
+            return weights
+        weighted = weights * importances
+        return weighted / (weighted.sum() or 1) * weights.sum()
+
     def sample(self, size: int, salt: int = 0) -> "Selection":
         if len(self) <= size:
             return self
-        return self._at(*sample(self.all_labels, self.all_weights, self.all_numbers, size, self.places, salt))
+        return self._at(*sample(self.all_strata, self.all_weights, self.all_numbers, size, self.places, salt))
 
     def thinned(self, size: int) -> "Selection":
         """At most `size` rows, evenly spaced. Their weights stay as they are."""
@@ -71,21 +91,25 @@ class Selection:
         return [self[at : at + step] for at in range(0, len(self), step)]
 
     def _at(self, places: Array, weights: Array | None) -> "Selection":
-        return Selection(
-            self.all_features, self.all_labels, self.all_weights, self.all_numbers, places, weights
-        )
+        return replace(self, places=places, new_weights=weights)
 
 
 class SiteRows:
     """Rows are shared, held and dropped in whole groups, which the gate forms."""
 
-    def __init__(self, width: int, gate: Gate, max_bytes: int) -> None:
-        features = np.dtype((np.float32, (width,)))
-        copies = {} if gate.local is None else {"sent_features": features, "sent_labels": np.int16}
+    def __init__(self, schema: Schema, gate: Gate, max_bytes: int) -> None:
+        self._loss, self._weighted = loss_for(len(schema.classes)), bool(schema.weight)
+        self._strata = "strata" if schema.target else "labels"  # a class is its own stratum
+        row = {
+            "features": np.dtype((np.float32, (schema.width,))),
+            "labels": np.float32,
+            self._strata: np.int16,
+        }
+        copies = {} if gate.local is None else {f"sent_{name}": kind for name, kind in row.items()}
         self.buffer = RowBuffer(
             max_bytes,
-            features=features,
-            labels=np.int16,
+            **row,
+            **({"importances": np.float32} if self._weighted else {}),
             weights=np.float32,
             **{"numbers": np.int64, "times": np.float64, **copies},
             starts=np.bool_,  # the first row of a group
@@ -119,19 +143,19 @@ class SiteRows:
         if provenance is None:
             steps = np.arange(count) if count > 1 else 0
             provenance = Provenance(self.observed + steps, now + 1e-6 * steps, [self.observed + count])  # type: ignore[arg-type]
-        copies = {}
+        columns = self._columns("", features, labels)
         if self._sent and count:
             sent = self._gate.randomise(features, labels, np.atleast_1d(provenance.numbers))
-            copies = {"sent_features": sent[0], "sent_labels": sent[1]}
+            columns |= self._columns(self._sent, *sent)
+        if self._weighted:
+            columns["importances"] = 1.0 if provenance.importances is None else provenance.importances
         self.buffer.append(
             count,
-            features=features,
-            labels=labels,
             weights=1.0 if provenance.weights is None else provenance.weights,
             numbers=provenance.numbers,
             times=provenance.times,
             starts=self._gate.min_rows == 1,
-            **copies,
+            **columns,
         )
         for end in provenance.ends:
             if starts := self._gate.group_starts(self.closed, end):
@@ -141,6 +165,10 @@ class SiteRows:
         self.observed = provenance.ends[-1]
         if self.bookmark.since > -inf and count and np.min(provenance.times) < self.bookmark.since:
             self._expired_at = -inf
+
+    def _columns(self, prefix: str, features: Floats, labels: Labels) -> dict[str, Any]:
+        strata = self._loss.stratify(labels)
+        return {f"{prefix}features": features, f"{prefix}labels": labels, prefix + self._strata: strata}
 
     def place(self, number: int) -> int:
         return int(self.buffer["numbers"].searchsorted(number))
@@ -152,10 +180,11 @@ class SiteRows:
         for run in [] if held else self.bookmark.held + ([] if exact else self.bookmark.withheld):
             low, high = places.searchsorted(self.buffer["numbers"].searchsorted(run))
             places = np.delete(places, slice(low, high))
-        features, labels = (
-            self.buffer[name if exact else self._sent + name] for name in ("features", "labels")
-        )
-        return Selection(features, labels, self.buffer["weights"], self.buffer["numbers"], places)
+        buffer, prefix = self.buffer, "" if exact else self._sent
+        features, labels, strata = (buffer[prefix + name] for name in ("features", "labels", self._strata))
+        # Importances are not randomised, so under local privacy they stay out of what is shared.
+        importances = buffer["importances"] if self._weighted and not prefix else None
+        return Selection(features, labels, strata, buffer["weights"], importances, buffer["numbers"], places)
 
     def group_starts(self, first: int, last: int) -> Labels:
         """The groups between two places, as offsets from the first, which always starts one."""
@@ -242,7 +271,7 @@ class SiteRows:
             return
         old = len(buffer) - buffer.limit // 4
         kept, weights = sample(
-            buffer["labels"][:old], buffer["weights"][:old], buffer["numbers"][:old], buffer.limit // 2
+            buffer[self._strata][:old], buffer["weights"][:old], buffer["numbers"][:old], buffer.limit // 2
         )
         buffer["weights"][kept] = weights
         self._keep(np.append(kept, np.arange(old, len(buffer))))

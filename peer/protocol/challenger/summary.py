@@ -8,7 +8,9 @@ from math import inf, sqrt
 import numpy as np
 
 from peer.drift.conflict import Reference
-from peer.learning.model import Floats, Model, outputs_for
+from peer.learning.intervals import MAX_MARGIN, MIN_MARGIN
+from peer.learning.loss import loss_for
+from peer.learning.model import Floats, Model
 from peer.privacy.gate import COUNT_NOISE
 from peer.protocol.challenger.config import Config
 from peer.schema.columns import Schema
@@ -22,27 +24,36 @@ _HEAD = struct.Struct("<Id")  # the scaler's tag, and `since`
 _ROWS, _NOISE, _PENALTY, _COUNTS = range(MARKS, MARKS + 4)  # places in `Summary.values`
 
 
+def sums_for(schema: Schema) -> tuple[int, int]:
+    """How many strata a summary counts rows for, and how many sums it has, with those counts.
+
+    For a target, two sums over the rows follow them: of its squared margin, and of its randomised values.
+    For a weight column, the sum of that comes last.
+    """
+    strata = loss_for(len(schema.classes)).strata
+    return strata, strata + 2 * bool(schema.target) + bool(schema.weight)
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
     """A quadratic that stands for a site's loss: penalty * stiffness * w^2 / 2 - shift * w."""
 
     scaler: int
     since: float  # the site has dropped the rows from before this time
-    values: Floats  # marks, rows, the noise's variance, penalty, rows of each class, shift
+    values: Floats  # marks, rows, the noise's variance, penalty, the sums of `sums_for`, shift
 
     @classmethod
     def of(
-        cls, scaler: int, since: float, marks: Floats, scalars: list[float], counts: Floats, shift: Floats
+        cls, scaler: int, since: float, marks: Floats, scalars: list[float], sums: Floats, shift: Floats
     ) -> "Summary":
-        return cls(scaler, since, np.concatenate((marks, scalars, counts, shift.ravel())))
+        return cls(scaler, since, np.concatenate((marks, scalars, sums, shift.ravel())))
 
     @classmethod
     def unpack(cls, body: bytes, stamp: float, schema: Schema) -> "Summary":
         scaler, since = _HEAD.unpack_from(body)
         values = np.frombuffer(body, "<f4", offset=_HEAD.size).astype(float)
-        classes = len(schema.classes)
         if not (
-            len(values) == _COUNTS + classes + outputs_for(classes) * (schema.width + 1)
+            len(values) == _COUNTS + sums_for(schema)[1] + schema.outputs * (schema.width + 1)
             and values.dot(values) < MAX_VALUE**2  # false for NaN too
             and min(values[_ROWS:_COUNTS].tolist()) >= 0
             and since <= stamp
@@ -77,6 +88,8 @@ class Solution:
     counts: Floats
     noise: float  # the variance of all sites' noise together
     penalty: float
+    mean: float  # of a target's randomised values
+    importance: float  # the sum of the weight column
 
     @property
     def reference(self) -> Reference:
@@ -100,6 +113,7 @@ class SharedModel:
         self.changes = 0
         self._schema, self._config, self._scaling = schema, config, scaler.arrays()
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, config.prior_per_noise)
+        self._strata, self._sums = sums_for(schema)
         self._values = np.zeros((0, 0))
         self._sinces = np.zeros(0)
         self._onset = since
@@ -130,24 +144,30 @@ class SharedModel:
         if self._solution is None and self.sites:
             sums = self._shares() @ self._values[:, _ROWS:]
             rows, noise, penalty = sums[:3].tolist()
-            prior, classes = self.prior(noise), len(self._schema.classes)
-            shift = sums[3 + classes :].reshape(outputs_for(classes), -1)
-            weights = shift / (penalty * self._schema.stiffness + prior)
-            model = Model(weights, max(1, round(rows)), None, *self._scaling)
-            self._solution = Solution(model, rows, sums[3 : 3 + classes], noise, penalty)
+            schema, end = self._schema, 3 + self._sums
+            counts, extras = sums[3 : 3 + self._strata], sums[3 + self._strata : end].tolist()
+            weights = sums[end:].reshape(schema.outputs, -1) / (
+                penalty * schema.stiffness + self.prior(noise)
+            )
+            model, mean = Model(weights, max(1, round(rows)), None, *self._scaling), 0.0
+            if schema.target:
+                square, mean = (total / max(rows, 1.0) for total in extras[:2])
+                model.margin = sqrt(min(max(square, MIN_MARGIN**2), MAX_MARGIN**2))
+            importance = max(extras[-1], 0.0) if schema.weight else 0.0
+            self._solution = Solution(model, rows, counts, noise, penalty, mean, importance)
         return self._solution
 
     def prior(self, noise: float) -> Floats:
         """The ridge on each weight."""
         return self._config.prior + sqrt(noise) * self._noise_prior
 
-    def part_of(self, site: int) -> tuple[float, float]:
-        """What a site's summary adds to the sums of noise and of penalty."""
+    def part_of(self, site: int) -> list[float]:
+        """What a site's summary adds to the sums of rows, noise, penalty and any weight column."""
         at = bisect_left(self.sites, site)
         if at == len(self.sites) or self.sites[at] != site:
-            return 0.0, 0.0
-        noise, penalty = self._shares()[at] * self._values[at, _NOISE:_COUNTS]
-        return noise, penalty
+            return [0.0] * 4
+        places = [_ROWS, _NOISE, _PENALTY, _COUNTS + self._sums - 1]
+        return (self._shares()[at] * self._values[at, places]).tolist()
 
     @property
     def earliest(self) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from peer.drift.conflict import MIN_REFERENCE
-from peer.learning.loss import LogLoss
+from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.recency import RecencyCorrection
 from peer.protocol.challenger.config import Config
@@ -16,7 +16,9 @@ from peer.schema.columns import Schema
 class Tracker:
     def __init__(self, schema: Schema, config: Config) -> None:
         self._load = config.test_rows // 2  # more rows at once are a load, and no stream
-        self._correction = RecencyCorrection(LogLoss(len(schema.classes)), schema.width + 1)
+        self._correction = RecencyCorrection(loss_for(len(schema.classes)), schema.width + 1)
+        # A correction would undo what a weight column asks for.
+        self._weighted = bool(schema.weight)
         self._served: Model | None = None
         self._queue: list[tuple[Floats, Labels]] = []
         self._new = 0  # rows since the last call of `follow`
@@ -31,6 +33,8 @@ class Tracker:
         return self._applied[1]
 
     def observe(self, features: Floats, labels: Labels, cycle: int) -> None:
+        if self._weighted:
+            return
         if self._fed_at is not None and cycle > self._fed_at:
             self._gap += 0.2 * (cycle - self._fed_at - self._gap)
         self._fed_at, self._new = cycle, self._new + len(labels)
@@ -41,7 +45,7 @@ class Tracker:
         self, monitor: Monitor, shared: Model | None, served: Model | None, holding: bool, eager: bool
     ) -> None:
         """Take in what has come since the last call. `served` is the site's model now, uncorrected."""
-        trend = None if shared is None else monitor.lag.trend(shared.weights)
+        trend = None if shared is None else monitor.lag.trend(shared.weights, shared.unit)
         if trend is not None or self._trend is not None:
             self._trend, self._applied = trend, None
         # Until a correction shows promise, the peers of a large cluster save work by taking rows in batches.
@@ -57,7 +61,7 @@ class Tracker:
         elif self._new and self._served is not None:  # the model that has not seen these rows
             features, labels = map(np.concatenate, zip(*self._queue, strict=True))
             design = self._served.design(features)
-            self._correction.take_own(design, self._served.weights @ design.T, labels)
+            self._correction.take_own(design, self._served.weights @ design.T, labels, self._served.unit)
         self._served, self._queue, self._new = served, [], 0
         while monitor.residuals:
             residuals, rows = monitor.residuals.popleft()

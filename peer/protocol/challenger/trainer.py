@@ -1,11 +1,12 @@
 """A site's step of consensus ADMM, which turns its rows and the shared model into its summary."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import log2, sqrt
 
 import numpy as np
 
-from peer.learning.loss import LogLoss
+from peer.learning import intervals
+from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
 from peer.learning.solver import Problem, minimise
 from peer.privacy.gate import COUNT_NOISE, Block, Gate
@@ -41,21 +42,24 @@ class Others:
     penalty: float
     own_penalty: float  # what this site's summary counts for now
     penalty_per_row: float | None
+    rows: float = 0.0
+    importance: float = 0.0  # the sum of the weight column
 
     @classmethod
     def of(cls, shared: SharedModel, site: int, blank: Floats) -> "Others":
         if (solution := shared.solve()) is None:
             return cls(Model(blank, 0, None, *shared.scaler.arrays()), 0, 0.0, 0.0, 0.0, None)
-        noise, penalty = shared.part_of(site)
+        rows, noise, penalty, importance = shared.part_of(site)
         rest = max(solution.noise - noise, 0.0), max(solution.penalty - penalty, 0.0)
         per_row = solution.penalty / (solution.rows + 1)
-        return cls(solution.model, len(shared.sites) - (penalty > 0), *rest, penalty, per_row)
+        sums = max(solution.rows - rows, 0.0), max(solution.importance - importance, 0.0)
+        return cls(solution.model, len(shared.sites) - (penalty > 0), *rest, penalty, per_row, *sums)
 
 
 class Trainer:
     def __init__(self, schema: Schema, gate: Gate, config: Config) -> None:
-        self._loss, self._stiffness = LogLoss(len(schema.classes)), schema.stiffness
-        self._gate, self._config = gate, config
+        self._loss, self._stiffness = loss_for(len(schema.classes)), schema.stiffness
+        self._schema, self._gate, self._config = schema, gate, config
         self._length = sqrt(schema.sizes.sum())
         self.blank = np.zeros((self._loss.outputs, len(self._stiffness)))
 
@@ -64,7 +68,8 @@ class Trainer:
         shared, config = solution.model.weights, self._config
         gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._stiffness
         refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
-        return bool(fit.penalty * gaps.sum() / 2 > config.tolerance * config.tolerance_growth**refits)
+        nats = fit.penalty * gaps.sum() / 2 / min(solution.model.unit**2, 1.0)
+        return bool(nats > config.tolerance * config.tolerance_growth**refits)
 
     def same_cluster(self, fit: Fit, rows: float) -> bool:
         """False once so many rows have come or gone that the fixed point is another one."""
@@ -73,11 +78,12 @@ class Trainer:
     def step(
         self, rows: Selection, last: Fit | None, blocks: list[Block], others: Others, prior_for: SharedModel
     ) -> tuple[Fit, list[float], Floats, Floats]:
-        """The new fit; and the summary's rows, noise and penalty, its rows by class, and its shift."""
+        """The new fit; and the summary's rows, noise and penalty, its sums, and its shift."""
         config, stiffness, z = self._config, self._stiffness, others.shared.weights
         last = last or Fit(z, self.blank, z)
-        counts = np.bincount(rows.labels, rows.weights, self._loss.classes)
+        counts = np.bincount(rows.strata, rows.weights, self._loss.strata)
         total = float(counts.sum())
+        rows, importance = self._weighed(rows, total, others)
         noise, variance = self._gate.noise(blocks, self._length, z.size + len(counts))
         prior = prior_for.prior(others.noise + variance)
 
@@ -90,7 +96,9 @@ class Trainer:
             linear += gradient - sum(self._problem(b, others.shared).evaluate(z)[1] for b in rows.blocks())
 
         # Where z is far off, the squared residuals show the curvature that the rows will have.
-        bends = self._loss.curvature(predictions) + np.square(predictions - problem.targets)
+        bends = self._loss.curvature(predictions) + np.square(
+            self._loss.gradient(predictions, problem.targets)
+        )
         bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
         penalty = config.penalty * max(bend, 0.0)
         if others.penalty_per_row is not None:
@@ -113,14 +121,35 @@ class Trainer:
         )
         dual -= pull * (weights - z)
         fit = Fit(weights, dual, z, penalty, total)
-        return (
-            fit,
-            [total, variance, penalty],
-            counts + COUNT_NOISE * noise[z.size :],
-            penalty * stiffness * weights - dual,
-        )
+        sums = [counts + COUNT_NOISE * noise[z.size :]]
+        if self._schema.target:
+            # Until there is a shared model, the site's own fit is the best guess at it.
+            margin = self._margin(problem, z if others.shared.age else weights, total + others.rows, prior)
+            sums.append([total * margin**2, rows.labels @ rows.weights if self._gate.local else 0.0])
+        if self._schema.weight:
+            sums.append([importance])
+        return fit, [total, variance, penalty], np.concatenate(sums), penalty * stiffness * weights - dual
+
+    def _weighed(self, rows: Selection, total: float, others: Others) -> tuple[Selection, float]:
+        """The rows, with importances that are multiples of the cluster's mean; and the sum to publish."""
+        if rows.all_importances is None:
+            return rows, total
+        trimmed = self._gate.trim(rows.all_importances[rows.places]).astype(float)
+        own = total * self._gate.coarsen(float(trimmed @ rows.weights) / total, 4)
+        mean = (own + others.importance) / (total + others.rows)
+        importances = np.zeros_like(rows.all_importances)
+        importances[rows.places] = self._gate.limit(trimmed / (mean or 1.0))
+        return replace(rows, all_importances=importances), own
+
+    def _margin(self, problem: Problem, weights: Floats, cluster_rows: float, prior: Floats) -> float:
+        growth = cluster_rows / max(float(problem.weights.sum()), 1.0)
+        freedom = intervals.freedom(growth * problem.diagonals(problem.scores(weights)) / prior)
+        coverage = self._gate.coverage(len(problem.design))
+        return self._gate.coarsen(intervals.margin(problem, weights, freedom / cluster_rows, coverage), 16)
 
     def _problem(self, rows: Selection, shared: Model) -> Problem:
         design = shared.design(rows.features)
         weights = rows.weights * self._gate.clip(design, self._length)
+        if (importances := rows.importances) is not None:
+            weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights)

@@ -51,11 +51,11 @@ class Sites(Simulation):
     def __getitem__(self, site):
         return self.nodes[site].method
 
-    def feed(self, site, points, labels, ago=None):
+    def feed(self, site, points, labels, ago=None, importances=None):
         provenance, end = None, self.fed[site] + len(labels)
-        if ago is not None:
-            times = self.cycle - ago + 1e-6 * np.arange(len(labels))
-            provenance = Provenance(np.arange(self.fed[site], end), times, [end])
+        if ago is not None or importances is not None:
+            times = self.cycle - (ago or 0) + 1e-6 * np.arange(len(labels))
+            provenance = Provenance(np.arange(self.fed[site], end), times, [end], None, importances)
         self.fed[site] = end
         self.nodes[site].observe(points, labels, provenance)
 
