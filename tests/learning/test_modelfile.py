@@ -7,7 +7,7 @@ import pytest
 from peer.learning.encode import Encoder
 from peer.learning.model import Model
 from peer.learning.modelfile import ModelFileError, adapt, dump_model, load_model
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Schema, Target
 
 SCHEMA = Schema(
     "class",
@@ -44,7 +44,7 @@ def test_a_model_with_its_own_scaling_comes_back_whole():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "other"}, "not a driftpeer model"),
         ({"weights": [[1.0]]}, "1 x 9 weights"),
         ({"weights": [[1e300] * 9]}, "weights"),
@@ -87,3 +87,15 @@ def test_an_added_class_is_not_predicted():
 def test_a_model_of_another_problem_is_refused(other):
     with pytest.raises(ModelFileError, match="not among"):
         adapt(MODEL, SCHEMA, other)
+
+
+def test_a_target_needs_version_2_and_keeps_its_values_under_another_scale():
+    columns = (Column("x", "number"),)
+    old, new = (Schema("y", (), columns, target=target) for target in (Target(10, 2), Target(-3, 8)))
+    data = dump_model(Model(np.array([[0.5, 1.0]]), 9, margin=0.4), old)
+    assert json.loads(data)["version"] == 2
+    model = adapt(*load_model(data), new)
+    assert -3 + 8 * model.predict(np.array([[2.0]])) == pytest.approx([10 + 2 * (0.5 * 2 + 1)])
+    assert 8 * model.margin == pytest.approx(2 * 0.4)
+    with pytest.raises(ModelFileError, match="predicts a number, and the cluster a class"):
+        adapt(model, new, Schema("y", ("a", "b"), columns))

@@ -28,3 +28,12 @@ def test_the_release_is_unbiased_and_missing_cells_count_as_central():
 @pytest.mark.parametrize("epsilon", [1e-3, 1e6])
 def test_extreme_budgets_give_finite_rows(epsilon):
     assert np.isfinite(released(epsilon, [1.0, 2.0], 0)[0]).all()
+
+
+def test_no_value_of_a_target_makes_an_output_more_than_its_share_of_epsilon_likelier():
+    privacy, rows, numbers = LocalPrivacy(5.0, 1, 0), np.zeros((DRAWS, 1)), np.arange(DRAWS)
+    outputs = [privacy.release(rows, np.full(DRAWS, value), b"s", numbers)[1] for value in (-1e9, 0.5, 2.5)]
+    counts = np.array([np.histogram(output, 5, (-2.5, 2.5))[0] for output in outputs])
+    assert counts.sum() == 3 * DRAWS
+    assert (counts.max(axis=0) / counts.min(axis=0)).max() < 1.15 * np.exp(0.3 * 5.0)
+    assert abs(outputs[1].mean() / np.tanh(0.3 * 5.0 / 4) - 0.5) < 0.1

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from math import log2, sqrt
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from peer.learning import intervals
 from peer.learning.loss import loss_for
@@ -121,7 +122,7 @@ class Trainer:
         )
         dual -= pull * (weights - z)
         fit = Fit(weights, dual, z, penalty, total)
-        sums = [counts + COUNT_NOISE * noise[z.size :]]
+        sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[z.size :]]
         if self._schema.target:
             # Until there is a shared model, the site's own fit is the best guess at it.
             margin = self._margin(problem, z if others.shared.age else weights, total + others.rows, prior)
