@@ -126,7 +126,7 @@ class Trainer:
         if self._schema.target:
             # Until there is a shared model, the site's own fit is the best guess at it.
             margin = self._margin(problem, z if others.shared.age else weights, total + others.rows, prior)
-            sums.append([total * margin**2, rows.labels @ rows.weights if self._gate.local else 0.0])
+            sums.append([total * margin**2, float(rows.labels @ rows.weights) if self._gate.local else 0.0])
         if self._schema.weight:
             sums.append([importance])
         return fit, [total, variance, penalty], np.concatenate(sums), penalty * stiffness * weights - dual
