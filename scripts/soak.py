@@ -87,8 +87,7 @@ async def soak(peer, cluster_dir, messages):
         for _ in range(messages // 10 // BURST):
             reply = await sender.ask(peer.gossip, replace(hello, echo=reply.ticket, asks=True))
             packet = replace(hello, echo=reply.ticket, asks=False, payload=reply.payload)
-            if not any(connection.unanswered for connection in sender.client.connections.values()):
-                sender.client.close()
+            await sender.client.close(5)
             for number in range(1, BURST):
                 packet.sender = random.getrandbits(64)
                 if settings.method == "challenger":

@@ -268,8 +268,6 @@ class Peer:
             save = self._upkeep_due.is_set() or clock() - saved_at >= save_every
             self._upkeep_due.clear()
             try:
-                self.transport.server.sweep()
-                self.transport.client.sweep()
                 self._address_file.publish()
                 self.reload()
                 self._log_diagnosis()

@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack
 from typing import Any, Protocol
 
-from peer.daemon import gossip_http
+from peer.daemon.gossip_http import GossipClient, GossipServer
 from peer.daemon.sockets import bind_pair, is_loopback, source_address
 from peer.protocol import wire
 from peer.protocol.address import Address, split
@@ -79,20 +79,19 @@ class Transport(asyncio.DatagramProtocol):
         schema = self.node.cluster.schema
         limit = (2 << 20) + 64 * schema.width * len(schema.classes)  # several times any method's need
         own_host = None if self._host in WILDCARDS else self._host
-        self.client = gossip_http.Client(self._http_reply, self._http_refusal, limit, own_host)
-        self.server = gossip_http.Server(self._http_request, self._reject, limit)
+        self.client = GossipClient(self._http_reply, self._http_refusal, limit, own_host)
+        server = GossipServer(self._http_request, self._reject, limit)
         self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=udp)
-        await self.server.start(tcp)
+        self._serving = AsyncExitStack()
+        await self._serving.enter_async_context(server.serve(tcp))
 
     async def close(self, within: float) -> None:
         """Give messages on their way up to `within` seconds to arrive."""
-        self.server.close()
         self._udp.close()
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.client.drain(), within)
+            await self._serving.aclose()
         finally:
-            self.client.close()
+            await self.client.close(within)
 
     def can_reach(self, address: Address) -> bool:
         return self._host == "::" or address.startswith("[") == (":" in self._host)
@@ -155,7 +154,7 @@ class Transport(asyncio.DatagramProtocol):
             data = self._seal(reply)
             if len(data) > wire.DATAGRAM and not packet.asks:
                 self.send(source, reply)
-                if (connection := self.client.connections.get(source)) and connection.transport:
+                if self.client.reaches(source):
                     return
             if len(data) > wire.DATAGRAM:  # and a connection to the source may not get past its NAT
                 reply.kind, reply.payload = WITHHELD, None

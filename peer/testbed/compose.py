@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from peer.daemon import logs
-from peer.daemon.api.listener import listen
 from peer.daemon.config import Options, write_cluster
+from peer.daemon.listener import listen
 from peer.protocol.cluster import Cluster
 from peer.scenario import Scenario, Workload
 from peer.testbed import terminal

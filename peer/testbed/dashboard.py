@@ -14,7 +14,7 @@ from aiohttp import web
 
 from peer.client import PeerError
 from peer.daemon.api.access import Access, Need
-from peer.daemon.api.listener import Refusal, json_response, read_body
+from peer.daemon.listener import Refusal, json_response, read_body
 from peer.testbed.controls import CONTROLS
 from peer.testbed.experiment import Experiment
 

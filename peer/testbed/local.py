@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from peer.daemon.api.listener import listen
 from peer.daemon.config import write_cluster
+from peer.daemon.listener import listen
 from peer.protocol.cluster import Cluster
 from peer.scenario import Workload
 from peer.testbed import terminal

@@ -174,7 +174,7 @@ def test_a_flood_gets_no_reply_and_leaves_the_peer_answering_in_bounded_memory(p
                     attacker.sendto(data, split(peer.gossip))
             for number in range(20):
                 half_open = stack.enter_context(socket.create_connection(split(peer.gossip)))
-                head = b"POST /gossip HTTP/1.1\r\nContent-Length: 2000000\r\n\r\n"
+                head = b"POST /gossip HTTP/1.1\r\nHost: a\r\nContent-Length: 2000000\r\n\r\n"
                 with suppress(ConnectionError):
                     half_open.sendall([b"", head[:20], head + bytes(500_000)][number % 3])
             assert peer.get("/readyz")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from peer.daemon.api.listener import Refusal
+from peer.daemon.listener import Refusal
 
 
 class Need(Enum):

@@ -1,16 +1,16 @@
 """Decode JSON bodies a slice at a time, so that a large one neither stalls the peer nor balloons."""
 
 import codecs
-import json
-import math
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from functools import cache
+from itertools import takewhile
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
 
-from peer.daemon.api.listener import Refusal
+from peer.daemon.listener import Refusal
 from peer.learning.encode import RowError
 
 T = TypeVar("T")
@@ -18,19 +18,14 @@ Cell = float | int | str | bool | None
 Row = dict[str, Cell]
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
 
+MAX_ROWS = 10_000
 MAX_BODY_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 2**20
 MAX_LIST_BYTES = 2 * 2**20  # ids or labels
 SMALL_BYTES = 2**14
 SLICE_BYTES = 2**18  # a millisecond or two of work
 
-_OPENING = re.compile(rb'\s*{\s*"rows"\s*:\s*\[')
-_CLOSING = re.compile(rb"(?<=})\s*]\s*}\s*\Z")
-_COMMA = re.compile(rb"\s*,")
-_NOT_JSON = re.compile(rb"NaN|-?Infinity")
-_ROW = re.compile(rb'(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+}')  # up to a brace that is in no string
-_ROWS = re.compile(b"(?:%b)+" % _ROW.pattern)
-_BETWEEN = re.compile(r"[\s,]*")
+_NOT_JSON = (b"NaN", b"Infinity", b"-Infinity")
 
 
 class Unusual(ValueError):
@@ -69,9 +64,6 @@ class LabelBody(msgspec.Struct, forbid_unknown_fields=True):
     labels: msgspec.Raw
 
 
-_rows = msgspec.json.Decoder(list[Row]).decode
-
-
 def decode(data: bytes | memoryview | msgspec.Raw, kind: type[T], what: str = "the body") -> T:
     try:
         return msgspec.json.decode(data, type=kind)
@@ -96,7 +88,7 @@ def decode_rows_body(data: bytes, kind: type[T]) -> T:
         return decode(data, kind, 'the body, which should be {"rows": [...]},')
     except Refusal as refusal:
         fault = re.search(r"\(byte (\d+)\)", str(refusal))
-        if fault and _NOT_JSON.match(data, int(fault[1])):
+        if fault and data.startswith(_NOT_JSON, int(fault[1])):
             # Close the body there with a number that is JSON but not finite, for `slices` to report.
             try:
                 rows = decode(data[: int(fault[1])] + b"1e999}]}", PredictBody).rows
@@ -106,85 +98,87 @@ def decode_rows_body(data: bytes, kind: type[T]) -> T:
         raise
 
 
-def guess_slices(data: bytes, decoder: Callable[[bytes], list[Any]] = _rows) -> Iterator[list[Any]]:
-    """The rows of a body that holds nothing else, without first passing over all of it."""
-    opening, closing = _OPENING.match(data), _CLOSING.search(data, len(data) - 64)
-    if not (opening and closing):
-        raise Unusual
-    start, last = opening.end(), closing.start()
-    while True:
-        end = data.find(b"}", start + SLICE_BYTES, last) + 1 or last
-        comma = _COMMA.match(data, end)
-        if end - start > MAX_ROW_BYTES or not (comma or end == last):
-            raise Unusual
-        try:
-            rows = decoder(_array(data, start, end))
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise Unusual from None
-        yield rows
-        if comma is None:
-            return
-        start = comma.end()
-
-
-def _array(text: bytes, start: int, end: int) -> bytes:
-    return b"".join((b"[", memoryview(text)[start:end], b"]"))
-
-
-def slices(array: msgspec.Raw) -> Iterator[list[Row]]:
-    """The rows of `array`, which is known to be valid JSON."""
-    text = bytes(array)
-    if not text.startswith(b"["):
-        raise Refusal(400, "'rows' must be an array of objects")
-    start, seen = 1, 0
-    while start:
-        try:
-            rows, end = _slice(text, start)
-        except RowError as error:
-            raise RowError(seen + error.row, error.column, error.reason) from None
-        except UnicodeDecodeError:
-            raise Refusal(400, "the body is not valid UTF-8") from None
-        yield rows
-        start, seen = text.find(b",", end) + 1, seen + len(rows)
-
-
-def _slice(text: bytes, start: int) -> tuple[list[Row], int]:
-    # Guess that a row ends at this brace. If it is inside a string, decoding fails as cut short.
-    end = text.find(b"}", start + SLICE_BYTES) + 1 or len(text) - 1
-    if end - start <= MAX_ROW_BYTES:
-        with suppress(msgspec.DecodeError):
-            return _decode_rows(text, start, end), end
-    whole = _ROWS.match(text, start, start + SLICE_BYTES) or _ROW.match(text, start, start + MAX_ROW_BYTES)
-    if whole is None:
-        raise RowError(0, None, f"expected an object of at most {MAX_ROW_BYTES:,} bytes")
+def guess_slices(data: bytes, row: Any = Row) -> Iterator[list[Any]]:
+    """The rows, each decoded as `row`, of a body that holds nothing else and has no fault."""
     try:
-        return _decode_rows(text, start, whole.end()), whole.end()
+        # Even an empty row can take much memory, so count the braces before decoding in one step.
+        if len(data) <= MAX_ROW_BYTES and np.count_nonzero(np.frombuffer(data, "B") == ord("{")) <= MAX_ROWS:
+            yield msgspec.json.decode(data, type=_body_of(list[row])).rows
+        else:
+            yield from slices(msgspec.json.decode(data, type=_body_of(msgspec.Raw)).rows, row)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, RowError, Refusal):
+        raise Unusual from None
+
+
+@cache
+def _body_of(rows: Any) -> Any:
+    return msgspec.defstruct("Body", [("rows", rows)], forbid_unknown_fields=True)
+
+
+def slices(array: msgspec.Raw, row: Any = Row) -> Iterator[list[Any]]:
+    """The rows of `array`, which is known to be valid JSON."""
+    texts, first, size = _split(array), 0, 0
+    for end, text in enumerate(texts, 1):
+        if len(text) > MAX_ROW_BYTES:
+            raise RowError(end - 1, None, f"expected an object of at most {MAX_ROW_BYTES:,} bytes")
+        size += len(text)
+        if size >= SLICE_BYTES or end == len(texts):
+            yield _decode_rows(texts[first:end], row, first)
+            first, size = end, 0
+
+
+def _split(array: msgspec.Raw) -> list[msgspec.Raw]:
+    """Each element's text, not yet decoded."""
+    if memoryview(array)[0] != ord("["):
+        raise Refusal(400, "'rows' must be an array of objects")
+    if len(array) <= SLICE_BYTES:
+        return msgspec.json.decode(array, type=list[msgspec.Raw])
+    try:
+        return list(
+            takewhile(len, msgspec.structs.astuple(msgspec.json.decode(array, type=_bounded_array())))
+        )
+    except msgspec.ValidationError:
+        raise Refusal(413, too_many_rows(MAX_ROWS)) from None
+
+
+@cache
+def _bounded_array() -> Any:
+    """Up to `MAX_ROWS` elements. msgspec checks a list's length only once it has built millions of them."""
+    fields = [(f"row{at}", msgspec.Raw, msgspec.Raw()) for at in range(MAX_ROWS)]
+    return msgspec.defstruct("Rows", fields, array_like=True, forbid_unknown_fields=True)
+
+
+def too_many_rows(limit: int) -> str:
+    return f"more than the limit of {limit:,} rows in one request; send them in parts"
+
+
+def _decode_rows(texts: list[msgspec.Raw], row: Any, first: int) -> list[Any]:
+    try:
+        return msgspec.json.decode(msgspec.json.encode(texts), type=list[row])
+    except UnicodeDecodeError:
+        raise Refusal(400, "the body is not valid UTF-8") from None
+    except msgspec.ValidationError:
+        index = next(at for at, text in enumerate(texts) if not _decodes(text, row))
+        raise RowError(first + index, *_fault(texts[index])) from None
     except msgspec.DecodeError as error:
         raise Refusal(400, f"'rows' is not valid JSON: {error}") from None
 
 
-def _decode_rows(text: bytes, start: int, end: int) -> list[Row]:
-    part = _array(text, start, end)
+def _decodes(text: msgspec.Raw, kind: Any) -> bool:
     try:
-        return _rows(part)
-    except msgspec.ValidationError as error:
-        raise _fault(part, error) from None
+        msgspec.json.decode(text, type=kind)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
-def _fault(part: bytes, error: msgspec.ValidationError) -> RowError:
-    """msgspec gives the index of the row at fault, but not the key."""
-    index = int(re.findall(r"\$\[(\d+)\]", str(error))[-1])
-    text = part.decode(errors="replace")
-    reader = json.JSONDecoder(parse_int=float, object_pairs_hook=tuple)
-    at = 1
-    try:
-        for _ in range(index + 1):
-            row, at = reader.raw_decode(text, _BETWEEN.match(text, at).end())  # type: ignore[union-attr]
-    except (ValueError, RecursionError):
-        return RowError(index, None, "a row is a flat object, with no object or array inside it")
-    for column, cell in row if isinstance(row, tuple) else ():
-        if isinstance(cell, list | tuple):
-            return RowError(index, column, "a cell can't be an array or an object")
-        if isinstance(cell, float) and not math.isfinite(cell):
-            return RowError(index, column, "not a finite number; a missing one is null")
-    return RowError(index, None, "expected an object keyed by column name")
+def _fault(row: msgspec.Raw) -> tuple[str | None, str]:
+    """The column at fault, which msgspec does not name, and the reason."""
+    if memoryview(row)[0] != ord("{"):
+        return None, "expected an object keyed by column name"
+    for column, cell in decode(row, dict[str, msgspec.Raw]).items():
+        if memoryview(cell)[0] in b"[{":
+            return column, "a cell can't be an array or an object"
+        if not _decodes(cell, Cell):
+            return column, "not a finite number; a missing one is null"
+    return None, "a row is a flat object, with no object or array inside it"

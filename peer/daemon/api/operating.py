@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from peer.daemon.api import body
-from peer.daemon.api.listener import Refusal, json_response, read_body
 from peer.daemon.api.service import Service, describe
+from peer.daemon.listener import Refusal, json_response, read_body
 from peer.daemon.sites import list_sites
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model

@@ -28,8 +28,8 @@ MAX_WEIGHTS = 1_000  # for one row in plain Python; past this numpy is faster
 class Quick:
     """Raises ValueError for a schema that it can't serve, as its methods do for such a body."""
 
-    def __init__(self, encoder: Encoder, max_rows: int) -> None:
-        self._encoder, self._max_rows = encoder, max_rows
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
         schema = encoder.schema
         numbers = [column for column in schema.columns if column.kind == "number"]
         self._numbers = [column.name for column in numbers]
@@ -42,7 +42,7 @@ class Quick:
         fields: Any = [(f, float | None if at < len(numbers) else Cell, None) for at, f in enumerate(rename)]
         row: Any = msgspec.defstruct("Row", fields, rename=rename, forbid_unknown_fields=True, gc=False)
         body = msgspec.defstruct("Body", [("rows", list[row])], forbid_unknown_fields=True, gc=False)
-        self._decode_rows = msgspec.json.Decoder(list[row]).decode
+        self._row = row
         self._decode_body: Any = msgspec.json.Decoder(body).decode
         rest = len(names) - len(numbers)  # packed as truth values, which any cell has, and never read
         self._pack = struct.Struct(f"{len(numbers)}d{rest}?").pack
@@ -58,13 +58,7 @@ class Quick:
         return self._decode_body(data).rows
 
     def slices(self, data: bytes) -> Iterator[list[Any]]:
-        return guess_slices(data, self._decode_slice)
-
-    def _decode_slice(self, part: bytes) -> list[Any]:
-        # Even an empty row takes a whole struct, so count them before decoding.
-        if np.count_nonzero(np.frombuffer(part, "B") == ord("{")) > self._max_rows:
-            raise Unusual
-        return self._decode_rows(part)
+        return guess_slices(data, self._row)
 
     def features(self, rows: Sequence[Any]) -> Floats:
         count = len(self._numbers)

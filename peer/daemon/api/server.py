@@ -12,11 +12,11 @@ from aiohttp import web
 
 from peer.daemon.api import metrics
 from peer.daemon.api.access import Access, Need
-from peer.daemon.api.listener import Handler, Refusal, json_response, listen
 from peer.daemon.api.operating import Operating
 from peer.daemon.api.service import NoModel, Service, TooManyRows
 from peer.daemon.api.v1 import V1
 from peer.daemon.api.v2 import MODEL, SERVING, V2, version_in
+from peer.daemon.listener import Handler, Refusal, json_response, listen
 from peer.daemon.sites import UnknownSite
 from peer.daemon.sockets import cause_of
 from peer.daemon.store import KeyConflict

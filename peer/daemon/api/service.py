@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import numpy as np
 
+from peer.daemon.api.body import MAX_ROWS, too_many_rows
 from peer.daemon.api.intake import Intake, Rows, read_times
 from peer.daemon.pacing import let_others_run
 from peer.daemon.pending import Pending
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MAX_ROWS = 10_000
 MAX_CELLS = 4_000_000  # features and probabilities of one request, at 8 bytes each
 SLICE_CELLS = 2**15
 SLICE_ROWS = 1_000
@@ -212,9 +212,7 @@ class Service:
 
     def check_count(self, rows: int) -> None:
         if rows > self.max_rows:
-            raise TooManyRows(
-                f"more than the limit of {self.max_rows:,} rows in one request; send them in parts"
-            )
+            raise TooManyRows(too_many_rows(self.max_rows))
 
     async def make_way(self) -> None:
         """Called between slices of a long job. However many such jobs there are, they take turns."""

@@ -9,8 +9,8 @@ from aiohttp import web
 
 from peer.daemon.api import body, quick
 from peer.daemon.api.access import Access, Need
-from peer.daemon.api.listener import Refusal, answer_post, json_response, read_body
 from peer.daemon.api.service import NoModel, Prediction, Service, describe
+from peer.daemon.listener import Refusal, answer_post, json_response, read_body
 from peer.learning.model import Floats
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class V1:
     @cached_property
     def _quick(self) -> quick.Quick | None:
         try:
-            return quick.Quick(self._peer.encoder, self._service.max_rows)
+            return quick.Quick(self._peer.encoder)
         except ValueError:
             return None
 

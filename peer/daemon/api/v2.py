@@ -13,9 +13,9 @@ from aiohttp import web
 from numpy.typing import NDArray
 
 from peer.daemon.api import body
-from peer.daemon.api.listener import Refusal, json_response, read_body
 from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.daemon.api.v1 import array_json
+from peer.daemon.listener import Refusal, json_response, read_body
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.schema.names import match_columns, show

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from unittest.mock import patch
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peer.daemon.api import body
-from peer.daemon.api.listener import Refusal
+from peer.daemon.listener import Refusal
 from peer.learning.encode import RowError
 
 awkward = st.text('{}[],:"\\ aé', max_size=12)
@@ -29,10 +30,16 @@ def test_slices_give_the_same_rows_wherever_they_are_cut(rows, size, indent):
 
 
 @pytest.mark.parametrize("cell", ["NaN", "Infinity", "-Infinity", "1e999", "[1]", '{"a": 1}', "9" * 5000])
-@pytest.mark.parametrize("before", [0, 20_000])
+@pytest.mark.parametrize("before", [0, 9_000])
 def test_a_cell_that_is_no_value_is_named(cell, before):
     with pytest.raises(RowError) as caught:
-        read('{"rows": [' + '{"a": "NaN}"}, ' * before + '{"a": 1, "b": ' + cell + ', "c": 2}, {"a": NaN}]}')
+        read(
+            '{"rows": ['
+            + '{"a": "NaN}", "padding": "to fill a slice"}, ' * before
+            + '{"a": 1, "b": '
+            + cell
+            + ', "c": 2}, {"a": NaN}]}'
+        )
     assert (caught.value.row, caught.value.column) == (before, "b")
 
 
@@ -49,7 +56,7 @@ def test_a_cell_that_is_no_value_is_named(cell, before):
         (b'{"rows": [{"a": "\xff"}]}', "UTF-8"),
         ('{"rows": [{"a": ' + "[" * 500_000 + "]" * 500_000 + "}]}", "nested too deeply"),
         ('{"rows": [{"a": "' + "}" * 3 * 2**20 + '"}]}', "row 0: expected an object of at most"),
-        ('{"rows": [' + "1," * 3 * 2**20 + "1]}", "row 0: expected an object of at most"),
+        ('{"rows": [' + "1," * 3 * 2**20 + "1]}", "more than the limit of 10,000 rows"),
     ],
     ids=lambda value: value[:20],
 )
@@ -65,3 +72,18 @@ def test_a_byte_order_mark_is_passed_over():
 def test_a_row_of_the_largest_size_is_taken_among_others():
     rows = [{"a": 1}] * 1000 + [{"a": "}" * (body.MAX_ROW_BYTES - 20)}] * 4 + [{"a": 2}]
     assert read(json.dumps({"rows": rows})) == rows
+
+
+@pytest.mark.parametrize("row", ["1", "{}"])
+@pytest.mark.parametrize("size", [body.MAX_ROW_BYTES, body.MAX_BODY_BYTES])
+def test_a_body_of_countless_rows_is_refused_in_little_memory(row, size):
+    data = ('{"rows": [' + f"{row}," * (size // 3 - 10) + "{}]}").encode()
+    tracemalloc.start()
+    try:
+        with pytest.raises(body.Unusual):
+            list(body.guess_slices(data))
+        with pytest.raises(Refusal, match="limit of 10,000 rows"):
+            read(data)
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()

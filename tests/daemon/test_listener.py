@@ -5,14 +5,13 @@ from contextlib import suppress
 import pytest
 from aiohttp import web
 
-from peer.daemon.api import listener
+from peer.daemon import listener
 
 HEAD = b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n"
 
 
 @pytest.fixture
-async def connect(monkeypatch):
-    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 20)
+async def connect():
     writers = []
 
     async def count(request):
@@ -25,7 +24,7 @@ async def connect(monkeypatch):
         return reader, writer
 
     with socket.create_server(("127.0.0.1", 0)) as bound:
-        async with listener.listen(bound, count):
+        async with listener.listen(bound, count, connections=20):
             yield connect
             for writer in writers:
                 writer.close()

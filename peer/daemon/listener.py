@@ -28,6 +28,7 @@ IDLE_SECONDS = 75.0  # between requests; longer than the minute that load balanc
 LARGE_BYTES = 64 * 1024
 LARGE_SLOTS = 4
 LARGE_SECONDS = 120.0
+_SHORT_HEADS: dict[str, Any] = {"max_line_size": 512, "max_field_size": 512, "max_headers": 16}
 
 # aiohttp logs the bytes of a malformed request, which may hold a token or a row.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
@@ -47,8 +48,8 @@ class Refusal(Exception):
 
 
 class _SingleWrite(web.StreamResponse):
-    """A 200 with a ready-made head. Kept because with `web.Response` a peer answers a fifth fewer one-row
-    predictions, and so misses its rate in docs/figures.md (`scripts/bench_api.py speed`)."""
+    """A 200 with a ready-made head. Kept because with `web.Response` a peer answers a sixth fewer one-row
+    predictions per CPU-second, and a quarter fewer than version 0.1 (`scripts/bench_api.py speed`)."""
 
     def __init__(self, body: bytes) -> None:
         super().__init__()
@@ -129,7 +130,7 @@ def _connection(request: web.BaseRequest) -> _Connection | None:
 
 
 class _Listener:
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, connections: int, short_heads: bool) -> None:
         self.http = web.Server(
             self._answer,
             access_log=None,
@@ -137,12 +138,13 @@ class _Listener:
             auto_decompress=False,
             keepalive_timeout=IDLE_SECONDS,
             read_bufsize=LARGE_BYTES,
+            **(_SHORT_HEADS if short_heads else {}),
         )
         self.slots = asyncio.Semaphore(LARGE_SLOTS)
         self._handler = handler
         # Two listeners at their caps must leave descriptors for everything else.
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._capacity = min(MAX_CONNECTIONS, descriptors * 2 // 5) if descriptors > 0 else MAX_CONNECTIONS
+        self._capacity = min(connections, descriptors * 2 // 5) if descriptors > 0 else connections
         # Oldest first. A connection is proven once a request of its has been served.
         self._unproven: dict[_Connection, None] = {}
         self._proven: dict[_Connection, None] = {}
@@ -179,9 +181,14 @@ class _Listener:
 
 @asynccontextmanager
 async def listen(
-    bound: socket.socket, handler: Handler, tls: ssl.SSLContext | None = None
+    bound: socket.socket,
+    handler: Handler,
+    tls: ssl.SSLContext | None = None,
+    connections: int = MAX_CONNECTIONS,
+    short_heads: bool = False,
 ) -> AsyncIterator[None]:
-    listener = _Listener(handler)
+    """`short_heads` allows each connection a few kB of headers, and not aiohttp's megabyte."""
+    listener = _Listener(handler, connections, short_heads)
     runner = web.ServerRunner(listener.http, shutdown_timeout=2.0)
     await runner.setup()
     listening = await asyncio.get_running_loop().create_server(
