@@ -99,23 +99,32 @@ def decode_rows_body(data: bytes, kind: type[T]) -> T:
 
 
 def guess_slices(data: bytes, row: Any = Row) -> Iterator[list[Any]]:
-    """The rows, each decoded as `row`, of a body that holds nothing else and has no fault."""
+    """The rows, each decoded as `row`, of a body that holds nothing else and has no fault.
+
+    It cuts where a row seems to end; if that is inside a string, the part fails to decode. Kept because
+    `slices` first passes over the whole body, and so predicts large batches at 0.7 of version 0.1's rate.
+    """
+    start, last = data.find(b"[", 0, 64) + 1, data.rfind(b"]", -64)
     try:
-        # Even an empty row can take much memory, so count the braces before decoding in one step.
-        if len(data) <= MAX_ROW_BYTES and np.count_nonzero(np.frombuffer(data, "B") == ord("{")) <= MAX_ROWS:
-            yield msgspec.json.decode(data, type=_body_of(list[row])).rows
-        else:
-            yield from slices(msgspec.json.decode(data, type=_body_of(msgspec.Raw)).rows, row)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, RowError, Refusal):
+        if not 0 < start <= last or msgspec.json.decode(data[:start] + data[last:]) != {"rows": []}:
+            raise Unusual
+        while start <= last:
+            end = data.find(b"},", start + SLICE_BYTES, last) + 1 or last
+            part = b"".join((b"[", memoryview(data)[start:end], b"]"))
+            # Even an empty row can take much memory, so count them before decoding.
+            if len(part) > MAX_ROW_BYTES or not 0 < _count_braces(part) <= MAX_ROWS:
+                raise Unusual
+            yield msgspec.json.decode(part, type=list[row])
+            start = end + 1
+    except (msgspec.DecodeError, UnicodeDecodeError):
         raise Unusual from None
 
 
-@cache
-def _body_of(rows: Any) -> Any:
-    return msgspec.defstruct("Body", [("rows", rows)], forbid_unknown_fields=True)
+def _count_braces(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, "B") == ord("{")))  # many times faster than `bytes.count`
 
 
-def slices(array: msgspec.Raw, row: Any = Row) -> Iterator[list[Any]]:
+def slices(array: msgspec.Raw) -> Iterator[list[Row]]:
     """The rows of `array`, which is known to be valid JSON."""
     texts, first, size = _split(array), 0, 0
     for end, text in enumerate(texts, 1):
@@ -123,7 +132,7 @@ def slices(array: msgspec.Raw, row: Any = Row) -> Iterator[list[Any]]:
             raise RowError(end - 1, None, f"expected an object of at most {MAX_ROW_BYTES:,} bytes")
         size += len(text)
         if size >= SLICE_BYTES or end == len(texts):
-            yield _decode_rows(texts[first:end], row, first)
+            yield _decode_rows(texts[first:end], first)
             first, size = end, 0
 
 
@@ -152,13 +161,13 @@ def too_many_rows(limit: int) -> str:
     return f"more than the limit of {limit:,} rows in one request; send them in parts"
 
 
-def _decode_rows(texts: list[msgspec.Raw], row: Any, first: int) -> list[Any]:
+def _decode_rows(texts: list[msgspec.Raw], first: int) -> list[Row]:
     try:
-        return msgspec.json.decode(msgspec.json.encode(texts), type=list[row])
+        return msgspec.json.decode(msgspec.json.encode(texts), type=list[Row])
     except UnicodeDecodeError:
         raise Refusal(400, "the body is not valid UTF-8") from None
     except msgspec.ValidationError:
-        index = next(at for at, text in enumerate(texts) if not _decodes(text, row))
+        index = next(at for at, text in enumerate(texts) if not _decodes(text, Row))
         raise RowError(first + index, *_fault(texts[index])) from None
     except msgspec.DecodeError as error:
         raise Refusal(400, f"'rows' is not valid JSON: {error}") from None

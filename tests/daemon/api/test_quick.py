@@ -49,7 +49,7 @@ def test_the_shortcut_gives_the_general_result(task, size, indent):
     encoder, model, rows = task
     shortcut, data = quick.Quick(encoder), json.dumps({"rows": rows}, indent=indent).encode()
     features = encoder.rows(rows)
-    with patch.multiple(body, SLICE_BYTES=size, MAX_ROW_BYTES=len(data) - size % 2):
+    with patch.object(body, "SLICE_BYTES", size):
         np.testing.assert_array_equal(
             np.vstack(list(map(shortcut.features, shortcut.slices(data)))), features
         )
@@ -67,9 +67,10 @@ def test_the_shortcut_gives_the_general_result(task, size, indent):
         '{"rows": [{"x": 1},]}',
         '{"rows": [{"x": 1}], "ids": [1]}',
         '{"rows": [{"x": 1}], "more": [{"x": 1}]}',
+        '{"rows": [{"class": "}, {"}]}',
     ],
 )
 def test_the_shortcut_gives_up_on_anything_else(text):
     shortcut = quick.Quick(Encoder(Schema.of_numbers("x", "ab")))
-    with pytest.raises(body.Unusual):
+    with patch.object(body, "SLICE_BYTES", 1), pytest.raises(body.Unusual):
         list(shortcut.slices(text.encode()))
