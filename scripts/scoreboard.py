@@ -42,9 +42,6 @@ from peer.lab.trial import ALL_METHODS
 @click.option("--min-rows", type=click.IntRange(min=1), default=16, show_default=True)
 @click.option("--faults", is_flag=True, help="Run the four cells under af-mild and af-hard instead.")
 @click.option("--cell", "patterns", multiple=True, help="Only these, such as sudden/1 or '*/0.01'.")
-@click.option(
-    "--refresh", is_flag=True, help="Rerun cells from before the last change to the simulator or the node."
-)
 @click.option("--workers", type=click.IntRange(min=1), help="[default: one for each core]")
 def main(
     methods: tuple[str, ...],
@@ -55,7 +52,6 @@ def main(
     min_rows: int,
     faults: bool,
     patterns: tuple[str, ...],
-    refresh: bool,
     workers: int | None,
 ) -> None:
     try:
@@ -70,9 +66,7 @@ def main(
         numbers = sorted({int(seed) for seed in seeds.split(",")})
         methods = tuple(dict.fromkeys(methods))
         with progress("scoring") as update:
-            board = score(
-                chosen, methods, numbers, cycles, cache, refresh=refresh, workers=workers, progress=update
-            )
+            board = score(chosen, methods, numbers, cycles, cache, workers=workers, progress=update)
     except (ValueError, OSError) as error:
         raise click.ClickException(str(error)) from error
 
@@ -84,10 +78,6 @@ def main(
     click.echo("\n".join(f"| {' | '.join(line)} |" for line in lines))
     if data_dir is None and not faults:
         click.echo("Segmentation is left out: give --data-dir.", err=True)
-    if outdated := sum(entry.outdated for entries in board.values() for entry in entries.values()):
-        click.echo(
-            f"{outdated} entries predate a change to the simulator or the node: see --refresh.", err=True
-        )
 
 
 def describe(entry: Entry) -> str:

@@ -1,12 +1,11 @@
 """Run jobs on every core, and keep each result on disk so that none is computed twice."""
 
-import ast
 import hashlib
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterable, Sequence
-from importlib.util import find_spec
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -17,19 +16,13 @@ from peer.lab.figure import Job, Row
 def run_jobs(
     jobs: Sequence[Job],
     folder: Path,
-    version: Callable[[Job], str],
-    acceptable: Callable[[list[Row]], bool] = bool,
     workers: int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> list[list[Row]]:
-    """Each job's rows, tagged. Kept rows stand while `version` is the same and they are `acceptable`."""
+    """Each job's rows, tagged. Kept rows stand until driftpeer's source changes."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"{_name(job, version(job))}.json" for job in jobs]
-    missing = {
-        path: job
-        for path, job in zip(paths, jobs, strict=True)
-        if (rows := _load(path)) is None or not acceptable(rows)
-    }
+    paths = [folder / f"{_name(job)}.json" for job in jobs]
+    missing = {path: job for path, job in zip(paths, jobs, strict=True) if not _load(path)}
     if missing:
         processes = min(workers or os.cpu_count() or 1, len(missing))
         # Ctrl-C is for the parent, which ends the workers as it leaves the block.
@@ -41,32 +34,14 @@ def run_jobs(
     return [[job.tags | row for row in _load(path) or ()] for path, job in zip(paths, jobs, strict=True)]
 
 
-def code_version(modules: Iterable[str]) -> str:
-    """A digest of what these modules, or packages, do: comments and layout have no part in it."""
-    digest = hashlib.sha256()
-    for module in modules:
-        spec = find_spec(module)
-        assert spec is not None and spec.origin is not None
-        source = Path(spec.origin)
-        for path in sorted(source.parent.rglob("*.py")) if spec.submodule_search_locations else [source]:
-            digest.update(ast.dump(ast.parse(path.read_bytes())).encode())
-    return digest.hexdigest()
+@cache
+def code_version(package: Path = Path(__file__).parents[1]) -> str:
+    """A digest of the package's source."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()
 
 
-def imported_by(module: str, within: tuple[str, ...]) -> list[str]:
-    """`module`, and all that it imports, directly or not, whose names start with one of `within`."""
-    found = [module]
-    for name in found:
-        spec = find_spec(name)
-        assert spec is not None and spec.origin is not None
-        for node in ast.walk(ast.parse(Path(spec.origin).read_bytes())):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(within):
-                found += {str(node.module)} - {*found}
-    return sorted(found)
-
-
-def _name(job: Job, version: str) -> str:
-    identity = job.function.__module__, job.function.__qualname__, job.arguments, version
+def _name(job: Job) -> str:
+    identity = job.function.__module__, job.function.__qualname__, job.arguments, code_version()
     return hashlib.sha256(msgspec.json.encode(identity, enc_hook=os.fspath)).hexdigest()[:24]
 
 

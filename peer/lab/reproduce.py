@@ -8,11 +8,10 @@ from pathlib import Path
 import matplotlib.figure
 
 from peer.lab import omr, paper
-from peer.lab.cache import code_version, run_jobs
+from peer.lab.cache import run_jobs
 from peer.lab.figure import Figure, Row, Settings
 
 FIGURES = paper.FIGURES | omr.FIGURES
-_CODE = ("peer.data", "peer.lab", "peer.learning", "peer.protocol", "peer.scan", "peer.scenario")
 
 
 def missing_files(name: str, data_dir: Path | None) -> list[str]:
@@ -28,11 +27,8 @@ def reproduce(
 ) -> list[Path]:
     """Write each figure as CSV and PNG, and return the paths. Runs that finished before are not repeated."""
     jobs = {name: FIGURES[name].jobs(settings) for name in names}
-    version = code_version(_CODE)
     everything = [job for figure in jobs.values() for job in figure]
-    results = iter(
-        run_jobs(everything, settings.work_dir, lambda _: version, workers=workers, progress=progress)
-    )
+    results = iter(run_jobs(everything, settings.work_dir, workers, progress))
     written = []
     for name, own in jobs.items():
         rows = [row for result in islice(results, len(own)) for row in result]

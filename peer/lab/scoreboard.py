@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from math import sqrt
 from pathlib import Path
 from statistics import fmean, geometric_mean, stdev
 from typing import Any
 
-from peer.lab.cache import code_version, imported_by, run_jobs
+from peer.lab.cache import run_jobs
 from peer.lab.datasets import INCREMENTAL, SUDDEN, segmentation
 from peer.lab.figure import Job, Row
-from peer.lab.simulator import Simulation
 from peer.lab.trial import experiment_for, run_trial
 from peer.scenario import Scenario
 
@@ -29,7 +27,6 @@ class Entry:
     standard_error: float | None
     bytes: float  # per peer and cycle, as is the CPU time
     cpu_us: float
-    outdated: bool  # computed before the last change to the code that all methods share
 
 
 def standard_cells(data_dir: Path | None, work_dir: Path) -> Cells:
@@ -55,14 +52,10 @@ def score(
     cycles: int,
     folder: Path,
     *,
-    refresh: bool = False,
     workers: int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, dict[str, Entry]]:
-    """Entries by cell and method. A change to a method's own code always has its cells run again.
-
-    A change to the shared code only marks them as outdated, unless `refresh` is set.
-    """
+    """Entries by cell and method."""
     jobs = [
         Job(_run, (settings | {"method": method, "seed": seed}, cycles), {"cell": cell, "method": method})
         for seed in seeds
@@ -70,13 +63,7 @@ def score(
         for cell, settings in cells.items()
     ]
 
-    def current(rows: list[Row]) -> bool:
-        return bool(rows[0]["shared"] == _shared_version())
-
-    def version(job: Job) -> str:
-        return _method_version(job.tags["method"])
-
-    results = run_jobs(jobs, folder, version, current if refresh else bool, workers, progress)
+    results = run_jobs(jobs, folder, workers, progress)
     board: dict[str, dict[str, Entry]] = {cell: {} for cell in cells}
     for cell, entries in board.items():
         for method in methods:
@@ -87,7 +74,6 @@ def score(
                 stdev(errors) / sqrt(len(errors)) if len(errors) > 1 else None,
                 fmean(run["bytes"] for run in runs),
                 fmean(run["cpu_us"] for run in runs),
-                not all(current([run]) for run in runs),
             )
     return board
 
@@ -99,32 +85,6 @@ def gain(rows: Sequence[dict[str, Entry]], method: str) -> float:
 
 
 def _run(settings: dict[str, Any], cycles: int) -> list[Row]:
-    shared = _shared_version()
     result = run_trial(experiment_for(Scenario(**settings)), cycles, points=1)
     costs = {"bytes": result.bytes_per_peer_cycle, "cpu_us": result.cpu_us_per_peer_cycle}
-    return [{"error": result.error, **costs, "shared": shared}]
-
-
-@cache
-def _shared_modules() -> list[str]:
-    lab = [
-        "peer.lab.experiment",
-        "peer.lab.simulator",
-        "peer.lab.trial",
-        "peer.scenario",
-        "peer.data.streams",
-    ]
-    return [*imported_by("peer.protocol.node", ("peer.",)), *lab]
-
-
-@cache
-def _shared_version() -> str:
-    return code_version(_shared_modules())
-
-
-@cache
-def _method_version(method: str) -> str:
-    experiment = experiment_for(Scenario(peers=1, method=method))
-    learner = experiment.nodes[0].method if isinstance(experiment, Simulation) else experiment
-    modules = imported_by(type(learner).__module__, ("peer.protocol", "peer.learning", "peer.scenario.refit"))
-    return code_version(module for module in modules if module not in _shared_modules())
+    return [{"error": result.error, **costs}]

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from peer.lab import scoreboard
-from peer.lab.cache import code_version, imported_by
+from peer.lab import cache
 from peer.lab.datasets import segmentation
 from peer.lab.scoreboard import Entry, gain, score, standard_cells
 
@@ -17,35 +16,28 @@ def stamps(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.iterdir()}
 
 
-def test_only_the_method_whose_code_changed_is_run_again(tmp_path, monkeypatch):
+def test_a_cell_is_run_again_only_when_the_source_has_changed(tmp_path, monkeypatch):
     board = score(CELL, ["adagolf", "local"], [1, 2], 20, tmp_path, workers=1)
     first = stamps(tmp_path)
     assert len(first) == 4 and board["small"]["local"].standard_error > 0
+    assert score(CELL, ["adagolf", "local"], [1, 2], 20, tmp_path) == board and stamps(tmp_path) == first
 
-    version = scoreboard._method_version
-    monkeypatch.setattr(scoreboard, "_method_version", lambda name: version(name) + "!" * (name == "local"))
-    again = score(CELL, ["adagolf", "local"], [1, 2], 20, tmp_path, workers=1)
-    assert len(stamps(tmp_path)) == 6 and first.items() <= stamps(tmp_path).items()
-    assert again["small"]["local"].error == board["small"]["local"].error
-
-    monkeypatch.setattr(scoreboard, "_shared_version", lambda: "changed")
-    assert score(CELL, ["adagolf"], [1], 20, tmp_path)["small"]["adagolf"].outdated
+    monkeypatch.setattr(cache, "code_version", lambda: "changed")
+    again = score(CELL, ["local"], [1, 2], 20, tmp_path, workers=1)
+    assert len(stamps(tmp_path)) == 6 and again["small"]["local"].error == board["small"]["local"].error
 
 
-def test_a_version_follows_imports_and_ignores_comments(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "trial_method.py").write_text("from trial_rule import STEP\nfrom math import pi\n")
+def test_the_version_follows_a_change_anywhere_in_the_package(tmp_path):
     versions = []
-    for text in ("STEP = 1", "STEP  =  1  # a comment", "STEP = 2"):
-        (tmp_path / "trial_rule.py").write_text(text)
-        versions.append(code_version(imported_by("trial_method", ("trial_",))))
+    for name, text in zip("abc", ("STEP = 1", "STEP = 1", "STEP = 2"), strict=True):
+        (tmp_path / name / "inner").mkdir(parents=True)
+        (tmp_path / name / "inner" / "rule.py").write_text(text)
+        versions.append(cache.code_version(tmp_path / name))
     assert versions[0] == versions[1] != versions[2]
 
 
 def test_gain_is_a_geometric_mean():
-    rows = [
-        {"adagolf": Entry(0.4, None, 0, 0, False), "new": Entry(e, None, 0, 0, False)} for e in (0.2, 0.05)
-    ]
+    rows = [{"adagolf": Entry(0.4, None, 0, 0), "new": Entry(e, None, 0, 0)} for e in (0.2, 0.05)]
     assert gain(rows, "new") == pytest.approx(4)
 
 
