@@ -110,9 +110,11 @@ def guess_slices(data: bytes, row: Any = Row) -> Iterator[list[Any]]:
             raise Unusual
         while start <= last:
             end = data.find(b"},", start + SLICE_BYTES, last) + 1 or last
+            if end - start > MAX_ROW_BYTES:
+                raise Unusual
             part = b"".join((b"[", memoryview(data)[start:end], b"]"))
             # Even an empty row can take much memory, so count them before decoding.
-            if len(part) > MAX_ROW_BYTES or not 0 < _count_braces(part) <= MAX_ROWS:
+            if not 0 < _count_braces(part) <= MAX_ROWS:
                 raise Unusual
             yield msgspec.json.decode(part, type=list[row])
             start = end + 1
