@@ -9,7 +9,7 @@ import sys
 import click
 
 COMMANDS = (
-    *("init", "run", "feed", "predict", "status", "members", "export", "key"),
+    *("init", "profile", "run", "feed", "predict", "status", "members", "export", "key"),
     *("quality", "events", "columns", "sites", "versions", "pin", "unpin", "forget"),
     *("testbed", "simulate", "reproduce", "scan"),
 )

@@ -18,6 +18,14 @@ from peer.schema.names import show
 CLUSTER_FILE = "cluster.toml"
 FORMAT = 2  # format 1 has the same form, and fewer settings and kinds of column
 
+_DETAILS = {
+    "number": ("center", "scale"),
+    "category": ("values", "buckets"),
+    "boolean": (),
+    "date": ("parts", "form"),
+    "text": ("buckets",),
+}
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -134,6 +142,8 @@ ignore = {_value(schema.ignore)}
 
 # A number is learned as (value - center) / scale. A category has a feature for each of its values,
 # and `buckets` more that all other values share. A boolean needs only its name and kind.
+# A text's words share its `buckets`. A date has a feature for each hour, weekday or month in its `parts`.
+# Its `form` is iso, or allows more: mdy (1/31/24), dmy (31/1/24), days (45322) or clock (09:30).
 {"".join(map(_column, schema.columns))}"""
 
 
@@ -151,8 +161,9 @@ def _role(role: str, column: object) -> str:
 
 
 def _column(column: Column) -> str:
-    details = {"number": ("center", "scale"), "category": ("values", "buckets"), "boolean": ()}[column.kind]
-    lines = [f"{field} = {_value(getattr(column, field))}\n" for field in ("name", "kind", *details)]
+    lines = [
+        f"{field} = {_value(getattr(column, field))}\n" for field in ("name", "kind", *_DETAILS[column.kind])
+    ]
     return "\n[[schema.columns]]\n" + "".join(lines)
 
 

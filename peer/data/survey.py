@@ -19,9 +19,7 @@ class Survey:
 
 
 class TooManyLabels(TableError):
-    def __init__(self, message: str, labels: Counter[str]) -> None:
-        super().__init__(message)
-        self.labels = labels
+    pass
 
 
 def survey(
@@ -66,5 +64,5 @@ def _count_labels(table: Table, batch: Batch, label: str, labels: Counter[str]) 
     labels.update(batch.columns[label].tolist())
     if len(labels) > MAX_LABELS:
         message = f"{table.name}: column {label!r} has over {MAX_LABELS:,} values, so is no label"
-        raise TooManyLabels(message, labels)
+        raise TooManyLabels(message)
     return batch

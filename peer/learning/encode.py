@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import iadd, itemgetter
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.model import Floats, Labels
+from peer.schema.cells import date_reader, text_reader
 from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_cells
 from peer.schema.names import MISSING, TRUTH, fold, fold_case, listing, match_columns, show, suggest
@@ -82,6 +83,31 @@ class _Codes(dict[Any, int]):
         return self.of_cells([None if isinstance(c, float) and c != c else c for c in cells.tolist()])
 
 
+class _Block:
+    """A date or a text column, whose cells each turn on several features."""
+
+    def __init__(self, column: Column, first: int) -> None:
+        self._name, self._first = column.name, first
+        self._read = (date_reader if column.kind == "date" else text_reader)(column)
+
+    def fill(self, features: Floats, cells: Sequence[Any]) -> None:
+        known: dict[str, tuple[list[int], float]] = {}
+        found = []
+        for cell in cells:
+            try:
+                if type(cell) is not str:
+                    found.append(self._read(cell))
+                else:
+                    found.append(known.get(cell) or known.setdefault(cell, self._read(cell)))
+            except ValueError as error:
+                raise RowError(len(found), self._name, str(error)) from None
+        if found:
+            places, values = zip(*found, strict=True)
+            rows = np.repeat(np.arange(len(found)), list(map(len, places)))
+            on = self._first + np.fromiter(chain.from_iterable(places), np.intp, len(rows))
+            features[rows, on] = np.array(values)[rows]
+
+
 def _by_spelling(values: Sequence[str], first: int) -> dict[str, int]:
     """Spellings such as `1` and `true` are one value, unless the schema lists both."""
     return {key(value): at for key in (fold, fold_case) for at, value in enumerate(values, first)}
@@ -125,11 +151,14 @@ def _unpadded(key: str) -> str:
 
 
 class Encoder:
-    """Numbers become (x - center) / scale, NaN where missing. Booleans and categories become 0 and 1."""
+    """Numbers become (x - center) / scale, NaN where missing. Booleans, categories and dates become 0 and 1.
+
+    A text's features have length 1.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        starts = accumulate((column.width for column in schema.columns), initial=0)
+        starts = list(accumulate((column.width for column in schema.columns), initial=0))
         numbers = [column for column in schema.columns if column.kind == "number"]
         self._numbers = [column.name for column in numbers]
         self._center = np.array([column.center for column in numbers], float)
@@ -139,7 +168,12 @@ class Encoder:
         self._coded = {
             column.name: _feature_codes(column, first)
             for column, first in zip(schema.columns, starts, strict=False)
-            if column.kind != "number"
+            if column.kind in ("category", "boolean")
+        }
+        self._blocks = {
+            column.name: _Block(column, first)
+            for column, first in zip(schema.columns, starts, strict=False)
+            if column.kind in ("date", "text")
         }
         self._classes = _class_codes(schema)
         self._spare = (schema.label, *schema.ignore)
@@ -178,7 +212,11 @@ class Encoder:
             array = arrays[name]
             raw[index] = array if array.dtype.kind in "fiub" else _floats(array.tolist(), [name])
         codes = [codes.of_array(arrays[name]) for name, codes in self._coded.items()]
-        return self._spread(self._scaled(raw.T), codes)
+        features = self._spread(self._scaled(raw.T), codes)
+        for name, block in self._blocks.items():
+            array = arrays[name]
+            block.fill(features, (array.astype("M8[us]") if array.dtype.kind == "M" else array).tolist())
+        return features
 
     def matrix(self, values: NDArray[Any]) -> Floats:
         """Features of a (rows, columns) array in the schema's order. NaN is a missing cell."""
@@ -187,7 +225,7 @@ class Encoder:
             raise ValueError(
                 f"expected rows of {len(names)} cells ({listing(names)}), not shape {values.shape}"
             )
-        if self._coded or values.dtype.kind not in "fiub":
+        if self._coded or self._blocks or values.dtype.kind not in "fiub":
             return self.columns(dict(zip(names, values.T, strict=True)))
         return self._scaled(values.astype(float, copy=False))
 
@@ -218,14 +256,16 @@ class Encoder:
         raw = _floats(numbers, self._numbers).reshape(len(rows), len(self._numbers))
         features = self._scaled(raw, numbers)
         if others:
-            codes = [c.of_cells(cells) for c, cells in zip(self._coded.values(), others, strict=True)]
+            codes = [c.of_cells(cells) for c, cells in zip(self._coded.values(), others, strict=False)]
             features = self._spread(features, codes)
+            for block, cells in zip(self._blocks.values(), others[len(codes) :], strict=True):
+                block.fill(features, cells)
         return features, rows
 
     def _cells(self, rows: Sequence[Row]) -> tuple[list[Any], list[list[Any]]]:
         """Raises KeyError unless every row has each column, spelt as in the schema, and no unknown one."""
         numbers: list[Any] = reduce(iadd, map(self._pick_numbers, rows), [])
-        others = [[row[name] for row in rows] for name in self._coded]
+        others = [[row[name] for row in rows] for name in (*self._coded, *self._blocks)]
         extra = sum(map(len, rows)) - len(rows) * len(self._blank)
         if extra and extra != sum([name in row for name in self._spare for row in rows]):
             raise KeyError
@@ -262,11 +302,11 @@ class Encoder:
             return np.clip((raw - self._center) / self._scale, -LIMIT, LIMIT)
 
     def _spread(self, numbers: Floats, codes: list[Labels]) -> Floats:
-        if not codes:
+        if not codes and not self._blocks:
             return numbers
         features = np.zeros((len(numbers), self.schema.width))
         features[:, self.schema.numeric] = numbers
-        on = np.array(codes)
+        on = np.array(codes, np.intp).reshape(len(codes), len(numbers))
         present = on != _NO_FEATURE
         features[present.nonzero()[1], on[present]] = 1.0
         return features

@@ -13,12 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.schema.names import fold_case, match_columns, show
+from peer.schema.times import Form, to_seconds
 
 MAX_WIDTH = 10_000  # features, after categories are spread out
 MAX_CLASSES = 256
 MAX_WEIGHTS = 250_000  # features times classes: a model must still travel every cycle
+MAX_VALUES = 5_000  # that `init` lists for a category
+TEXT_BUCKETS = 512
 
-Kind = Literal["number", "category", "boolean"]
+Kind = Literal["number", "category", "boolean", "date", "text"]
+Part = Literal["hour", "weekday", "month"]
+PARTS: dict[Part, tuple[str, ...]] = {
+    "hour": tuple(f"{hour:02}:00" for hour in range(24)),
+    "weekday": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+}
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,21 +36,38 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     center: float = 0.0
     scale: float = 1.0
     values: tuple[str, ...] = ()  # a category's values that have a feature each
-    buckets: int = 4  # features that all its other values share, by hash
+    buckets: int = 4  # features that all its other values share by hash, or that a text's words do
+    parts: tuple[Part, ...] = ()  # of a date: each has a feature for every hour, weekday or month
+    form: Form = "iso"  # in which a date may be written
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.center) and 0 < self.scale < math.inf):
             raise ValueError(f"column {show(self.name)} needs a finite center and a scale above 0")
         if self.buckets < 1:
             raise ValueError(f"column {show(self.name)} needs at least one bucket")
+        if self.kind == "date" and not 0 < len(self.parts) == len(set(self.parts)):
+            raise ValueError(f"column {show(self.name)} needs `parts`: some of {', '.join(PARTS)}, each once")
         _require_distinct(self.values, f"the values of column {show(self.name)}")
 
     @property
     def width(self) -> int:
-        return len(self.values) + self.buckets if self.kind == "category" else 1
+        return sum(self.groups)
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        """The widths of its runs of features. In each run, a row's squares add up to about 1."""
+        if self.kind == "date":
+            return tuple(len(PARTS[part]) for part in self.parts)
+        if self.kind == "category":
+            return (len(self.values) + self.buckets,)
+        return (self.buckets if self.kind == "text" else 1,)
 
     @property
     def feature_names(self) -> list[str]:
+        if self.kind == "date":
+            return [f"{self.name}={value}" for part in self.parts for value in PARTS[part]]
+        if self.kind == "text":
+            return [f"{self.name}=(words {bucket + 1})" for bucket in range(self.buckets)]
         if self.kind != "category":
             return [self.name]
         others = [f"(other {bucket + 1})" for bucket in range(self.buckets)]
@@ -64,7 +90,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     classes: tuple[str, ...]  # none for a target
     columns: tuple[Column, ...]
     ignore: tuple[str, ...] = ()  # columns that a row may have, and that are not learned from
-    # Three of those may have a role. Unset, they are left out of model files.
+    # Three of those may have a role, and the time may be a date column instead.
+    # Unset, they are left out of model files.
     id: str | msgspec.UnsetType = msgspec.UNSET  # names a row, so that it can be replaced or forgotten
     time: str | msgspec.UnsetType = msgspec.UNSET  # says when it happened
     weight: str | msgspec.UnsetType = msgspec.UNSET  # says how many rows it counts for
@@ -82,12 +109,13 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
                 f"{self.width:,} features times {len(self.classes)} classes is over {MAX_WEIGHTS:,} weights"
             )
         _require_distinct(self.classes, "the classes")
+        dated = [c.name for c in self.columns if c.kind == "date" and c.name == self.time]
         for name in self.roles:
-            if name in (self.label, *self.names) or self.roles.count(name) > 1:
+            if (name in (self.label, *self.names) and name not in dated) or self.roles.count(name) > 1:
                 raise ValueError(
                     f"column {show(name)} can be only one of label, feature, id, time and weight"
                 )
-        if unlisted := [name for name in self.roles if name not in self.ignore]:
+        if unlisted := [name for name in self.roles if name not in (*self.ignore, *dated)]:
             msgspec.structs.force_setattr(self, "ignore", (*self.ignore, *unlisted))
         _require_distinct((self.label, *self.names, *self.ignore), "the column names")
 
@@ -137,7 +165,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     @cached_property
     def sizes(self) -> NDArray[np.float64]:
         """The mean square that each feature is taken to have, and last the bias's."""
-        widths = [column.width for column in self.columns]
+        widths = [width for column in self.columns for width in column.groups]
         return np.append(np.repeat(1 / np.array(widths), widths), 1.0)
 
     @cached_property
@@ -148,17 +176,31 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     @cached_property
     def spare(self) -> NDArray[np.bool_]:
         """Which features, and last the bias, are for values that a category's sample did not have."""
-        parts = [np.arange(c.width) >= (len(c.values) or c.width) for c in self.columns]
+        parts = [
+            np.arange(c.width) >= (len(c.values) if c.kind == "category" and c.values else c.width)
+            for c in self.columns
+        ]
         return np.concatenate([*parts, [False]])
 
     @cached_property
     def fingerprint(self) -> bytes:
         """Equal for two schemas exactly when they give weights the same meaning."""
-        columns = [(c.name, c.kind, float(c.center), float(c.scale), c.values, c.width) for c in self.columns]
+        columns = [
+            (c.name, c.kind, float(c.center), float(c.scale), c.parts or c.values, c.width)
+            for c in self.columns
+        ]
         labels = self.classes or (self.target and (float(self.target.center), float(self.target.scale)))
         # An editor may save an accent as a character of its own.
         text = unicodedata.normalize("NFC", msgspec.json.encode((self.label, labels, columns)).decode())
         return hashlib.sha256(msgspec.msgpack.encode(msgspec.json.decode(text))).digest()[:8]
+
+    def seconds(self, cell: object) -> float | None:
+        """A cell of the time column as Unix time, or None if it is missing. Raises `ValueError`."""
+        return to_seconds(cell, self._time_form)
+
+    @cached_property
+    def _time_form(self) -> Form:
+        return next((column.form for column in self.columns if column.name == self.time), "iso")
 
     def kinds(self, names: Iterable[str], labelled: bool = True) -> dict[str, Literal["number", "text"]]:
         """How to read a table with these column `names`: in the schema's order, with the label last."""

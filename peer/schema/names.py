@@ -95,5 +95,22 @@ def match_columns(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
     return found
 
 
+def lacking_columns(names: Iterable[str], wanted: Iterable[str], known: Iterable[str] = ()) -> list[str]:
+    """The `wanted` columns that `names` lacks. Raises if they are most, or if one seems to be misspelt.
+
+    A name that is `known` is no misspelling of another.
+    """
+    names, wanted = list(names), list(wanted)
+    present, expected = set(map(fold, names)), set(map(fold, [*wanted, *known]))
+    lacking = [name for name in wanted if fold(name) not in present]
+    if 2 * len(lacking) > len(wanted):
+        match_columns(names, wanted)
+    unknown = {fold(name): name for name in names if fold(name) not in expected}
+    for name in lacking[:200]:
+        if close := difflib.get_close_matches(fold(name)[:100], list(unknown)[:2000], n=1):
+            raise ValueError(f"no column is named {show(name)}; did you mean {show(unknown[close[0]])}?")
+    return lacking
+
+
 def find_column(names: Iterable[str], wanted: str) -> str:
     return match_columns(names, [wanted])[0]

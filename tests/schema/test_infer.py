@@ -2,7 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from peer.schema.infer import MAX_VALUES, decide, infer_classes, infer_schema
+from peer.schema.infer import decide, infer_classes, infer_schema
+from peer.schema.merge import FEW_VALUES
 
 N = 400
 NOISE = np.random.default_rng(0).normal(size=N)
@@ -100,7 +101,7 @@ def test_the_user_overrules_a_guess():
 
 def test_a_category_keeps_its_commonest_values():
     column = decided("town", ["big"] * 100 + [f"t{n % 100}" for n in range(300)])
-    assert len(column.values) == MAX_VALUES
+    assert len(column.values) == FEW_VALUES
     assert "big" in column.values
     assert decided("town", ["big"] * (N - 1) + ["once"]).values == ("big",)
 

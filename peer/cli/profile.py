@@ -1,0 +1,66 @@
+"""`driftpeer profile`: a site's summary of its columns, from which `init` makes a schema."""
+
+from pathlib import Path
+
+import click
+
+from peer.cli.flags import TABLE
+from peer.cli.profiling import Request, leak_warning, profile_table, request_options
+
+
+@click.command("profile")
+@click.argument("file", type=TABLE)
+@click.option(
+    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The file to write."
+)
+@click.option(
+    "--min-rows",
+    default=16,
+    show_default=True,
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="Show no value or range that fewer rows have.",
+)
+@request_options
+def command(file: str, out: Path, min_rows: int, request: Request) -> None:
+    """Summarise the columns of FILE (- for stdin), so that sites can agree on a schema and send no rows.
+
+    \b
+    Example:
+      driftpeer profile orders.csv --label returned --out lyon.json
+      driftpeer init --from lyon.json --from graz.json --out cluster
+    """
+    from peer.cli.sources import holds
+    from peer.schema.columns import MAX_CLASSES
+    from peer.schema.names import fold, listing
+    from peer.schema.profile import FORMAT, dump_profile
+    from peer.schema.values import count_values
+
+    if out.is_dir() or (out.is_file() and out.stat().st_size and not holds(out, FORMAT)):
+        raise ValueError(f"{out} exists, and is no profile; give another --out")
+    profile, survey, report = profile_table(file, request, min_rows, alone=True)
+    if survey.labelled < min_rows:
+        raise ValueError(
+            f"{survey.labelled} labelled rows are too few for a profile that hides groups of under {min_rows}"
+        )
+    if len(classes := count_values(survey.labels)) > MAX_CLASSES:
+        raise ValueError(
+            f"column {profile.label.name!r} holds over {MAX_CLASSES} classes ({listing(classes, 4)})"
+        )
+    for name in request.classes:
+        profile.label.values.setdefault(name, 0)
+    shown = set(map(fold, profile.label.values))
+    if hidden := [name for name in classes if fold(name) not in shown]:
+        profile.hides_classes = True
+        report.append(
+            f"Warning: the profile does not name the classes {listing(hidden)}, which have under "
+            f"{min_rows} rows each. Unless another site's profile does, peers will refuse their rows. "
+            "To add them, give --classes here or to `init`."
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(dump_profile(profile))
+    click.echo("\n".join([*report, *leak_warning([profile])]))
+    click.echo(
+        f"Wrote {out}. It shows no value or range that fewer than {min_rows} rows have.\n"
+        "Read it, and send it to whoever runs `driftpeer init --from` on all sites' profiles."
+    )
