@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.model import Floats, Labels
-from peer.schema.cells import date_reader, text_reader
+from peer.schema.cells import cell_reader
 from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_cells
 from peer.schema.names import MISSING, TRUTH, fold, fold_case, listing, match_columns, show, suggest
@@ -88,7 +88,7 @@ class _Block:
 
     def __init__(self, column: Column, first: int) -> None:
         self._name, self._first = column.name, first
-        self._read = (date_reader if column.kind == "date" else text_reader)(column)
+        self._read = cell_reader(column)
 
     def fill(self, features: Floats, cells: Sequence[Any]) -> None:
         known: dict[str, tuple[list[int], float]] = {}

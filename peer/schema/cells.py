@@ -22,7 +22,11 @@ _NEVER = (0, -1, "0", "-1", "0.0", "-1.0")
 CellReader = Callable[[object], tuple[list[int], float]]
 
 
-def date_reader(column: Column) -> CellReader:
+def cell_reader(column: Column) -> CellReader:
+    return _date_reader(column) if column.kind == "date" else _text_reader(column)
+
+
+def _date_reader(column: Column) -> CellReader:
     """One feature in each of the column's parts."""
     starts = list(accumulate((len(PARTS[part]) for part in column.parts), initial=0))
 
@@ -38,7 +42,7 @@ def date_reader(column: Column) -> CellReader:
     return read
 
 
-def text_reader(column: Column) -> CellReader:
+def _text_reader(column: Column) -> CellReader:
     """The buckets of its words (Weinberger et al., 2009), scaled so that a cell's features have length 1."""
 
     def read(cell: object) -> tuple[list[int], float]:

@@ -1,0 +1,147 @@
+import json
+import shlex
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from peer.cli.main import cli
+from peer.daemon.config import read_cluster
+from tests.peers import Peers
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+
+
+def run(line, code=0):
+    result = CliRunner().invoke(cli, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def save(name, **columns):
+    with open(name, "w") as file:
+        for row in (columns, *zip(*columns.values(), strict=True)):
+            print(*row, sep=",", file=file)
+
+
+def profile(name, flags="--label y", **columns):
+    save(f"{name}.csv", **columns)
+    said = run(f"profile {name}.csv --out {name}.json {flags}")
+    with open(f"{name}.json") as file:
+        return file.read(), said
+
+
+def schema(flags):
+    said = run(f"init --out c --force {flags}")
+    return read_cluster("c").schema, said
+
+
+def noise(count=200, seed=0):
+    return np.random.default_rng(seed).normal(size=count).round(3)
+
+
+def test_a_profile_shows_nothing_that_few_rows_have():
+    texts = []
+    for town, label, top in (("Tiny", "rare", 987_654.0), ("Other", "odd", 61.0)):
+        pay = 50 + noise()
+        pay[np.argsort(pay)[-15:]] = top
+        text, said = profile("a", pay=pay, town=[town] * 15 + ["Big"] * 185, y=[label] * 15 + ["no"] * 185)
+        assert f"'{label}'" in said and "--classes" in said
+        texts.append(text)
+    assert texts[0] == texts[1]
+    assert json.loads(texts[0])["columns"][1]["values"] == {"Big": 176}
+    assert "--classes" in run("init --from a.json --out c", 2)
+    merged, said = schema("--from a.json --classes odd")
+    assert merged.classes == ("no", "odd") and "left out a class" in said
+
+
+def test_a_small_site_shows_no_measure():
+    text, _ = profile("a", "--target y", x=noise(40), y=noise(40, 1))
+    assert "mean" not in text
+    assert "--range" in run("init --from a.json --out c", 2)
+    assert schema("--from a.json --range 0,8")[0].target.center == 4
+    assert "too few" in run("profile a.csv --target y --out a.json --min-rows 41", 2)
+
+
+def test_profiles_give_nearly_the_schema_of_the_pooled_rows():
+    x, y = np.append(noise(2000), 10 + 2 * noise(1000)), 5 * noise(3000, 1)
+    profile("a", "--target y", x=x[:2000], y=y[:2000])
+    profile("b", "--target y", x=x[2000:], y=y[2000:])
+    for sources in (
+        "a.json --from b.json",
+        "a.json b.json",
+        "b.csv --from a.json",
+        "a.csv --from b.csv --target y",
+    ):
+        merged, _ = schema(f"--from {sources}")
+        found = merged.columns[0].center, merged.columns[0].scale, merged.target.scale
+        assert found == pytest.approx((x.mean(), x.std(), y.std()), rel=0.03)
+
+
+def test_sites_that_differ_make_one_schema_and_each_can_feed_its_file(tmp_path):
+    days = [f"2024-03-{1 + n % 28:02}T{n % 24:02}:00" for n in range(200)]
+    notes = [f"parcel {n} came late" for n in range(200)]
+    a = {
+        "x": noise(),
+        "rooms": [1, 2] * 100,
+        "vip": [0, 1] * 100,
+        "town": ["Lyon"] * 200,
+        "at": days,
+        "note": notes,
+    }
+    b = {"X": noise(), "Rooms": ["2", "4+"] * 100, "VIP": ["yes", "no"] * 100, "Town": ["LYON", "Graz"] * 100}
+    profile("a", "--label y --time at", **a, y=["no"] * 100 + ["yes"] * 100)
+    profile("b", **b, Y=["NO"] * 80 + ["maybe"] * 120)
+    assert "give --text 'note'" in schema("--from a.json --from b.json")[1]
+    merged, said = schema("--from a.json --from b.json --text note")
+    assert (merged.classes, merged.time) == (("maybe", "no", "yes"), "at")
+    assert [c.kind for c in merged.columns] == ["number", "category", "boolean", "category", "date", "text"]
+    assert merged.columns[3].values == ("Graz", "Lyon")
+    assert "'at' is not in 'b.json'" in said and "'rooms' is a number in a.json" in said
+    save("typo.csv", x=[1], rooms=[1], vip=[1], tonw=["Graz"], y=["no"])
+    save("few.csv", x=[1], y=["no"])
+    save("late.csv", x=[1, 2], rooms=[1, 1], at=[days[0], "soon"], y=["no", "no"])
+    with Peers(tmp_path / "peers", read_cluster("c")) as peers:
+        state = peers.start().state
+        assert "accepted 200" in run(f"feed a.csv --state {state}")
+        assert run(f"feed b.csv --state {state}").count("lacks 'at', 'note'") == 1
+        assert "did you mean 'tonw'" in run(f"feed typo.csv --state {state}", 2)
+        assert "no column is named 'rooms'" in run(f"feed few.csv --state {state}", 2)
+        assert "line 3, column 'at'" in run(f"feed late.csv --state {state}", 2)
+        assert run(f"predict a.csv --state {state}").count("\n") > 200
+
+
+def test_a_column_that_one_site_leaves_out_or_finds_telling_is_named():
+    y = ["no", "yes"] * 100
+    profile("a", "--label y --ignore age", age=noise(), x=noise(), paid=[0, 9] * 100, y=y)
+    profile("b", age=noise(), x=noise(), y=y)
+    merged, said = schema("--from b.json --from a.json")
+    assert merged.ignore == ("age",) and "read off 'paid'" in said
+    assert "read off 'x'" in profile("c", "--target y", x=noise(), y=np.exp(noise()))[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags", "words"),
+    [
+        ('"version": 1', '"version": 2', "", "b.json: the profile has version 2"),
+        ('"deviation": ', '"deviation": -', "", "b.json: not a valid profile"),
+        ("\n}", "", "", "b.json: not a valid profile"),
+        ('"name": "x"', '"name": "Y"', "", "comes twice"),
+        ('"name": "y"', '"name": "z"', "", "b.json was made with --label 'z'"),
+        ("", "", "--target y", "a.json was made with --label 'y'"),
+        ("", "", "--ignore z", "no column is named 'z'"),
+    ],
+)
+def test_a_profile_that_does_not_fit_is_named(tmp_path, old, new, flags, words):
+    text, _ = profile("a", x=noise(), y=["no", "yes"] * 100)
+    (tmp_path / "b.json").write_text(text.replace(old, new))
+    assert words in run(f"init --from a.json --from b.json --out c {flags}", 2)
+
+
+def test_only_a_profile_is_overwritten():
+    profile("a", x=noise(), y=["no", "yes"] * 100)
+    assert "is no profile" in run("profile a.csv --label y --out a.csv", 2)
