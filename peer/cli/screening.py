@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from peer.cli.tables import Skipped
+from peer.cli.tables import Skipped, padded_batches
 from peer.data.batch import Batch, Kinds, TableError
 from peer.data.table import Table
 from peer.learning.encode import Encoder, RowError
+from peer.schema.cells import cell_reader
 from peer.schema.columns import Schema
 from peer.schema.names import match_columns
 from peer.schema.times import to_seconds
@@ -28,7 +29,7 @@ def good_rows(
     names += match_columns(schema.roles, list(kinds)[len(names) :])  # those that the table has
     checks = {name: check for name, check in _checks(schema).items() if name in names}
     size = max(100, min(BATCH_ROWS, BATCH_CELLS // schema.width))
-    for read in table.batches(kinds, size, on_error=skipped if skip_bad else None):
+    for read in padded_batches(table, kinds, size, on_error=skipped if skip_bad else None):
         batch = Batch(read.origin, dict(zip(names, read.columns.values(), strict=True)), read.lines)
         labelled = batch.known(schema.label)
         for line in batch.lines[~labelled].tolist():
@@ -50,9 +51,16 @@ def _checks(schema: Schema) -> dict[str, Check]:
     for column in schema.columns:
         if column.kind == "boolean":
             checks[column.name] = partial(_encode, Encoder(Schema(schema.label, ("0", "1"), (column,))))
+        elif column.kind in ("date", "text"):
+            checks[column.name] = partial(_read, cell_reader(column))
     if schema.time:
-        checks[schema.time] = lambda values: list(map(to_seconds, values))
+        checks[schema.time] = partial(_read, to_seconds)
     return checks
+
+
+def _read(read: Callable[[str], object], values: list[str]) -> None:
+    for value in values:
+        read(value)
 
 
 def _encode(encoder: Encoder, values: list[str]) -> None:

@@ -1,7 +1,8 @@
 """What the commands that read a table share."""
 
 import csv
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,8 +10,8 @@ import click
 
 if TYPE_CHECKING:
     from peer.client import Client
-    from peer.data.batch import Kind, Kinds
-    from peer.data.table import Table
+    from peer.data.batch import Batch, Kind, Kinds
+    from peer.data.table import OnError, Table
     from peer.schema.columns import Schema
 
 SHOWN_SKIPS = 10
@@ -100,14 +101,17 @@ def peer_schema(client: "Client") -> "Schema":
 def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     """How to read `table` for a cluster. Says what else the table holds."""
     from peer.data.cells import kind_of_label
-    from peer.schema.names import fold, listing
+    from peer.schema.names import fold, lacking_columns, listing
 
     notes(table.notes)
     try:
-        kinds: dict[str, Kind] = {**schema.kinds(table.names, labelled)}
+        lacking = lacking_columns(table.names, schema.names, (schema.label, *schema.ignore)) * labelled
+        kinds: dict[str, Kind] = {**schema.kinds([*table.names, *lacking], labelled)}
     except ValueError as error:
         lacks = " (if it has no values, add it as an empty column)" * str(error).startswith("no column")
         raise ValueError(f"{table.name} does not fit the cluster's schema: {error}{lacks}") from None
+    if lacking:
+        note(f"{table.name} lacks {listing(lacking)}, so those cells count as missing")
     if labelled:
         kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
         spelled = {fold(name): name for name in table.names}
@@ -121,3 +125,16 @@ def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     if unknown := [name for name in table.names if name not in kinds and fold(name) not in known]:
         note(f"{table.name}: not in the cluster's schema, and so not used: {listing(unknown)}")
     return kinds
+
+
+def padded_batches(
+    table: "Table", kinds: "Kinds", rows: int, on_error: "OnError | None" = None
+) -> Iterator["Batch"]:
+    """`table.batches`, with missing cells for each column of `kinds` that the table lacks."""
+    import numpy as np
+
+    lacking = kinds.keys() - table.names
+    for batch in table.batches({n: kind for n, kind in kinds.items() if n not in lacking}, rows, on_error):
+        blank = {n: np.full(len(batch), np.nan if kinds[n] == "number" else None) for n in lacking}
+        cells = batch.columns | blank
+        yield replace(batch, columns={name: cells[name] for name in kinds})
