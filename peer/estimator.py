@@ -1,4 +1,4 @@
-"""A scikit-learn classifier that predicts with a model file, or through a peer. It needs scikit-learn."""
+"""A classifier and a regressor that predict with a model file, or through a peer. They need scikit-learn."""
 
 import re
 from os import PathLike
@@ -7,23 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from peer.client import DEFAULT_URL, Client, read_state, read_token
 from peer.client.rows import as_columns, as_records
 from peer.learning.encode import Encoder
 from peer.learning.model import Floats, Model
 from peer.learning.modelfile import load_model
+from peer.learning.outputs import outputs
 from peer.schema.columns import Schema
 
 File = str | PathLike[str]
 
 
-class PeerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class _PeerEstimator(BaseEstimator):  # type: ignore[misc]
     """Give `model`, a file from `driftpeer export`, or else a peer's `state` folder or `url`.
 
     It is ready as it is. `fit` learns nothing, so that cross-validation never feeds a cluster: it reads the
-    file again, and takes the type of the labels from `y`. `partial_fit` sends rows to the peer.
+    file again, and takes the type of any classes from `y`. `partial_fit` sends rows to the peer.
     """
 
     def __init__(
@@ -48,9 +49,8 @@ class PeerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("give either a model file, or a peer with its settings")
         else:
             self._loaded = load_model(Path(self.model).read_bytes())
-        classes = _typed(self._loaded[1], y)
-        self._order = classes.argsort()  # scikit-learn takes classes to be sorted
-        self._classes, self._source = classes[self._order], self.get_params()
+        self._take_schema(self._loaded[1], y)
+        self._source = self.get_params()
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, ids: Any = None) -> Self:
@@ -60,23 +60,20 @@ class PeerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             client.learn(X, y, ids=ids)
         return self if self._is_current() else self.fit(X, y if classes is None else classes)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def _take_schema(self, schema: Schema, y: Any) -> None:
+        raise NotImplementedError
+
+    def _outputs(self, X: Any) -> Floats:
         model, schema = self._ready()._loaded
         if model is None:
             with self._client() as client:
-                probabilities = client.predict(X, shared=self.shared, version=self.version).probabilities
-        elif (records := as_records(X)) is not None:
-            probabilities = model.probabilities(Encoder(schema).rows(records))
-        else:
-            probabilities = model.probabilities(Encoder(schema).columns(as_columns(X, list(schema.names))))
-        return probabilities[:, self._order]
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
-    @property
-    def classes_(self) -> NDArray[Any]:
-        return self._ready()._classes
+                answer = client.predict(X, shared=self.shared, version=self.version)
+            if answer.values is None or answer.intervals is None:
+                return answer.probabilities
+            return np.column_stack((answer.values, answer.intervals))
+        if (records := as_records(X)) is not None:
+            return outputs(model, schema, Encoder(schema).rows(records))
+        return outputs(model, schema, Encoder(schema).columns(as_columns(X, list(schema.names))))
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
@@ -105,6 +102,42 @@ class PeerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         url, token = read_state(self.state) if self.state else (DEFAULT_URL, None)
         token = read_token(self.token_file) if self.token_file else token
         return Client(self.url or url, token, ca_file=self.ca_file)
+
+
+class PeerClassifier(ClassifierMixin, _PeerEstimator):  # type: ignore[misc]
+    __doc__ = _PeerEstimator.__doc__
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._outputs(X)[:, self._order]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return self._ready()._classes
+
+    def _take_schema(self, schema: Schema, y: Any) -> None:
+        if schema.target:
+            raise ValueError(f"{schema.label!r} is a number, so use PeerRegressor")
+        classes = _typed(schema, y)
+        self._order = classes.argsort()  # scikit-learn takes classes to be sorted
+        self._classes = classes[self._order]
+
+
+class PeerRegressor(RegressorMixin, _PeerEstimator):  # type: ignore[misc]
+    __doc__ = _PeerEstimator.__doc__
+
+    def predict(self, X: Any) -> Floats:
+        return self._outputs(X)[:, 0]
+
+    def predict_interval(self, X: Any) -> Floats:
+        """(rows, 2): the low and high end of each 90% interval."""
+        return self._outputs(X)[:, 1:]
+
+    def _take_schema(self, schema: Schema, y: Any) -> None:
+        if not schema.target:
+            raise ValueError(f"{schema.label!r} holds classes, so use PeerClassifier")
 
 
 def _typed(schema: Schema, y: Any) -> NDArray[Any]:

@@ -26,6 +26,12 @@ def short_time(iso: str) -> str:
 
 def _cell(value: object) -> str:
     if isinstance(value, int | float):
-        return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+        return (
+            f"{value:,}"
+            if isinstance(value, int)
+            else f"{value:.2e}"
+            if 0 < abs(value) < 1e-3
+            else f"{value:.3f}"
+        )
     text = "-" if value is None else str(value)
     return text if text.isprintable() else repr(text)  # another site's text must not steer the terminal

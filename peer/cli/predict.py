@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +14,8 @@ from peer.cli.progress import progress
 from peer.cli.tables import Reading, kinds_for, note, peer_schema, table_options
 
 if TYPE_CHECKING:
-    from peer.client import Client
+    from peer.client import Client, Explanation, Prediction
+    from peer.schema.columns import Schema
 
 BATCH_CELLS = 500_000
 FIRST_MODEL = 10.0  # seconds to wait for a peer that has rows, and has yet to learn from them
@@ -36,7 +37,8 @@ def command(
     """Predict each row of FILE (- for stdin), and write CSV to stdout in the same order.
 
     A row of the output has the input's line number, the prediction, each class's probability, and
-    the input's columns that are not features, such as ids.
+    the input's columns that are not features, such as ids. For a target, the ends of a 90% interval take
+    the probabilities' place.
 
     \b
     Example:
@@ -50,11 +52,7 @@ def command(
         kinds = kinds_for(table, schema, labelled=False)
         _allow_for_learning(client)
         kept = [name for name in table.names if name not in kinds]
-        own = ["line", "prediction", *(f"p_{name}" for name in schema.classes)]
-        formats = ["%d", "%s", *["%.6f"] * len(schema.classes)]
-        if explain:
-            own += ["version", "toward", "base", *(f"contribution_{name}" for name in schema.names)]
-            formats += ["%s", "%s", *["%.6f"] * (1 + len(schema.names))]
+        own, formats = map(list, zip(*_layout(schema, explain), strict=True))
         header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
         row = ",".join(formats + ["%s"] * len(kept)) + "\n"
         size = max(1, BATCH_CELLS // (len(kinds) + len(own)))
@@ -65,20 +63,39 @@ def command(
                 answer = why.prediction if why else client.predict(cells, shared=shared, version=version)
             if tuple(answer.classes) != schema.classes:
                 raise OSError("the peer came back with other classes part of the way through; run this again")
-            columns = [batch.lines.tolist(), _fields(answer.labels), *answer.probabilities.T.tolist()]
-            if why:
-                columns += [
-                    answer.versions,
-                    _fields(why.toward),
-                    why.base.tolist(),
-                    *why.contributions.T.tolist(),
-                ]
+            columns = [batch.lines.tolist(), *_columns(answer, why)]
             columns += [_fields(batch.columns[name].tolist()) for name in kept]
             sys.stdout.write(header + "".join(map(row.__mod__, zip(*columns, strict=True))))
             sys.stdout.flush()
             header = ""
             update(table.fraction)
         sys.stdout.write(header)
+
+
+def _layout(schema: "Schema", explain: bool) -> list[tuple[str, str]]:
+    """The name and format of each column that the output has of its own."""
+    if schema.target:
+        number, toward = "%.10g", []
+        columns = [(name, number) for name in ("prediction", "low", "high")]
+    else:
+        number, toward = "%.6f", [("toward", "%s")]
+        columns = [("prediction", "%s"), *((f"p_{name}", number) for name in schema.classes)]
+    if explain:
+        columns += [("version", "%s"), *toward, ("base", number)]
+        columns += [(f"contribution_{name}", number) for name in schema.names]
+    return [("line", "%d"), *columns]
+
+
+def _columns(answer: "Prediction", why: "Explanation | None") -> list[list[Any]]:
+    """The cells of those that follow the line."""
+    if answer.values is not None and answer.intervals is not None:
+        columns = [answer.values.tolist(), *answer.intervals.T.tolist()]
+    else:
+        columns = [_fields(answer.labels), *answer.probabilities.T.tolist()]
+    if why:
+        toward = [_fields(why.toward)] if answer.classes else []
+        columns += [answer.versions, *toward, why.base.tolist(), *why.contributions.T.tolist()]
+    return columns
 
 
 def _allow_for_learning(client: "Client") -> None:

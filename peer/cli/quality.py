@@ -28,9 +28,10 @@ def command(client: "Client", as_json: bool) -> None:
         return print_json(answer)
     names = ("site", "shared", "alone")
     models = [answer[name] for name in names]
-    figures = ("rows", "error", "log_loss", "auc", "average_precision")
+    figures = [figure for figure in models[0] if figure != "recall"]
     rows = [(figure.replace("_", " "), *(model[figure] for model in models)) for figure in figures]
     rows += [
-        (f"recall of {name}", *(model["recall"][name] for model in models)) for name in models[0]["recall"]
+        (f"recall of {name}", *(model["recall"][name] for model in models))
+        for name in models[0].get("recall", ())
     ]
     print_table(("", *map(str.upper, names)), rows)

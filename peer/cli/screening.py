@@ -14,11 +14,12 @@ from peer.schema.cells import cell_reader
 from peer.schema.columns import Schema
 from peer.schema.names import match_columns
 from peer.schema.times import to_seconds
+from peer.schema.weights import to_weight
 
 BATCH_ROWS = 5_000
 BATCH_CELLS = 100_000
 
-Check = Callable[[list[str]], Any]  # raises ValueError if one of a column's values is wrong
+Check = Callable[[list[Any]], Any]  # raises ValueError if one of a column's values is wrong
 
 
 def good_rows(
@@ -47,7 +48,7 @@ def good_rows(
 
 def _checks(schema: Schema) -> dict[str, Check]:
     """Numbers are checked already, and a category takes any text."""
-    checks: dict[str, Check] = {schema.label: Encoder(schema).labels}
+    checks: dict[str, Check] = {} if schema.target else {schema.label: Encoder(schema).labels}
     for column in schema.columns:
         if column.kind == "boolean":
             checks[column.name] = partial(_encode, Encoder(Schema(schema.label, ("0", "1"), (column,))))
@@ -55,6 +56,8 @@ def _checks(schema: Schema) -> dict[str, Check]:
             checks[column.name] = partial(_read, cell_reader(column))
     if schema.time:
         checks[schema.time] = partial(_read, to_seconds)
+    if schema.weight:
+        checks[schema.weight] = lambda values: [to_weight(value) for value in values if value == value]
     return checks
 
 
@@ -71,7 +74,11 @@ def _faults(batch: Batch, checks: dict[str, Check]) -> dict[int, TableError]:
     """By line. Each distinct value is checked once, however many rows are bad."""
     faults: dict[int, TableError] = {}
     for name, check in checks.items():
-        codes, values = batch.coded(name)
+        if (cells := batch.columns[name]).dtype == object:
+            codes, values = batch.coded(name)
+        else:
+            distinct, codes = np.unique(cells, return_inverse=True)
+            values = distinct.tolist()
         reasons = {}
         for code, value in enumerate(values):
             try:

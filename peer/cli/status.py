@@ -46,10 +46,16 @@ def _facts(status: dict[str, Any]) -> dict[str, str]:
         learned = "none yet: learning from the first rows"
     else:
         learned = "none yet: no peer in reach has had a row"
+    error, accuracy = "network error {:.1%}", "{:.1%} right on late labels"
+    if status.get("predicts") == "number":
+        error, accuracy = (
+            "{:.1%} of the network's rows outside intervals",
+            "{:.1%} of late labels within them",
+        )
     if report["error"] is not None:
-        learned += f", network error {report['error']:.1%}, {report['drifts']} drifts seen"
+        learned += f", {error.format(report['error'])}, {report['drifts']} drifts seen"
     if status["live_accuracy"] is not None:
-        learned += f", {status['live_accuracy']:.1%} right on late labels"
+        learned += f", {accuracy.format(status['live_accuracy'])}"
     peers = f"{status['view_size']} in view"
     if report["peers"] is not None:
         peers += f", about {report['peers']:,} in the cluster"

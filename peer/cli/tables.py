@@ -113,14 +113,15 @@ def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     if lacking:
         note(f"{table.name} lacks {listing(lacking)}, so those cells count as missing")
     if labelled:
-        kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
+        if schema.classes:
+            kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
         spelled = {fold(name): name for name in table.names}
         for name in schema.roles:
             if fold(name) in spelled:
-                kinds[spelled[fold(name)]] = "text"
+                kinds[spelled[fold(name)]] = "number" if name == schema.weight else "text"
             else:
-                lack = "cannot be replaced or forgotten" if name == schema.id else "count from now"
-                note(f"{table.name} has no column {name!r}, so its rows {lack}")
+                effects = {schema.id: "cannot be replaced or forgotten", schema.time: "count from now"}
+                note(f"{table.name} has no column {name!r}, so its rows {effects.get(name, 'each weigh 1')}")
     known = set(map(fold, (schema.label, *schema.ignore)))
     if unknown := [name for name in table.names if name not in kinds and fold(name) not in known]:
         note(f"{table.name}: not in the cluster's schema, and so not used: {listing(unknown)}")

@@ -1,16 +1,23 @@
-"""What the client returns and raises."""
+"""What the client returns and raises, and how it reads those from a peer's answers."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 Id = str | int
+Answer = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
+    """For a target, `values` and `intervals` are set, and there are no labels or classes."""
+
     labels: list[str]
     classes: list[str]
     probabilities: NDArray[np.float64]  # (rows, classes)
@@ -18,6 +25,42 @@ class Prediction:
     ttl: int | None
     pending: int = 0  # rows that the peer now holds until their labels come
     versions: list[str] = field(default_factory=list, repr=False)  # of the model that answered each row
+    values: NDArray[np.float64] | None = None  # (rows,)
+    intervals: NDArray[np.float64] | None = None  # (rows, 2): the low and high end of a 90% interval
+
+    @classmethod
+    def of_outputs(
+        cls,
+        outputs: Mapping[str, NDArray[np.float64]],
+        classes: list[str],
+        model: Answer,
+        versions: list[str],
+        pending: int = 0,
+    ) -> Self:
+        about = model["age"], model.get("ttl"), pending, versions
+        if "values" in outputs:
+            intervals = outputs["intervals"]
+            return cls([], [], intervals[:, :0], *about, outputs["values"].ravel(), intervals)
+        probabilities = outputs["probabilities"]
+        return cls(
+            np.array(classes, object)[probabilities.argmax(axis=1)].tolist(), classes, probabilities, *about
+        )
+
+    @classmethod
+    def of_answers(cls, answers: list[Answer]) -> Self:
+        """From the answers to the parts of one call."""
+        classes, versions = answers[-1].get("classes", []), []
+        for answer in answers:
+            versions += [answer["model"].get("version", "")] * len(answer["labels" if classes else "values"])
+        if classes:
+            outputs = {"probabilities": _matrix(answers, "probabilities", len(classes))}
+        else:
+            outputs = {
+                "values": np.array(_joined(answers, "values")),
+                "intervals": _matrix(answers, "intervals", 2),
+            }
+        pending = sum(answer.get("pending", 0) for answer in answers)
+        return cls.of_outputs(outputs, classes, answers[-1]["model"], versions, pending)
 
     @property
     def version(self) -> str | None:
@@ -27,13 +70,25 @@ class Prediction:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """A row's base and contributions add up to the score of its class in `toward`."""
+    """A row's base and contributions add up to the score of its class in `toward`, or to its value."""
 
     prediction: Prediction
     toward: list[str]  # the second of two classes, whose score is its log-odds; or else the predicted one
     base: NDArray[np.float64]  # (rows,)
     columns: list[str]
     contributions: NDArray[np.float64]  # (rows, columns)
+
+    @classmethod
+    def of_answers(cls, answers: list[Answer]) -> Self:
+        terms = _joined(answers, "contributions")
+        columns = list(terms[0]) if terms else []
+        return cls(
+            Prediction.of_answers(answers),
+            _joined(answers, "toward"),
+            np.concatenate([np.broadcast_to(one["base"], len(one["contributions"])) for one in answers]),
+            columns,
+            np.array([list(row.values()) for row in terms]).reshape(len(terms), len(columns)),
+        )
 
 
 class Forgotten(msgspec.Struct, frozen=True):
@@ -80,3 +135,42 @@ class BadRows(PeerError, ValueError):
         if self.row is None:
             return self.reason
         return f"row {self.row}{'' if self.column is None else f', column {self.column!r}'}: {self.reason}"
+
+
+def read_answer(url: str, status: int, body: bytes, kind: Any, at: int) -> Any:
+    """The answer, or its error raised. `at` is the request's first row among those of the call."""
+    try:
+        answer = msgspec.json.decode(body, type=kind if status == 200 else dict[str, Any])
+        if status == 200:
+            return answer
+        error = _error(status, answer, at)
+    except (msgspec.DecodeError, KeyError):
+        error = (
+            BadRows("the row is larger than a proxy before the peer allows (status 413)", at)
+            if status == 413
+            else PeerError(f"{url} answered with status {status}, but not as a peer's API does")
+        )
+    error.status = status
+    raise error
+
+
+def _error(status: int, answer: Answer, at: int) -> PeerError:
+    text, column = str(answer["error"]), answer.get("column")
+    if answer.get("row") is not None:
+        place = re.match(r"""row \d+(, column ('.*?'|".*?"|.*?))?: """, text)
+        return BadRows(text[place.end() if place else 0 :], at + answer["row"], column)
+    if status in (400, 413, 422):
+        return BadRows(text)
+    if status == 401:
+        return PeerError(
+            "the peer needs its API token, which it keeps in STATE/api.token; none or another was given"
+        )
+    return NoModel(text) if status == 503 else PeerError(text)
+
+
+def _joined(answers: list[Answer], name: str) -> list[Any]:
+    return list(chain.from_iterable(answer.get(name, ()) for answer in answers))
+
+
+def _matrix(answers: list[Answer], name: str, width: int) -> NDArray[np.float64]:
+    return np.fromiter(chain.from_iterable(_joined(answers, name)), float).reshape(-1, width)

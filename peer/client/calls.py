@@ -3,9 +3,8 @@
 import re
 import secrets
 import ssl
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -25,6 +24,7 @@ from peer.client.answers import (
     PeerError,
     Prediction,
     Unreachable,
+    read_answer,
 )
 from peer.client.retries import BadGateway
 from peer.client.rows import Records, Rows
@@ -95,6 +95,7 @@ class _Schema(msgspec.Struct):
     limits: dict[str, int]
     id: str | None = None
     time: str | None = None
+    weight: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -158,7 +159,8 @@ class Calls:
             for _ in range(2):  # again if the peer has come back with another schema
                 schema = self._schema or (yield from self._fetch_schema())
                 try:
-                    if (matrix := _numbers(rows, schema)) is None:
+                    numeric = all(column.kind == "number" for column in schema.columns)
+                    if not numeric or (matrix := shapes.as_numbers(rows, schema.names)) is None:
                         break
                     return (yield from self._predict_binary(matrix, schema))
                 except _SchemaChanged:
@@ -167,19 +169,13 @@ class Calls:
                     if (yield from self._fetch_schema()).fingerprint == schema.fingerprint:
                         raise
                 self._schema = None
-        return _prediction((yield from self._ask("/v1/predict", rows, records, ids, shared, version)))
+        return Prediction.of_answers(
+            (yield from self._ask("/v1/predict", rows, records, ids, shared, version))
+        )
 
     def explain(self, rows: Rows, shared: bool, version: str | None) -> Call[Explanation]:
         answers = yield from self._ask("/v1/explain", rows, shapes.as_records(rows), None, shared, version)
-        terms = _joined(answers, "contributions")
-        columns = list(terms[0]) if terms else []
-        return Explanation(
-            _prediction(answers),
-            _joined(answers, "toward"),
-            np.concatenate([np.broadcast_to(answer["base"], len(answer["labels"])) for answer in answers]),
-            columns,
-            np.array([list(row.values()) for row in terms]).reshape(len(terms), len(columns)),
-        )
+        return Explanation.of_answers(answers)
 
     def _ask(
         self, path: str, rows: Rows, records: Records | None, ids: Any, shared: bool, version: str | None
@@ -188,7 +184,7 @@ class Calls:
         parts = yield from self._parts(
             rows, records, stored=ids is not None, most=None if ids is None else _PART_IDS
         )
-        ids = None if ids is None else _list(ids, parts.rows, "ids")
+        ids = None if ids is None else shapes.as_list(ids, parts.rows, "ids")
         answers, untrained = [], []
 
         def request(part: slice) -> Request:
@@ -214,7 +210,7 @@ class Calls:
         parts = yield from self._parts(
             rows, shapes.as_records(rows), stored=True, labelled=True, labels=labels
         )
-        ids = None if ids is None else _list(ids, parts.rows, "ids")
+        ids = None if ids is None else shapes.as_list(ids, parts.rows, "ids")
         accepted = 0
 
         def request(part: slice) -> Request:
@@ -234,8 +230,8 @@ class Calls:
         return accepted
 
     def label(self, ids: Any, labels: Any) -> Call[Labelled]:
-        ids = _list(ids, None, "ids")
-        labels = _list(labels, len(ids), "labels")
+        ids = shapes.as_list(ids, None, "ids")
+        labels = shapes.as_list(labels, len(ids), "labels")
         step = yield from self._ids_at_once(len(ids))
         total = Labelled(0, [], None)
 
@@ -256,7 +252,7 @@ class Calls:
         return total
 
     def forget(self, ids: Any) -> Call[Forgotten]:
-        ids = _list(ids, None, "ids")
+        ids = shapes.as_list(ids, None, "ids")
         answers: list[Forgotten] = []
         yield from self._post(
             len(ids),
@@ -312,21 +308,23 @@ class Calls:
         step = min(schema.limits["rows"], most or _PART_CELLS, max(1, _PART_CELLS // len(schema.columns)))
         if records is not None:
             if labels is not None:
-                pairs = zip(records, _list(labels, len(records), "labels"), strict=True)
+                pairs = zip(records, shapes.as_list(labels, len(records), "labels"), strict=True)
                 records = [{**record, schema.label: label} for record, label in pairs]
             return _Parts(len(records), step, records.__getitem__)
-        roles = shapes.present(rows, (schema.id, schema.time)) if stored else []
+        roles = shapes.present(rows, (schema.id, schema.time, schema.weight)) if stored else []
         columns = shapes.as_columns(
             rows, schema.names + roles + [schema.label] * (labelled and labels is None)
         )
         count = len(columns[schema.columns[0].name])
         if labels is not None:
-            columns[schema.label] = as_cells(_list(labels, count, "labels"))
+            columns[schema.label] = as_cells(shapes.as_list(labels, count, "labels"))
         return _Parts(count, step, lambda part: shapes.records_of(columns, part))
 
     def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction]:
         step = max(1, min(schema.limits["rows"], (_PART_BYTES - _HEADER_BYTES) // matrix[0].nbytes))
-        probabilities = np.empty((len(matrix), len(schema.classes)))
+        # Each output's name and width. Only a target has no classes.
+        widths = {"probabilities": len(schema.classes)} if schema.classes else {"values": 1, "intervals": 2}
+        outputs = {name: np.empty((len(matrix), width)) for name, width in widths.items()}
         model: dict[str, Any] = {}
         versions: list[str] = []
 
@@ -336,7 +334,7 @@ class Calls:
             header = shapes.encode(
                 {
                     "inputs": [tensor | {"parameters": {"binary_data_size": cells.nbytes}}],
-                    "outputs": [{"name": "probabilities", "parameters": {"binary_data": True}}],
+                    "outputs": [{"name": name, "parameters": {"binary_data": True}} for name in outputs],
                 }
             )
             headers = {HEADER_LENGTH: str(len(header)), "Content-Type": "application/octet-stream"}
@@ -349,97 +347,17 @@ class Calls:
             if model["schema"] != schema.fingerprint:
                 raise _SchemaChanged
             versions.extend([model.get("version", "")] * (part.stop - part.start))
-            probabilities[part] = np.frombuffer(reply.body, "<f8", offset=length).reshape(
-                -1, len(schema.classes)
-            )
+            for output in outputs.values():
+                output[part].ravel()[:] = np.frombuffer(reply.body, "<f8", output[part].size, length)
+                length += output[part].nbytes
 
         yield from self._post(len(matrix), step, request, take)
-        labels = np.array(schema.classes, object)[probabilities.argmax(axis=1)].tolist()
-        return Prediction(
-            labels, list(schema.classes), probabilities, model["age"], model.get("ttl"), 0, versions
-        )
+        return Prediction.of_outputs(outputs, list(schema.classes), model, versions)
 
     def _json(self, reply: Reply, kind: Any = dict[str, Any], at: int = 0) -> Any:
-        """The answer, or its error raised. `at` is the request's first row among those of the call."""
-        try:
-            answer = msgspec.json.decode(reply.body, type=kind if reply.status == 200 else dict[str, Any])
-            if reply.status == 200:
-                return answer
-            error = _error(reply.status, answer, at)
-        except (msgspec.DecodeError, KeyError):
-            error = (
-                BadRows("the row is larger than a proxy before the peer allows (status 413)", at)
-                if reply.status == 413
-                else PeerError(
-                    f"{self.url} answered with status {reply.status}, but not as a peer's API does"
-                )
-            )
-        error.status = reply.status
-        raise error
+        return read_answer(self.url, reply.status, reply.body, kind, at)
 
 
 def _query(**values: str | None) -> str:
     given = {name: value for name, value in values.items() if value is not None}
     return f"?{urlencode(given)}" if given else ""
-
-
-def _joined(answers: list[dict[str, Any]], name: str) -> list[Any]:
-    return list(chain.from_iterable(answer[name] for answer in answers))
-
-
-def _prediction(answers: list[dict[str, Any]]) -> Prediction:
-    last, labels, versions = answers[-1], _joined(answers, "labels"), []
-    for answer in answers:
-        versions += [answer["model"].get("version", "")] * len(answer["labels"])
-    flat = chain.from_iterable(_joined(answers, "probabilities"))
-    return Prediction(
-        labels=labels,
-        classes=last["classes"],
-        probabilities=np.fromiter(flat, float).reshape(len(labels), len(last["classes"])),
-        age=last["model"]["age"],
-        ttl=last["model"]["ttl"],
-        pending=sum(answer.get("pending", 0) for answer in answers),
-        versions=versions,
-    )
-
-
-def _error(status: int, answer: Mapping[str, Any], at: int) -> PeerError:
-    text, column = str(answer["error"]), answer.get("column")
-    if answer.get("row") is not None:
-        place = re.match(r"""row \d+(, column ('.*?'|".*?"|.*?))?: """, text)
-        return BadRows(text[place.end() if place else 0 :], at + answer["row"], column)
-    if status in (400, 413, 422):
-        return BadRows(text)
-    if status == 401:
-        return PeerError(
-            "the peer needs its API token, which it keeps in STATE/api.token; none or another was given"
-        )
-    return NoModel(text) if status == 503 else PeerError(text)
-
-
-def _numbers(rows: Rows, schema: _Schema) -> NDArray[Any] | None:
-    """The rows as one float matrix, if there are some and every cell is a number."""
-    if any(column.kind != "number" for column in schema.columns):
-        return None
-    matrix = rows if isinstance(rows, np.ndarray) and not rows.dtype.names else None
-    if matrix is not None:
-        matrix = shapes.as_matrix(matrix, schema.names)
-    else:
-        columns = list(shapes.as_columns(rows, schema.names).values())
-        matrix = np.array(columns).T if all(column.dtype.kind in "fiub" for column in columns) else None
-    if matrix is None or matrix.dtype.kind not in "fiub" or not len(matrix):
-        return None
-    return matrix.astype("<f4" if matrix.dtype == np.float32 else "<f8", copy=False)
-
-
-def _list(values: Any, count: int | None, what: str) -> list[Any]:
-    values = (
-        [values]
-        if isinstance(values, str | int)
-        else np.ravel(as_cells(values)).tolist()
-        if hasattr(values, "__array__")
-        else list(values)
-    )
-    if count is not None and len(values) != count:
-        raise BadRows(f"there are {len(values)} {what} for {count} rows")
-    return values

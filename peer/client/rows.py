@@ -67,6 +67,31 @@ def as_columns(rows: Any, names: list[str]) -> Columns:
     return columns
 
 
+def as_numbers(rows: Any, names: list[str]) -> NDArray[Any] | None:
+    """The rows as one float matrix, if there are some and every cell is a number."""
+    if isinstance(rows, np.ndarray) and not rows.dtype.names:
+        matrix = as_matrix(rows, names)
+    else:
+        columns = list(as_columns(rows, names).values())
+        matrix = np.array(columns).T if all(column.dtype.kind in "fiub" for column in columns) else None
+    if matrix is None or matrix.dtype.kind not in "fiub" or not len(matrix):
+        return None
+    return matrix.astype("<f4" if matrix.dtype == np.float32 else "<f8", copy=False)
+
+
+def as_list(values: Any, count: int | None, what: str) -> list[Any]:
+    values = (
+        [values]
+        if isinstance(values, str | int | float)
+        else np.ravel(as_cells(values)).tolist()
+        if hasattr(values, "__array__")
+        else list(values)
+    )
+    if count is not None and len(values) != count:
+        raise BadRows(f"there are {len(values)} {what} for {count} rows")
+    return values
+
+
 def present(rows: Any, names: Iterable[str | None]) -> list[str]:
     """Those of the optional columns `names` that a frame has."""
     own = set(map(fold, column_names(rows) or ()))

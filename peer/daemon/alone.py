@@ -22,7 +22,11 @@ class Alone:
         self.capacity = min(max(CELLS // schema.width, FEWEST_ROWS), MOST_ROWS)
         self._classes = len(schema.classes)
         self._rows = RowBuffer(
-            4 * CELLS, features=np.dtype((np.float32, (schema.width,))), labels=np.int16, numbers=np.int64
+            4 * CELLS,
+            features=np.dtype((np.float32, (schema.width,))),
+            labels=np.float32 if schema.target else np.int16,
+            numbers=np.int64,
+            importances=np.float32,
         )
         self._model: Model | None = None
         self._changed = 0  # rows that have come or gone since the fit
@@ -36,9 +40,10 @@ class Alone:
         """How many more rows the model may score before it is fitted again."""
         return max(MIN_STEP, int(GROWTH * self._model.age)) - self._changed if self._model else 0
 
-    def add(self, features: Floats, labels: Labels, numbers: Labels) -> None:
+    def add(self, features: Floats, labels: Labels, numbers: Labels, importances: Floats | None) -> None:
         rows = self._rows
-        rows.append(len(labels), features=features, labels=labels, numbers=numbers)
+        weights = 1.0 if importances is None else importances
+        rows.append(len(labels), features=features, labels=labels, numbers=numbers, importances=weights)
         self._changed += len(labels)
         if len(rows) > 1.5 * self.capacity:
             rows.keep(np.arange(len(rows) - self.capacity, len(rows)))
@@ -52,9 +57,12 @@ class Alone:
 
     async def model(self) -> Model:
         if self._model is None or self.room <= 0:
-            labels, self._changed = self._rows["labels"][-self.capacity :].astype(np.intp), 0
-            rows = self.features.astype(float), labels, self._classes
-            small = rows[0].size * self._classes <= INLINE_CELLS
+            labels, weights = (
+                self._rows[name][-self.capacity :].copy() for name in ("labels", "importances")
+            )
+            relative, self._changed = weights.astype(float) * (len(weights) / float(weights.sum() or 1)), 0
+            rows = self.features.astype(float), labels, self._classes, relative
+            small = rows[0].size * max(self._classes, 2) <= INLINE_CELLS
             self._model = fit(*rows) if small else await asyncio.to_thread(fit, *rows)
         return self._model
 

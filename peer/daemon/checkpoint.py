@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import structlog
 
+from peer.daemon.api.intake import read_weights
 from peer.daemon.pacing import let_others_run
 from peer.daemon.store import Store
 from peer.daemon.stored_rows import StoredRows, keep_columns
@@ -34,7 +35,7 @@ class Checkpoint:
         self.unfit: list[int] = []  # the numbers of the stored rows that the node was not given
         self.earlier_model: Model | None = None  # of another schema, method or release
         self.upgraded = False  # that model is the state folder's own, from format 1
-        self.on_replay: Callable[[Floats, Labels, Labels], None] = lambda features, labels, numbers: None
+        self.on_replay: Callable[[Floats, Labels, Labels, Floats | None], None] = lambda *rows: None
         self._next: int | None = None  # the next row to replay; None once the node has them all
         self._watermark = 0
 
@@ -130,14 +131,18 @@ class Checkpoint:
         encoded, stored = self._encode(whole)
         if stored is not whole:
             self.unfit += np.setdiff1d(whole.numbers, stored.numbers).tolist()
-        self._node.observe(*encoded, stored.provenance)
-        self.on_replay(*encoded, stored.numbers)
+        provenance = stored.provenance
+        provenance.importances = read_weights(stored.rows, self._encoder.schema)
+        self._node.observe(*encoded, provenance)
+        self.on_replay(*encoded, stored.numbers, provenance.importances)
 
     def _encode(self, stored: StoredRows) -> tuple[tuple[Floats, Labels], StoredRows]:
         """The features and labels of the rows that fit the schema, and those rows."""
         schema = self._encoder.schema
-        stored.rows = list(keep_columns(stored.rows, (schema.label, *schema.names)))
+        used = [name for name in (schema.label, *schema.names, schema.weight) if name]
+        stored.rows = list(keep_columns(stored.rows, used))
         try:
+            read_weights(stored.rows, schema)
             encoded = self._encoder.labelled_rows(stored.rows)
         except RowError:
             stored = stored.at(np.flatnonzero(list(map(self._fits, stored.rows))))
@@ -146,5 +151,6 @@ class Checkpoint:
 
     def _fits(self, row: dict[str, object]) -> bool:
         with suppress(RowError):
+            read_weights([row], self._encoder.schema)
             return bool(self._encoder.labelled_rows([row]))
         return False

@@ -46,6 +46,8 @@ def _change_in_words(change: Event) -> str:
     cell = (
         f"high {change['column']}" if change["value"] is None else f"{change['column']} = {change['value']}"
     )
+    if change["class"] is None:
+        return f"{cell} now gives a {'higher' if change['direction'] == 'up' else 'lower'} value than before"
     ways = ("for", "against") if change["reversed"] else ("more for", "less for")
     return f"{cell} now counts {ways[change['direction'] == 'down']} {show(change['class'])}"
 

@@ -136,6 +136,7 @@ class Peer:
             "id": f"{node.identity:016x}",
             "name": self.options.name,
             "method": self.cluster.method,
+            "predicts": "number" if self.cluster.schema.target else "class",
             "cycle": self.cluster.cycle,
             "uptime": round(clock() - self._started_at, 3),
             "gossip_address": node.address or self.gossip_address,
@@ -194,7 +195,7 @@ class Peer:
             self.versions.note()  # the one to go back to, should these rows be wrong
         self._fed_at = self.node.cycles
         if self.replayed.is_set():
-            self.quality.take(features, labels, provenance.numbers)
+            self.quality.take(features, labels, provenance)
         self._checkpoint.observe(features, labels, provenance)
         self._worker.nudge()
 
@@ -277,7 +278,7 @@ class Peer:
                     # A large cluster's records take a while to write, and gossip would soon bring them back.
                     saved_at += min(await self._save() / SAVE_BYTES_PER_SECOND, SAVE_WITHIN)
                 with suppress(StorageError):
-                    await self.store.thin(self.cluster.schema.label)
+                    await self.store.thin(self.cluster.schema.label, self.cluster.schema.target or None)
                     await self.store.pending.expire(clock())
                     await self.quality.keep_up()
             except Exception as error:  # or the peer would serve on, and never save or read its keys again

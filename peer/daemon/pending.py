@@ -13,7 +13,7 @@ ROW_OVERHEAD = 48  # bytes that SQLite adds to a row and its id
 
 class Pending(msgspec.Struct, gc=False):  # ten thousand tuples would set off a full collection
     id: str
-    predicted: str | None  # None if there was no model yet
+    predicted: str | None  # a class, or the ends of a target's interval; None if there was no model yet
     json: bytes
     time: float  # when it was predicted
 

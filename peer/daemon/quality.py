@@ -11,14 +11,15 @@ from peer.daemon.alone import Alone
 from peer.daemon.pacing import let_others_run
 from peer.daemon.store import Store
 from peer.daemon.transport import clock
-from peer.learning.metrics import measure, row_losses
+from peer.learning.metrics import measure, measure_values, row_errors, row_losses
 from peer.learning.model import Floats, Labels, Model
-from peer.protocol.method import Method
+from peer.learning.outputs import in_units, output_width, outputs
+from peer.protocol.method import Method, Provenance
 from peer.schema.columns import Schema
 from peer.schema.times import to_iso
 
 MODELS = ("site", "shared", "alone")
-WINDOW, WINDOW_CELLS = 5_000, 100_000  # the latest rows that the figures cover, and their probabilities
+WINDOW, WINDOW_CELLS = 5_000, 100_000  # the latest rows that the figures cover, and their outputs
 POINT_ROWS, MAX_POINTS = 50, 120  # of the history
 WORTH_SCORING = 64  # rows; fewer wait until someone asks
 SAVE_EVERY = 300.0  # seconds
@@ -28,6 +29,7 @@ class _Arrival(NamedTuple):
     features: Floats
     labels: Labels
     numbers: Labels
+    importances: Floats
     time: float
     first_current: int
     site: Model | None
@@ -40,13 +42,11 @@ class Quality:
     def __init__(self, store: Store, method: Method, schema: Schema) -> None:
         self._store, self._method, self._schema = store, method, schema
         self.alone = Alone(schema)
-        classes = len(schema.classes)
-        self._window = min(WINDOW, WINDOW_CELLS // classes)
-        # A model that did not exist yet has NaN for its probabilities.
-        self._scored = np.empty(
-            0, [("number", "<i8"), ("label", "<i2"), ("p", "<f4", (len(MODELS), classes))]
-        )
-        # Each point: its time, then for each model the sums of rows, errors and log losses.
+        width, (label, output) = output_width(schema), ("<f8", "<f8") if schema.target else ("<i2", "<f4")
+        self._window = min(WINDOW, WINDOW_CELLS // width)
+        # A model that did not exist yet has NaN for its outputs.
+        self._scored = np.empty(0, [("number", "<i8"), ("label", label), ("p", output, (len(MODELS), width))])
+        # Each point: its time, then for each model the number of rows and the sums of their two losses.
         self._points = np.empty((0, 1 + 3 * len(MODELS)))
         self._waiting: deque[_Arrival] = deque()
         self._waiting_rows = 0
@@ -54,24 +54,25 @@ class Quality:
         self._repeats: list[int] = []  # and of those that replaced them, which the models have seen
         self._turn = asyncio.Lock()
         self._unsaved, self._saved_at = False, clock()
-        classes_then, scored, points = store.setting("quality") or ((), b"", b"")
-        if tuple(classes_then) == schema.classes:
+        self._subject = list(schema.classes or [schema.label])  # what the figures are of
+        subject_then, scored, points = store.setting("quality") or ([], b"", b"")
+        if subject_then == self._subject:
             self._scored = np.frombuffer(scored, self._scored.dtype)
             self._points = np.frombuffer(points, "<f8").reshape(-1, self._points.shape[1]).copy()
 
-    def take(self, features: Floats, labels: Labels, numbers: Labels) -> None:
+    def take(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
         """Call this before the method is given the rows."""
         method = self._method
+        importances = np.ones(len(labels)) if provenance.importances is None else provenance.importances
+        rows = features, labels, provenance.numbers, importances
         self._waiting.append(
-            _Arrival(
-                features, labels, numbers, clock(), method.first_current, method.model, method.shared_model
-            )
+            _Arrival(*rows, clock(), method.first_current, method.model, method.shared_model)
         )
         self._waiting_rows += len(labels)
         while self._waiting_rows > min(self._window, self.alone.capacity) and len(self._waiting) > 1:
             skipped = self._waiting.popleft()
             self._waiting_rows -= len(skipped.labels)
-            self.alone.add(*skipped[:3])
+            self.alone.add(*skipped[:4])
 
     def forget(self, numbers: Labels, successors: list[int]) -> None:
         self._gone += numbers.tolist()
@@ -83,9 +84,10 @@ class Quality:
         scored, answer = self._scored, {}
         for at, name in enumerate(MODELS):
             rows = scored[~np.isnan(scored["p"][:, at, 0])]
-            answer[name] = measure(rows["p"][:, at], rows["label"], self._schema.classes)
+            both, classes = (rows["p"][:, at], rows["label"]), self._schema.classes
+            answer[name] = measure(*both, classes) if classes else measure_values(*both)
             await let_others_run()
-        return answer | {"history": list(map(_point, self._points.tolist()))}
+        return answer | {"history": list(map(self._point, self._points.tolist()))}
 
     async def keep_up(self) -> None:
         if self._waiting_rows >= WORTH_SCORING or self._gone:
@@ -97,7 +99,7 @@ class Quality:
         await self.catch_up()
         self._saved_at = clock()
         if self._unsaved:
-            saved = [self._schema.classes, self._scored.tobytes(), self._points.astype("<f8").tobytes()]
+            saved = [self._subject, self._scored.tobytes(), self._points.astype("<f8").tobytes()]
             await self._store.put_settings({"quality": saved})
             self._unsaved = False
 
@@ -120,34 +122,36 @@ class Quality:
 
     async def _score(self, arrivals: list[_Arrival], gone: Labels) -> Any:
         """Rows that met the same models. "Alone" also learns in between, so no load overstates a gain."""
-        features, labels, numbers = (np.concatenate([one[at] for one in arrivals]) for at in range(3))
+        columns = [np.concatenate([one[at] for one in arrivals]) for at in range(4)]
+        numbers, last, schema = columns[2], arrivals[-1], self._schema
         # In a random order, or "alone" would profit from a file that is sorted by class.
-        order = np.random.default_rng(numbers[0]).permutation(len(labels))
+        order = np.random.default_rng(numbers[0]).permutation(len(numbers))
         order = order[~np.isin(numbers[order], gone)] if len(gone) else order
-        features, labels, numbers, last = features[order], labels[order], numbers[order], arrivals[-1]
+        features, labels, numbers, importances = (column[order] for column in columns)
         self.alone.expire(last.first_current)
         if last.site is None:
-            self.alone.add(features, labels, numbers)
+            self.alone.add(features, labels, numbers, importances)
             return self._scored[:0]
         scored = np.empty(len(labels), self._scored.dtype)
-        scored["number"], scored["label"] = numbers, labels
+        scored["number"], scored["label"] = numbers, in_units(labels, schema)
         for at, model in enumerate((last.site, last.shared)):
-            scored["p"][:, at] = np.nan if model is None else model.probabilities(features)
+            scored["p"][:, at] = np.nan if model is None else outputs(model, schema, features)
         start = 0
         while start < len(labels):
             alone = await self.alone.model()
             part = slice(start, start := start + max(self.alone.room, 1))
-            scored["p"][part, 2] = alone.probabilities(features[part])
-            self.alone.add(features[part], labels[part], numbers[part])
+            scored["p"][part, 2] = outputs(alone, schema, features[part])
+            self.alone.add(features[part], labels[part], numbers[part], importances[part])
             await let_others_run()
         return scored[numbers.argsort()]
 
     def _extend_history(self, scored: Any, times: list[float]) -> None:
         sums = np.empty((len(scored), len(MODELS), 3))
+        losses = row_errors if self._schema.target else row_losses
         for at in range(len(MODELS)):
-            probabilities = scored["p"][:, at]
-            sums[:, at] = np.column_stack((np.ones(len(scored)), *row_losses(probabilities, scored["label"])))
-            sums[np.isnan(probabilities[:, 0]), at] = 0
+            predicted = scored["p"][:, at]
+            sums[:, at] = np.column_stack((np.ones(len(scored)), *losses(predicted, scored["label"])))
+            sums[np.isnan(predicted[:, 0]), at] = 0
         points = list(self._points)
         for start in range(0, len(scored), POINT_ROWS):
             end = min(start + POINT_ROWS, len(scored))
@@ -162,9 +166,13 @@ class Quality:
             del points[at]
         self._points = np.array(points).reshape(-1, self._points.shape[1])
 
-
-def _point(sums: list[float]) -> dict[str, Any]:
-    point: dict[str, Any] = {"time": to_iso(sums[0]), "rows": int(sums[1])}
-    for name, rows, errors, loss in zip(MODELS, sums[1::3], sums[2::3], sums[3::3], strict=True):
-        point[name] = {"error": errors / rows, "log_loss": loss / rows} if rows else None
-    return point
+    def _point(self, sums: list[float]) -> dict[str, Any]:
+        point: dict[str, Any] = {"time": to_iso(sums[0]), "rows": int(sums[1])}
+        for name, rows, first, second in zip(MODELS, sums[1::3], sums[2::3], sums[3::3], strict=True):
+            if not rows:
+                point[name] = None
+            elif self._schema.target:
+                point[name] = {"rmse": (first / rows) ** 0.5, "mae": second / rows}
+            else:
+                point[name] = {"error": first / rows, "log_loss": second / rows}
+        return point

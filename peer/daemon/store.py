@@ -24,6 +24,7 @@ from peer.daemon.transport import clock
 from peer.daemon.watch import WatchedFile
 from peer.learning.model import Labels
 from peer.protocol.method import Provenance
+from peer.schema.columns import Target
 
 MAX_KEYS = 100_000
 ACCURACY_WINDOW = 1_000  # late labels
@@ -165,7 +166,7 @@ class Store:
         found.close()
         return StoredRows.read(batches)
 
-    async def thin(self, label: str) -> None:
+    async def thin(self, label: str, target: Target | None = None) -> None:
         """Past the limit, replace the older rows by a weighted sample of them, the oldest first."""
         if self.row_bytes <= self._limits.row_bytes:
             return
@@ -178,7 +179,7 @@ class Store:
                 f"SELECT max(position), total({_SIZE}) {where}", span
             ).fetchone()
             self._db.execute(f"DELETE {where}", span)
-            json, details = stored.halved(label).pack()
+            json, details = stored.halved(label, target).pack()
             self._db.execute(
                 "INSERT INTO batches VALUES (?, ?, ?, ?, 0, ?)",
                 (position, span[1], json, crc32(json), details),

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from peer.learning.loss import HuberLoss
 from peer.learning.model import Floats, Labels
 from peer.learning.sampling import sample
 from peer.protocol.method import Provenance
+from peer.schema.columns import Target
 from peer.schema.names import fold
 
 Row = dict[str, Any]
@@ -68,13 +70,17 @@ class StoredRows:
     def provenance(self) -> Provenance:
         return Provenance(self.numbers, self.times, self.ends, self.weights)
 
-    def halved(self, label: str) -> "StoredRows":
-        """About half of the rows, weighted to stand for all. The commonest classes give up most."""
+    def halved(self, label: str, target: Target | None = None) -> "StoredRows":
+        """About half of the rows, weighted to stand for all. The commonest labels give up most."""
         key = fold(label)
         names = [name for name in set().union(*self.rows) if fold(name) == key]
-        cells = [str([row[name] for name in names if name in row]) for row in self.rows]
-        classes = np.unique(cells, return_inverse=True)[1]
-        kept, weights = sample(classes, self.weights, self.numbers, len(self.rows) // 2)
+        cells = [next((row[name] for name in names if name in row), None) for row in self.rows]
+        if target:  # a row of an earlier schema may have text there
+            values = np.array([cell if isinstance(cell, int | float) else None for cell in cells], float)
+            strata = HuberLoss().stratify((values - target.center) / target.scale)
+        else:
+            strata = np.unique(list(map(repr, cells)), return_inverse=True)[1]
+        kept, weights = sample(strata, self.weights, self.numbers, len(self.rows) // 2)
         half = self.at(kept)
         half.weights = weights
         return half

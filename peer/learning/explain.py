@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from peer.learning.model import Floats, Model, squash
+from peer.learning.outputs import in_units
 from peer.schema.columns import Column, Schema
 
 GRID = np.linspace(-3, 3, 13)  # standard deviations at which a number's curve is drawn
@@ -20,10 +21,12 @@ def contributions(model: Model, schema: Schema, features: Floats, outputs: Any) 
     """Each row's base and (rows, columns) contributions, which add up to the score of its entry in `outputs`.
 
     For two classes the one score is the second's log-odds. For more, it is a class's less the mean of all.
+    For a target it is the value, in the user's units.
     """
     weights = _centred(model)[outputs]
     terms = squash(model.scaled(features)) * weights[..., :-1]
-    return np.broadcast_to(weights[..., -1], len(features)), np.add.reduceat(terms, _starts(schema), axis=1)
+    bases = np.broadcast_to(in_units(weights[..., -1], schema), len(features))
+    return bases, _unit(schema) * np.add.reduceat(terms, _starts(schema), axis=1)
 
 
 def overview(model: Model, schema: Schema, features: Floats) -> list[dict[str, Any]]:
@@ -38,7 +41,7 @@ def overview(model: Model, schema: Schema, features: Floats) -> list[dict[str, A
         measured += np.abs(terms - terms.mean(axis=0)).mean(axis=0) / len(outputs)
     for column, start, on_rows in zip(schema.columns, _starts(schema), measured, strict=True):
         values, probes, shares = _probes(model, column, start)
-        curves = _curves(model, column, start, probes)
+        curves = _unit(schema) * _curves(model, column, start, probes)
         typical = (np.abs(curves - (curves @ shares)[:, None]) @ shares).mean()
         described.append(
             {
@@ -46,7 +49,7 @@ def overview(model: Model, schema: Schema, features: Floats) -> list[dict[str, A
                 "kind": column.kind,
                 "importance": float(on_rows if len(features) >= FEWEST_ROWS else typical),
                 "values": values,
-                "curves": dict(zip(schema.classes[-len(curves) :], curves.tolist(), strict=True)),
+                "curves": dict(zip(_names(schema), curves.tolist(), strict=True)),
             }
         )
     return sorted(described, key=lambda column: -column["importance"])
@@ -63,8 +66,8 @@ def changes(before: Model, after: Model, schema: Schema) -> list[dict[str, Any]]
         columns.append((column, values, shares, curves))
     found = []
     for column, values, shares, curves in columns:
-        # A young model is less sure of everything, which is no change of the rule.
-        old, new = curves / np.sqrt(sizes)[:, None, None]
+        # A young classifier is less sure of everything, which is no change of the rule.
+        old, new = curves if schema.target else curves / np.sqrt(sizes)[:, None, None]
         step = new - old
         if column.kind == "category":
             output, at = np.unravel_index(((np.abs(step) + 1e-9 * step) * shares).argmax(), step.shape)
@@ -73,13 +76,24 @@ def changes(before: Model, after: Model, schema: Schema) -> list[dict[str, Any]]
         change = {
             "column": column.name,
             "value": None if column.kind == "number" else values[at],
-            "class": schema.classes[output - len(step)],
+            "class": None if schema.target else _names(schema)[output],
             "direction": "up" if step[output, at] > 0 else "down",
             "reversed": bool(old[output, at] * new[output, at] < -0.1 * step[output, at] ** 2),
         }
         found.append((float(np.sqrt((np.square(step) @ shares).sum())), change))
     found.sort(key=lambda pair: -pair[0])
-    return [change for size, change in found[:NAMED_CHANGES] if size > NOTABLE * found[0][0]]
+    # Where a target has only moved to another level, no column is at fault.
+    largest = max(found[0][0], abs(after.weights[0, -1] - before.weights[0, -1]) if schema.target else 0.0)
+    return [change for size, change in found[:NAMED_CHANGES] if size > NOTABLE * largest]
+
+
+def _names(schema: Schema) -> tuple[str, ...]:
+    """What each of the model's scores is for."""
+    return schema.classes[-schema.outputs :] or (schema.label,)
+
+
+def _unit(schema: Schema) -> float:
+    return schema.target.scale if schema.target else 1.0
 
 
 def _centred(model: Model) -> Floats:

@@ -1,4 +1,4 @@
-"""How good some predicted probabilities were."""
+"""How good some predictions were: probabilities of classes, or a target's values with their intervals."""
 
 from typing import Any
 
@@ -13,6 +13,25 @@ def row_losses(probabilities: Floats, labels: Labels) -> tuple[Floats, Floats]:
     """For each row: 1 if its prediction was wrong, and its log loss."""
     own = probabilities[np.arange(len(labels)), labels].astype(float)
     return (probabilities.argmax(axis=1) != labels).astype(float), -np.log(np.maximum(own, SMALLEST))
+
+
+def row_errors(outputs: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Each row's squared and absolute error. `outputs` has a value, and its interval's ends, for each."""
+    errors = np.abs(outputs[:, 0].astype(float) - values)
+    return np.square(errors), errors
+
+
+def measure_values(outputs: Floats, values: Floats) -> dict[str, Any]:
+    """`coverage` is the share of the values that lie within their intervals."""
+    if not len(values):
+        return {"rows": 0, "rmse": None, "mae": None, "coverage": None}
+    squares, errors = row_errors(outputs, values)
+    return {
+        "rows": len(values),
+        "rmse": float(np.sqrt(squares.mean())),
+        "mae": float(errors.mean()),
+        "coverage": float(np.mean((outputs[:, 1] <= values) & (values <= outputs[:, 2]))),
+    }
 
 
 def ranking(scores: Floats, positive: Any) -> tuple[float, float]:

@@ -9,11 +9,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import LIMIT, LINEAR_RANGE, Floats, Model
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Schema, Target
 from peer.schema.names import MISSING, TRUTH, fold, show
 
 OPSET, IR_VERSION = 20, 9  # the first with RegexFullMatch
-OUTPUTS = ("labels", "probabilities")
 HASHED_LENGTH = 40  # characters of ASCII up to which the graph hashes a value as a peer does
 
 _PRINTABLE = range(32, 127)
@@ -55,26 +54,17 @@ class _Graph:
 
 
 def to_onnx(model: Model, schema: Schema) -> bytes:
-    if clash := [name for name in schema.names if name in OUTPUTS]:
-        raise ValueError(f"ONNX needs the name {show(clash[0])} for an output; rename that column")
     graph = _Graph(schema.names)
     features = graph("Concat", *(_encode(graph, column) for column in schema.columns), axis=1)
     scores = _scores(graph, model, features)
-    if len(model.weights) == 1:
-        scores = graph("Mul", scores, [0.0, 1.0])
-    graph("Cast", graph("Softmax", scores, axis=1), to=TensorProto.FLOAT, name="probabilities")
-    graph(
-        "Gather", np.array(schema.classes, object), graph("ArgMax", scores, axis=1, keepdims=0), name="labels"
-    )
+    outputs = _values(graph, scores, schema.target) if schema.target else _classes(graph, scores, schema)
+    if clash := [output.name for output in outputs if output.name in schema.names]:
+        raise ValueError(f"ONNX needs the name {show(clash[0])} for an output; rename that column")
 
     tensor = helper.make_tensor_value_info
     inputs = [
         tensor(column.name, TensorProto.FLOAT if column.kind == "number" else TensorProto.STRING, ["rows", 1])
         for column in schema.columns
-    ]
-    outputs = [
-        tensor("labels", TensorProto.STRING, ["rows"]),
-        tensor("probabilities", TensorProto.FLOAT, ["rows", len(schema.classes)]),
     ]
     exported = helper.make_model(
         helper.make_graph(graph.nodes, "driftpeer", inputs, outputs, graph.constants),
@@ -82,8 +72,30 @@ def to_onnx(model: Model, schema: Schema) -> bytes:
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
     )
-    helper.set_model_props(exported, {"version": model.version, "age": str(model.age)})
+    about = {"version": model.version, "age": str(model.age)}
+    if schema.target and model.margin is not None:
+        about["margin"] = str(model.margin * schema.target.scale)
+    helper.set_model_props(exported, about)
     return exported.SerializeToString()
+
+
+def _classes(graph: _Graph, scores: str, schema: Schema) -> list[Any]:
+    if schema.outputs == 1:
+        scores = graph("Mul", scores, [0.0, 1.0])
+    graph("Cast", graph("Softmax", scores, axis=1), to=TensorProto.FLOAT, name="probabilities")
+    graph(
+        "Gather", np.array(schema.classes, object), graph("ArgMax", scores, axis=1, keepdims=0), name="labels"
+    )
+    return [
+        helper.make_tensor_value_info("labels", TensorProto.STRING, ["rows"]),
+        helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["rows", len(schema.classes)]),
+    ]
+
+
+def _values(graph: _Graph, scores: str, target: Target) -> list[Any]:
+    values = graph("Add", graph("Mul", scores, float(target.scale)), float(target.center))
+    graph("Cast", graph("Reshape", values, [-1]), to=TensorProto.FLOAT, name="values")
+    return [helper.make_tensor_value_info("values", TensorProto.FLOAT, ["rows"])]
 
 
 def _scores(graph: _Graph, model: Model, features: str) -> str:

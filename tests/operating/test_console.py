@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from peer.protocol.cluster import Cluster
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Schema, Target
 from tests.operating.shop import start
 from tests.peers import Peers, wait_until
 
@@ -96,3 +96,22 @@ def test_behind_a_proxy_the_password_opens_the_page_and_nothing_else(browser, si
     unlock(page, peer.token)
     expect(page.locator("figure")).to_have_count(2)
     expect(page.locator("#banner")).not_to_contain_text("does not answer")
+
+
+def test_a_target_has_its_own_figures_and_an_interval(browser, tmp_path):
+    schema = Schema(VALUE, (), (Column("x", "number"),), target=Target(250_000, 50_000))
+    with Peers(tmp_path, Cluster(schema, cycle=0.05)) as peers:
+        peer, page, faults = start(peers), browser.new_page(), []
+        for x, noise in np.random.default_rng(0).normal(size=(2, 2, 200)):
+            peer.client.learn({"x": x}, 250_000 + 48_000 * x + 10_000 * noise)
+            wait_until(peer.client.sites)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.goto(peer.url)
+        expect(page.locator("#quality")).to_contain_text("RMSE")
+        unlock(page, peer.token)
+        expect(page.locator("figure polyline")).to_have_count(1)
+        page.fill("#cells input", "1")
+        page.click("#ask button")
+        expect(page.locator("#answer")).to_contain_text("with a 90% interval of 2")
+        expect(page.locator("#answer")).to_contain_text(VALUE)
+    assert not faults

@@ -1,8 +1,8 @@
 """Makes a request's labelled rows into batches to store, by their ids and times where they have some."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from peer.learning.model import Floats, Labels
 from peer.schema.columns import Schema
 from peer.schema.names import fold, show
 from peer.schema.times import to_seconds
+from peer.schema.weights import to_weight
 
+T = TypeVar("T")
 Rows = Sequence[Mapping[str, Any]]
 
 MAX_ID = 200  # characters
@@ -31,6 +33,7 @@ class Intake:
         first = len(self.rows)
         self.ids += read_ids(rows, self.schema, first)
         self.times += read_times(rows, self.schema, first)
+        read_weights(rows, self.schema, first)
         self.rows += rows
 
     def order(self, now: float, arrived: Sequence[float] | None = None) -> tuple[Labels, Floats | None]:
@@ -51,15 +54,21 @@ class Intake:
 
 def read_times(rows: Rows, schema: Schema, first: int = 0) -> list[float | None]:
     """`first` is the number of the first row, for an error to name."""
-    if not schema.time:
-        return [None] * len(rows)
-    times = []
-    for row, cell in enumerate(_cells(rows, schema.time), first):
+    return _read(rows, schema.time, to_seconds, first) if schema.time else [None] * len(rows)
+
+
+def read_weights(rows: Rows, schema: Schema, first: int = 0) -> Floats | None:
+    return np.array(_read(rows, schema.weight, to_weight, first)) if schema.weight else None
+
+
+def _read(rows: Rows, column: str, convert: Callable[[Any], T], first: int) -> list[T]:
+    values = []
+    for row, cell in enumerate(_cells(rows, column), first):
         try:
-            times.append(to_seconds(cell))
+            values.append(convert(cell))
         except ValueError as error:
-            raise RowError(row, schema.time, str(error)) from None
-    return times
+            raise RowError(row, column, str(error)) from None
+    return values
 
 
 def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:

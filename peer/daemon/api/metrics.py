@@ -21,7 +21,11 @@ METRICS = (
     ("ready", "ready", "1 once a trained model is serving."),
     ("pinned", "pinned", "1 while a version is pinned."),
     ("model_age", "model_age", "Rows that the serving model has learned."),
-    ("network_error", "network_error", "Recent test-then-train error over the whole network, 0 to 1."),
+    (
+        "network_error",
+        "network_error",
+        "The network's recent rows that were wrong, or outside their intervals.",
+    ),
     ("drifts_total", "drifts", "Changes of concept seen."),
     ("peers_estimate", "peers_estimate", "Estimated size of the network."),
     ("live_accuracy", "live_accuracy", "Share of recent predictions that late labels bore out."),

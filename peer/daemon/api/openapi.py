@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from peer.schema.columns import Column, Schema
+from peer.schema.weights import MAX_WEIGHT
 
 Json = dict[str, Any]
 
@@ -13,6 +14,7 @@ NUMBER: Json = {"type": "number"}
 FLAG: Json = {"type": "boolean"}
 TIME: Json = {"type": "string", "format": "date-time"}
 VERSION: Json = {"type": ["string", "null"]}
+FIGURE: Json = {"type": ["number", "null"]}
 SHARE: Json = {"type": ["number", "null"], "minimum": 0, "maximum": 1}
 ID: Json = {"anyOf": [{"type": "string", "minLength": 1, "maxLength": 200}, {"type": "integer"}]}
 
@@ -76,14 +78,13 @@ def _cell(column: Column) -> Json:
     return {"type": ["string", "number", "boolean", "null"], "examples": list(column.values[:3])}
 
 
-def _schemas(schema: Schema) -> Json:
-    anything = {"type": ["string", "number", "boolean", "null"], "description": "Not learned from."}
-    cells = {column.name: _cell(column) for column in schema.columns} | dict.fromkeys(schema.ignore, anything)
-    if schema.id:
-        cells[schema.id] = {"type": ["string", "integer", "null"], "description": "The row's id."}
-    if schema.time:
-        cells[schema.time] = {"type": ["string", "number", "null"], "description": "ISO 8601 or Unix time."}
-    counters = ("cycles", "rows_accepted", "view_size", "messages_sent", "messages_received", "bytes_sent")
+def _prediction(outputs: Json) -> Json:
+    pending = COUNT | {"description": "Rows kept for a late label; 0 if the disk is full."}
+    return _object(outputs | {"model": _named("ModelAge")}, {"pending": pending})
+
+
+def _for_classes(schema: Schema) -> Json:
+    classes, chances = _array(_named("Class")), _array(_array({"type": "number", "minimum": 0, "maximum": 1}))
     return {
         "Class": {"type": "string", "enum": schema.classes},
         "Label": {
@@ -91,22 +92,47 @@ def _schemas(schema: Schema) -> Json:
             "description": "One of the classes, in any letter case. 1 and 1.0 both name the class '1'.",
             "examples": schema.classes,
         },
+        "Prediction": _prediction({"labels": classes, "classes": classes, "probabilities": chances}),
+        "Quality": _object(
+            {
+                "rows": COUNT,
+                **dict.fromkeys(("error", "auc", "average_precision"), SHARE),
+                "log_loss": FIGURE,
+                "recall": {"type": "object", "additionalProperties": SHARE},
+            }
+        ),
+    }
+
+
+def _for_target() -> Json:
+    interval = _array(NUMBER, minItems=2, maxItems=2, description="The low and high end of a 90% interval.")
+    return {
+        "Label": NUMBER,
+        "Prediction": _prediction({"values": _array(NUMBER), "intervals": _array(interval)}),
+        "Quality": _object({"rows": COUNT, "rmse": FIGURE, "mae": FIGURE, "coverage": SHARE}),
+    }
+
+
+def _schemas(schema: Schema) -> Json:
+    anything = {"type": ["string", "number", "boolean", "null"], "description": "Not learned from."}
+    cells = {column.name: _cell(column) for column in schema.columns} | dict.fromkeys(schema.ignore, anything)
+    if schema.id:
+        cells[schema.id] = {"type": ["string", "integer", "null"], "description": "The row's id."}
+    if schema.time:
+        cells[schema.time] = {"type": ["string", "number", "null"], "description": "ISO 8601 or Unix time."}
+    if schema.weight:
+        cells[schema.weight] = FIGURE | {"minimum": 0, "maximum": MAX_WEIGHT, "description": "1 if missing."}
+    counters = ("cycles", "rows_accepted", "view_size", "messages_sent", "messages_received", "bytes_sent")
+    return {
+        **(_for_target() if schema.target else _for_classes(schema)),
         "Row": _object({}, cells | {schema.label: anything}, additionalProperties=False),
         "LabelledRow": _object({schema.label: _named("Label")}, cells, additionalProperties=False),
         "ModelAge": _object({"age": COUNT, "ttl": {"type": ["integer", "null"]}, "version": TEXT}),
-        "Prediction": _object(
-            {
-                "labels": _array(_named("Class")),
-                "classes": _array(_named("Class")),
-                "probabilities": _array(_array({"type": "number", "minimum": 0, "maximum": 1})),
-                "model": _named("ModelAge"),
-            },
-            {"pending": COUNT | {"description": "Rows kept for a late label; 0 if the disk is full."}},
-        ),
         "Status": _object(
             {
                 "id": TEXT,
                 "method": TEXT,
+                "predicts": {"enum": ["class", "number"]},
                 **dict.fromkeys((*counters, "drifts", "labels_scored", "pending_rows"), COUNT),
                 "rejected": {"type": "object", "additionalProperties": COUNT},
                 "model": {"anyOf": [_named("ModelAge"), {"type": "null"}]},
@@ -129,7 +155,12 @@ def _schemas(schema: Schema) -> Json:
                 "fingerprint": TEXT,
                 "limits": _object({"rows": COUNT, "body_bytes": COUNT}),
             },
-            {"id": TEXT, "time": TEXT},
+            {
+                "id": TEXT,
+                "time": TEXT,
+                "weight": TEXT,
+                "target": _object({"center": NUMBER, "scale": NUMBER}),
+            },
         ),
         "Error": _object({"error": TEXT}, {"row": COUNT, "column": TEXT}),
     }
@@ -177,14 +208,7 @@ def _inspections() -> Json:
         **TOKEN,
     )
     model["responses"]["200"]["content"]["application/octet-stream"] = {}
-    figures = _object(
-        {
-            "rows": COUNT,
-            **dict.fromkeys(("error", "auc", "average_precision"), SHARE),
-            "log_loss": {"type": ["number", "null"]},
-            "recall": {"type": "object", "additionalProperties": SHARE},
-        }
-    )
+    figures = _named("Quality")
     history = _array(_object({"time": TIME, "rows": COUNT}))
     curves = {"type": "object", "additionalProperties": _array(NUMBER)}
     column = _object({"name": TEXT, "importance": NUMBER, "values": _array({}), "curves": curves})
@@ -232,8 +256,8 @@ def document(schema: Schema, max_rows: int) -> Json:
         {
             "base": {"anyOf": [NUMBER, _array(NUMBER)], "description": "One per row, past two classes."},
             "contributions": _array({"type": "object", "additionalProperties": NUMBER}),
-            "toward": _array(_named("Class")),
         }
+        | ({} if schema.target else {"toward": _array(_named("Class"))})
     )
     posts = _controls(max_rows) | {
         "/v1/predict": _operation(
@@ -248,7 +272,7 @@ def document(schema: Schema, max_rows: int) -> Json:
         ),
         "/v1/explain": _operation(
             "explain",
-            "Predict rows, and give each column's contribution to the score of the class in `toward`.",
+            "Predict rows, and give each column's contribution to the value, or to the class in `toward`.",
             {"allOf": [_named("Prediction"), explanation]},
             (*POSTING, 503),
             requestBody=_body({"rows": _array(_named("Row"), maxItems=max_rows)}, which),

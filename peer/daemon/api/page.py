@@ -32,17 +32,20 @@ def render(status: Mapping[str, Any], members: Sequence[Mapping[str, Any]], sche
         banner += (
             f'<p class="note">Serving the pinned version {status["pinned"]}, while learning goes on.</p>'
         )
+    kind, error, accuracy = f"{len(schema.classes)} classes", "Network error", "Live accuracy"
+    if schema.target:
+        kind, error, accuracy = "a number", "Network's rows outside intervals", "Late labels within intervals"
     learning = [
         ("Method", status["method"]),
-        ("Predicts", f"{schema.label} ({len(schema.classes)} classes)"),
+        ("Predicts", f"{schema.label} ({kind})"),
         ("Columns", len(schema.columns)),
         ("Model age, in rows", model and model["age"]),
-        ("Network error", _percent(status["network_error"])),
+        (error, _percent(status["network_error"])),
         ("Drifts seen", status["drifts"]),
         ("Rows accepted", status["rows_accepted"]),
         ("Rows waiting to be shared", status["rows_waiting"]),
         ("Rows held", status["rows_held"]),
-        ("Live accuracy", _percent(status["live_accuracy"])),
+        (accuracy, _percent(status["live_accuracy"])),
         ("Rows awaiting a label", status["pending_rows"]),
     ]
     gossip = [

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from peer.daemon.api.body import MAX_ROWS, too_many_rows
-from peer.daemon.api.intake import Intake, Rows, read_times
+from peer.daemon.api.intake import Intake, Rows, read_times, read_weights
 from peer.daemon.pacing import let_others_run
 from peer.daemon.pending import Pending
 from peer.daemon.store import Observe
@@ -20,6 +20,7 @@ from peer.daemon.stored_rows import TICK, Batch, keep_columns
 from peer.daemon.transport import clock
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
+from peer.learning.outputs import output_width, outputs
 from peer.protocol.method import Provenance
 
 if TYPE_CHECKING:
@@ -44,16 +45,20 @@ class TooManyRows(ValueError):
 
 @dataclass(slots=True)
 class Prediction:
+    """For a target, `values` and `intervals` are set, and there are no labels or classes."""
+
     labels: list[str]
     classes: tuple[str, ...]
     probabilities: Floats  # (rows, classes)
     model: Model
     pending: int | None = None  # rows kept for a late label, if ids were given
+    values: Floats | None = None
+    intervals: Floats | None = None  # (rows, 2): the low and the high end
 
 
 @dataclass(slots=True)
 class Explained:
-    """A row's base and contributions add up to the score of its class in `toward`."""
+    """A row's base and contributions add up to the score of its class in `toward`, or to its value."""
 
     prediction: Prediction
     toward: list[str]  # the second of two classes, or else the predicted one
@@ -72,17 +77,34 @@ def describe(model: Model) -> dict[str, Any]:
     return {"age": model.age, "ttl": model.ttl, "version": model.version}
 
 
+def _interval_text(ends: list[float]) -> str:
+    return "{!r} {!r}".format(*ends)
+
+
+def _bears_out(truth: str | float, predicted: str) -> bool:
+    """Whether a late label is the predicted class, or lies within the predicted interval."""
+    if isinstance(truth, str):
+        return truth == predicted
+    with suppress(ValueError):  # it was predicted under a schema with classes
+        low, high = map(float, predicted.split())
+        return low <= truth <= high
+    return False
+
+
 class Service:
     def __init__(self, peer: "Peer", address: tuple[str, int]) -> None:
         self._peer = peer
         self.address = address  # of the HTTP server
         self.schema = schema = peer.cluster.schema
-        cells = schema.width + len(schema.classes)
+        cells = schema.width + output_width(schema)
         self.max_rows = min(MAX_ROWS, MAX_CELLS // cells)
         self.slice_rows = min(SLICE_ROWS, SLICE_CELLS // cells)
         self.predictions = 0
         self._classes = np.array(schema.classes, object)
-        self._stored = (*schema.names, schema.time) if schema.time else schema.names  # beside the label
+        self._stored = (
+            *schema.names,
+            *(name for name in (schema.time, schema.weight) if name),
+        )  # beside the label
         self._turn = asyncio.Lock()
         self.labelling = asyncio.Lock()
 
@@ -108,8 +130,7 @@ class Service:
         A row that is stored with another label is corrected.
         """
         names = self._check_ids(ids, len(labels), "labels")
-        store, encoder = self._peer.store, self._peer.encoder
-        truths = dict(zip(names, self._classes[encoder.labels(list(labels))].tolist(), strict=True))
+        store, truths = self._peer.store, dict(zip(names, self._checked(labels), strict=True))
         async with self.labelling:  # or two calls could both find a row, and learn it twice
             held = [row for row in await store.pending.find(names) if row]
             found, corrected = {row.id: (row.json, row.time) for row in held}, []
@@ -126,7 +147,9 @@ class Service:
                 row = names.index(list(found)[error.row])
                 raise RowError(row, error.column, f"no longer fits the schema: {error.reason}") from None
             if found:
-                outcomes = bytes(row.predicted == truths[row.id] for row in held if row.predicted is not None)
+                outcomes = bytes(
+                    _bears_out(truths[row.id], row.predicted) for row in held if row.predicted is not None
+                )
                 await store.settle([row.id for row in held], batches, outcomes, observe, corrected)
         return Labelled(len(found), [id for id in ids if str(id) not in found], store.live_accuracy)
 
@@ -136,17 +159,20 @@ class Service:
         from peer.learning.explain import contributions
 
         model, schema = self.model(shared, version), self.schema
-        two = len(schema.classes) == 2
         parts, bases, terms = [], [np.empty(0)], [np.empty((0, len(schema.columns)))]
         for _, features, more in self._encoded(slices, self._peer.encoder.rows):
-            parts.append(model.probabilities(features))
-            base, term = contributions(model, schema, features, 0 if two else parts[-1].argmax(axis=1))
+            parts.append(outputs(model, schema, features))
+            base, term = contributions(
+                model, schema, features, 0 if schema.outputs == 1 else parts[-1].argmax(axis=1)
+            )
             bases.append(base)
             terms.append(term)
             if more:
                 await self.make_way()
         prediction = self.prediction(model, parts)
-        toward = [schema.classes[1]] * len(prediction.labels) if two else prediction.labels
+        toward = (
+            list(schema.classes[1:]) * len(prediction.labels) if schema.outputs == 1 else prediction.labels
+        )
         return Explained(prediction, toward, np.concatenate(bases), np.concatenate(terms))
 
     async def predict_slices(
@@ -163,9 +189,10 @@ class Service:
         kept: list[bytes] = []
         for rows, features, more in self._encoded(slices, encode or self._peer.encoder.rows):
             if model is not None:
-                parts.append(model.probabilities(features))
+                parts.append(outputs(model, self.schema, features))
             if ids is not None:
                 read_times(rows, self.schema, len(kept))  # now, and not when the label comes
+                read_weights(rows, self.schema, len(kept))
                 kept += map(_to_json, self._storable(rows))
             if more:
                 await self.make_way()
@@ -179,8 +206,9 @@ class Service:
             await pending.hold(list(map(Pending, names, repeat(None), kept, times)), now)
             raise NoModel("no trained model yet; the rows are kept, so send their labels")
         answer = self.prediction(model, parts)
+        claims = answer.labels if answer.intervals is None else map(_interval_text, answer.intervals.tolist())
         try:
-            await pending.hold(list(map(Pending, names, answer.labels, kept, times)), now)
+            await pending.hold(list(map(Pending, names, claims, kept, times)), now)
             answer.pending = len(ids)
         except StorageError:
             answer.pending = 0
@@ -205,10 +233,13 @@ class Service:
         return model
 
     def prediction(self, model: Model, parts: list[Floats]) -> Prediction:
-        classes = self.schema.classes
-        probabilities = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(classes))), *parts])
-        self.predictions += len(probabilities)
-        return Prediction(self._classes[probabilities.argmax(1)].tolist(), classes, probabilities, model)
+        """`parts` are the model's `outputs`."""
+        schema = self.schema
+        found = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, output_width(schema))), *parts])
+        self.predictions += len(found)
+        if schema.target:
+            return Prediction([], (), found[:, :0], model, None, found[:, 0], found[:, 1:])
+        return Prediction(self._classes[found.argmax(1)].tolist(), schema.classes, found, model)
 
     def check_count(self, rows: int) -> None:
         if rows > self.max_rows:
@@ -223,14 +254,18 @@ class Service:
         """Ignored columns, such as a patient's name, never reach the disk."""
         return keep_columns(rows, (self.schema.label, *self._stored)) if self.schema.ignore else rows
 
-    def _label_of(self, row: dict[str, Any]) -> str | None:
-        """None if the schema no longer has its class."""
+    def _checked(self, labels: Iterable[Any]) -> list[str | float]:
+        """Classes as the schema spells them, or a target's values. Raises `RowError`."""
+        encoded = self._peer.encoder.labels(cells := list(labels))
+        return list(map(float, cells)) if self.schema.target else self._classes[encoded].tolist()
+
+    def _label_of(self, row: dict[str, Any]) -> str | float | None:
+        """None if it no longer fits the schema."""
         with suppress(RowError):
-            labels = self._peer.encoder.labels(list(keep_columns([row], [self.schema.label])[0].values()))
-            return self.schema.classes[labels[0]] if len(labels) else None
+            return next(iter(self._checked(keep_columns([row], [self.schema.label])[0].values())), None)
         return None
 
-    def _paired(self, found: Sequence[tuple[bytes, str]]) -> Rows:
+    def _paired(self, found: Sequence[tuple[bytes, str | float]]) -> Rows:
         # The schema may have changed since the rows came.
         rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self._stored)
         return [row | {self.schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
@@ -243,7 +278,7 @@ class Service:
     ) -> tuple[int, list[Batch], Observe]:
         """The number of rows, the batches to store, and what then gives them to the peer."""
         batches: list[Batch] = []
-        encoded: list[tuple[Floats, Labels]] = []
+        encoded: list[tuple[Floats, Labels, Floats | None]] = []  # with the weight column
         intake = Intake(self.schema) if ids is not None or self.schema.roles else None
         count = 0
         for rows, pair, more in self._encoded(slices, self._peer.encoder.labelled_rows):
@@ -251,14 +286,14 @@ class Service:
                 batches.append(Batch(len(rows), _to_json(self._storable(rows))))
             else:
                 intake.add(rows)
-            encoded.append(pair)
+            encoded.append((*pair, None))
             count += len(rows)
             if more:
                 await self.make_way()
         if intake is not None and ids is not None:
             intake.ids = list(self._match_ids(ids, count, "rows"))
         if intake is not None and count:
-            features, labels = map(np.concatenate, zip(*encoded, strict=True))
+            features, labels = (np.concatenate([part[at] for part in encoded]) for at in (0, 1))
             places, times = intake.order(clock(), arrived)
             encoded = []
             for at in range(0, len(places), self.slice_rows):
@@ -266,13 +301,15 @@ class Service:
                     await self.make_way()
                 part = slice(at, at + self.slice_rows)
                 chosen = places[part].tolist()
-                json = _to_json(self._storable([intake.rows[place] for place in chosen]))
+                rows = [intake.rows[place] for place in chosen]
+                json = _to_json(self._storable(rows))
                 names = [intake.ids[place] for place in chosen]
                 batches.append(Batch(len(chosen), json, None if times is None else times[part], names))
-                encoded.append((features[chosen], labels[chosen]))
+                encoded.append((features[chosen], labels[chosen], read_weights(rows, self.schema)))
 
         def observe(places: list[Provenance]) -> None:
-            for (features, labels), provenance in zip(encoded, places, strict=True):
+            for (features, labels, importances), provenance in zip(encoded, places, strict=True):
+                provenance.importances = importances
                 self._peer.observe(features, labels, provenance)
 
         return count, batches, observe

@@ -12,6 +12,7 @@ from peer.daemon.api.access import Access, Need
 from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.daemon.listener import Refusal, answer_post, json_response, read_body
 from peer.learning.model import Floats
+from peer.learning.outputs import in_units
 
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
@@ -25,6 +26,13 @@ class Answer(msgspec.Struct, omit_defaults=True):
     labels: list[str]
     classes: tuple[str, ...]
     probabilities: Any
+    model: dict[str, Any]
+    pending: int | None = None
+
+
+class TargetAnswer(msgspec.Struct, omit_defaults=True):
+    values: Any
+    intervals: Any
     model: dict[str, Any]
     pending: int | None = None
 
@@ -49,6 +57,8 @@ class V1:
 
     @cached_property
     def _quick(self) -> quick.Quick | None:
+        if self._service.schema.target:
+            return None
         try:
             return quick.Quick(self._peer.encoder)
         except ValueError:
@@ -77,18 +87,20 @@ class V1:
         sent = await self._decode(await read_body(request, body.MAX_BODY_BYTES), body.ExplainBody)
         result = await service.explain(body.slices(sent.rows), sent.model == "shared", sent.version)
         model = result.prediction.model
+        base = in_units(model.weights[0, -1], service.schema)
         answer = {
-            "base": model.weights[0, -1].item() if len(model.weights) == 1 else result.bases.tolist(),
+            "base": base.item() if len(model.weights) == 1 else result.bases.tolist(),
             "contributions": await array_json(
                 service, result.contributions, lambda rows: [dict(zip(names, r, strict=True)) for r in rows]
             ),
-            "toward": result.toward,
         }
+        if not service.schema.target:
+            answer["toward"] = result.toward
         rest = msgspec.structs.asdict(await self._answer(result.prediction))
         del rest["pending"]
         return json_response(answer | rest)
 
-    async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer:
+    async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer | TargetAnswer:
         service, classes = self._service, self._service.schema.classes
         rows = shortcut.rows(data) if len(data) <= body.SMALL_BYTES else []
         if len(rows) == 1 and shortcut.narrow:
@@ -100,9 +112,14 @@ class V1:
         slices = [rows] if rows else shortcut.slices(data)
         return await self._answer(await service.predict_slices(slices, None, shortcut.features))
 
-    async def _answer(self, result: Prediction) -> Answer:
-        chances = await array_json(self._service, result.probabilities)
-        model = describe(result.model)
+    async def _answer(self, result: Prediction) -> Answer | TargetAnswer:
+        service, model = self._service, describe(result.model)
+        if result.values is not None and result.intervals is not None:
+            values, intervals = [
+                await array_json(service, part) for part in (result.values, result.intervals)
+            ]
+            return TargetAnswer(values, intervals, model, result.pending)
+        chances = await array_json(service, result.probabilities)
         return Answer(result.labels, result.classes, chances, model, result.pending)
 
     async def learn(self, request: web.BaseRequest) -> web.StreamResponse:

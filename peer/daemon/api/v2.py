@@ -18,6 +18,7 @@ from peer.daemon.api.v1 import array_json
 from peer.daemon.listener import Refusal, json_response, read_body
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
+from peer.learning.outputs import outputs
 from peer.schema.names import match_columns, show
 
 MODEL = "default"
@@ -76,6 +77,9 @@ class V2:
         self._service, self._encoder, self._schema = service, encoder, service.schema
         names = [name.encode() for name in self._schema.classes]
         self._binary_labels = {name.decode(): struct.pack("<I", len(name)) + name for name in names}
+        # Each output is the field of a `Prediction` with its name.
+        shapes = {"labels": [-1], "probabilities": [-1, len(names)]}
+        self._shapes = {"values": [-1], "intervals": [-1, 2]} if self._schema.target else shapes
 
     async def server(self, request: web.BaseRequest) -> web.Response:
         from peer.daemon.api.openapi import version
@@ -99,9 +103,9 @@ class V2:
         inputs = [{"name": c.name, "datatype": kinds[c.kind], "shape": [-1]} for c in columns]
         if all(column.kind == "number" for column in columns):
             inputs = [{"name": "rows", "datatype": "FP64", "shape": [-1, len(columns)]}]
-        outputs = [
-            {"name": "labels", "datatype": "BYTES", "shape": [-1]},
-            {"name": "probabilities", "datatype": "FP64", "shape": [-1, len(self._schema.classes)]},
+        offered = [
+            {"name": name, "datatype": "BYTES" if name == "labels" else "FP64", "shape": shape}
+            for name, shape in self._shapes.items()
         ]
         versions = [SERVING]
         with suppress(NoModel):
@@ -112,7 +116,7 @@ class V2:
                 "versions": versions,
                 "platform": "driftpeer",
                 "inputs": inputs,
-                "outputs": outputs,
+                "outputs": offered,
             }
         )
 
@@ -137,7 +141,7 @@ class V2:
             if at:
                 await service.make_way()
             try:
-                parts.append(model.probabilities(encode(slice(at, at + service.slice_rows))))
+                parts.append(outputs(model, self._schema, encode(slice(at, at + service.slice_rows))))
             except RowError as error:
                 raise RowError(at + error.row, error.column, error.reason) from None
         return await self._answer(inference, service.prediction(model, parts))
@@ -209,8 +213,11 @@ class V2:
         )
 
     async def _answer(self, inference: Inference, result: Prediction) -> web.Response:
-        outputs, binary = [], []
-        for wanted in inference.outputs or (Output("labels"), Output("probabilities")):
+        tensors, binary = [], []
+        for wanted in inference.outputs or map(Output, self._shapes):
+            if wanted.name not in self._shapes:
+                offered = " and ".join(map(repr, self._shapes))
+                raise Refusal(400, f"no output {show(wanted.name)}; there are {offered}")
             as_binary = (wanted.parameters or _NONE).binary_data
             if as_binary is None:
                 as_binary = (inference.parameters or _NONE).binary_data_output
@@ -221,24 +228,23 @@ class V2:
                     binary.append(b"".join(map(self._binary_labels.__getitem__, result.labels)))
                 else:
                     output["data"] = result.labels
-            elif wanted.name == "probabilities":
-                output |= {"datatype": "FP64", "shape": result.probabilities.shape}
-                if as_binary:
-                    binary.append(result.probabilities.astype("<f8", copy=False).tobytes())
-                else:
-                    output["data"] = await array_json(self._service, result.probabilities.ravel())
             else:
-                raise Refusal(400, f"no output {show(wanted.name)}; there are 'labels' and 'probabilities'")
+                numbers = getattr(result, wanted.name)
+                output |= {"datatype": "FP64", "shape": numbers.shape}
+                if as_binary:
+                    binary.append(numbers.astype("<f8", copy=False).tobytes())
+                else:
+                    output["data"] = await array_json(self._service, numbers.ravel())
             if as_binary:
                 output["parameters"] = {"binary_data_size": len(binary[-1])}
-            outputs.append(output)
+            tensors.append(output)
         about = {"schema": self._schema.fingerprint.hex(), **describe(result.model)}
         answer = {
             "model_name": MODEL,
             "model_version": result.model.version,
             "id": inference.id or "",
             "parameters": {name: value for name, value in about.items() if value is not None},
-            "outputs": outputs,
+            "outputs": tensors,
         }
         if not binary:
             return json_response(answer)

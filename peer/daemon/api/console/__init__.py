@@ -44,6 +44,7 @@ async def render(peer: "Peer") -> str:
     quality, status = await peer.quality.report(), peer.status()
     data = {
         "classes": schema.classes,
+        "target": schema.label if schema.target else None,
         "columns": schema.columns,
         "quality": quality,
         "sites": list_sites(peer.node),

@@ -9,7 +9,9 @@ function fill(element, attributes, children) {
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const brief = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumSignificantDigits: 3 });
+const brief = (number) =>
+  number.toLocaleString("en", { maximumSignificantDigits: 3, notation: Math.abs(number) < 1e4 ? "standard" : "compact" });
+const amount = (number) => (number === null ? "–" : number.toLocaleString("en", { maximumSignificantDigits: 5 }));
 
 function table(head, rows, empty) {
   if (!rows.length) return html("p", { class: "faint" }, empty);
@@ -48,7 +50,7 @@ function lineChart(lines, { width, height, xText = brief, yText = brief, marks =
 }
 
 // A bar to the left or right of zero for each [name, value], the largest first.
-function bars(entries, most) {
+function bars(entries, most, text) {
   const shown = entries.toSorted((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const largest = Math.abs(shown[0][1]) || 1;
   return html("div", { class: "bars" }, shown.slice(0, most).flatMap(([name, value]) => {
@@ -57,7 +59,7 @@ function bars(entries, most) {
     return [
       html("span", {}, String(name)),
       html("span", {}, html("i", { style, class: value > 0 ? "up" : "" })),
-      html("span", { class: "figure" }, (value > 0 ? "+" : "") + value.toFixed(2)),
+      html("span", { class: "figure" }, (value > 0 ? "+" : "") + text(value)),
     ];
   }));
 }

@@ -11,6 +11,12 @@ const drawn = new Map();
 
 const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
 const decimal = (number) => (number === null ? "–" : number.toFixed(3));
+// Contributions are in log-odds, or in a target's own unit.
+const effect = data.target === null ? (number) => number.toFixed(2) : brief;
+// The figures of quality, with their titles. The first two have a history.
+const FIGURES = data.target === null
+  ? { error: ["Error", percent], log_loss: ["Log loss", decimal], auc: ["AUC", decimal], average_precision: ["Average precision", decimal] }
+  : { rmse: ["RMSE", amount], mae: ["MAE", amount], coverage: ["Within the 90% interval", percent] };
 const count = (number) => html("span", { class: "figure" }, number.toLocaleString("en"));
 const tag = (word) => html("span", { class: `tag ${word}` }, word);
 const moment = (time) => new Date(time).toLocaleString("sv"); // as 2024-01-31 09:30:00
@@ -73,10 +79,7 @@ function quality() {
   const row = (title, figure) => [title, ...MODELS.map((name) => figure(data.quality[name]))];
   return [chart, table(["", ...MODELS.map((name) => html("b", { class: name }, name))], [
     row("Latest rows", (model) => count(model.rows)),
-    row("Error", (model) => percent(model.error)),
-    row("Log loss", (model) => decimal(model.log_loss)),
-    row("AUC", (model) => decimal(model.auc)),
-    row("Average precision", (model) => decimal(model.average_precision)),
+    ...Object.entries(FIGURES).map(([name, [title, text]]) => row(title, (model) => text(model[name]))),
     ...data.classes.slice(0, MOST_BARS).map((name) => row(`Recall of ${name}`, (model) => percent(model.recall[name]))),
   ])];
 }
@@ -109,15 +112,15 @@ function events() {
 }
 
 function columns() {
-  const shown = curves.columns.slice(0, MOST_CURVES), curve = (column) => column.curves[$("class").value];
+  const shown = curves.columns.slice(0, MOST_CURVES), curve = (column) => column.curves[data.target ?? $("class").value];
   const cover = [0, ...shown.filter((column) => column.kind === "number").flatMap(curve)]; // one scale for all
   return shown.map((column) => {
     // The buckets that other values share come last, and mostly hold noise.
     const listed = data.columns.find(({ name }) => name === column.name).values?.length;
     const points = column.values.slice(0, listed).map((value, at) => [value, curve(column)[at]]);
     return html("figure", {},
-      html("figcaption", {}, column.name, " ", html("small", {}, column.importance.toFixed(2))),
-      column.kind === "number" ? lineChart({ site: points }, { width: 280, height: 110, cover }) : bars(points, 5));
+      html("figcaption", {}, column.name, " ", html("small", {}, effect(column.importance))),
+      column.kind === "number" ? lineChart({ site: points }, { width: 280, height: 110, cover }) : bars(points, 5, effect));
   });
 }
 
@@ -126,12 +129,16 @@ async function explain() {
   const inputs = $("cells").querySelectorAll("input");
   const row = Object.fromEntries(data.columns.map((column, at) => [column.name, cell(column, inputs[at].value)]));
   const answer = await call("v1/explain", { rows: [row] });
-  const base = [answer.base].flat()[0].toFixed(2);
+  const [base] = [answer.base].flat();
+  const [prediction, doubt, meaning] = data.target === null
+    ? [answer.labels[0], `with ${percent(Math.max(...answer.probabilities[0]))}`,
+      `towards ${answer.toward[0]}, in log-odds, from a base of ${effect(base)}`]
+    : [amount(answer.values[0]), `with a 90% interval of ${answer.intervals[0].map(amount).join(" to ")}`,
+      `on ${data.target}, from a base of ${amount(base)}`];
   $("answer").replaceChildren(
-    html("p", {}, html("b", {}, answer.labels[0]), `, with ${percent(Math.max(...answer.probabilities[0]))}, by version `,
-      html("code", {}, answer.model.version)),
-    bars(Object.entries(answer.contributions[0]), MOST_BARS),
-    html("small", {}, `Each column's push towards ${answer.toward[0]}, in log-odds, from a base of ${base}.`),
+    html("p", {}, html("b", {}, prediction), `, ${doubt}, by version `, html("code", {}, answer.model.version)),
+    bars(Object.entries(answer.contributions[0]), MOST_BARS, effect),
+    html("small", {}, `Each column's push ${meaning}.`),
   );
 }
 
@@ -167,7 +174,9 @@ $("cells").append(...data.columns.map((column, at) => {
     html("datalist", { id: `choices-${at}` }, choices.map((value) => html("option", { value }))));
 }));
 $("class").append(...data.classes.slice(data.classes.length === 2 ? 1 : 0).map((value) => html("option", { value }, value)));
-$("class").hidden = data.classes.length === 2;
+$("class").hidden = data.classes.length <= 2;
+$("measure").append(...Object.entries(FIGURES).slice(0, 2).map(([value, [title]]) => html("option", { value }, title)));
+$("score").textContent = data.target ?? "the log-odds";
 $("class").onchange = $("measure").onchange = show;
 $("ask").onsubmit = acting(explain);
 $("unlock").onsubmit = acting(async () => {
