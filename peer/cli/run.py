@@ -1,5 +1,6 @@
 """`driftpeer run`"""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -60,10 +61,7 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     if sys.platform == "win32":
         raise ValueError("a peer needs Linux or macOS; on Windows, run it in WSL or a container")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # before the slow imports, or an early reload would kill
-    # structlog imports rich if it can, and shutil the other two. A peer uses none, and they would take
-    # it over the 64 MB that tests/daemon/test_peer.py holds it to.
-    for unused in ("rich", "bz2", "lzma"):
-        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    _import_libraries_lightly()
     from peer.daemon import logs
     from peer.daemon.config import Limits, Options, load_cluster
     from peer.daemon.peer import run
@@ -80,6 +78,13 @@ def command(cluster: Path, join: tuple[str, ...], log_level: str, **options: Any
     except (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         # As bad input these exit with 2, which tells a supervisor that a restart will not help.
         raise ValueError(f"{error.filename}: {error.strerror}") from None
+
+
+def _import_libraries_lightly() -> None:
+    """Leave out two things that a peer never uses. Kept because with either one it passes its limit of
+    64 MiB: rich takes 3 MiB, and the root certificates 2 MiB and a seventh of the start-up's CPU."""
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog imports it if it can
+    os.environ["SSL_CERT_FILE"] = os.devnull  # aiohttp reads them on import, and a peer is no TLS client
 
 
 def _seed(address: str) -> str:

@@ -127,18 +127,15 @@ def test_each_drift_is_logged_once(peers):
 
 
 def test_a_peer_stays_within_64_mb_or_close_to_what_its_libraries_take(peers):
-    # On Python 3.15 the libraries alone take more than 64 MB.
-    libraries = "numpy.random, aiohttp.web, msgpack, uvloop, structlog, sqlite3, psutil"
-    probe = f"import {libraries}; print(psutil.Process().memory_info().rss)"
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    floor = int(subprocess.check_output([sys.executable, "-c", probe], env=env))
-    limit = 64 * 2**20 if sys.version_info < (3, 12) else 1.15 * floor
-    # An installed peer has its bytecode, which the first of these writes.
-    cached = {"PYTHONPYCACHEPREFIX": str(peers.folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-    seed = peers.start(env=cached)
-    peer = peers.start(join=[seed], env=cached)
-    learn_together(seed, peer)
-    assert psutil.Process(peer.pid).memory_info().rss <= limit
+    limit = 64 * 2**20
+    if sys.version_info >= (3, 12):  # on 3.15 the libraries alone take more
+        libraries = "numpy.random, aiohttp.web, msgpack, uvloop, structlog, sqlite3, psutil"
+        probe = f"import {libraries}; print(psutil.Process().memory_info().rss)"
+        env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        limit = 1.15 * int(subprocess.check_output([sys.executable, "-c", probe], env=env))
+    seed = peers.start()
+    learn_together(seed, peers.start(join=[seed]))
+    assert psutil.Process(seed.pid).memory_info().rss <= limit
 
 
 def record_datagrams(peers, target):
