@@ -76,7 +76,7 @@ def command(
 
     from peer.scenario import Workload
     from peer.testbed.local import Settings, run_testbed
-    from peer.testbed.switchboard import Absence
+    from peer.testbed.shared import Absence
     from peer.testbed.terminal import describe_summary
 
     workload = Workload(scenario)

@@ -18,10 +18,10 @@ from peer.testbed.experiment import Experiment
 from peer.testbed.folder import Folder
 from peer.testbed.launcher import POLL_SECONDS, Launcher
 from peer.testbed.local import stop_on_signals
+from peer.testbed.shared import SharedControls
 from peer.testbed.swarm import Swarm
-from peer.testbed.switchboard import Switchboard
 
-# Rows are dealt to every line, and reach those that a container holds. Drifts come only on demand.
+# Rows are dealt to every slot, and reach those that a container holds. Drifts come only on demand.
 # At this rate a site has `min_rows` rows to share every second.
 SCENARIO = Scenario(peers=250, rate=4.0, drift_every=0)
 CYCLE_SECONDS = 0.25
@@ -34,14 +34,14 @@ def prepare(folder: Folder) -> None:
     """At the very first start, whichever container comes first makes the cluster and its key."""
     with (folder.path / "prepare.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.switchboard.exists():
+        if not folder.shared.exists():
             write_cluster(folder.cluster, Cluster(Workload(SCENARIO).schema, cycle=CYCLE_SECONDS))
-            Switchboard.create(folder.switchboard, SCENARIO.peers, lease=0.0)
+            SharedControls.create(folder.shared, SCENARIO.peers, lease=0.0)
 
 
 @contextmanager
 def claim(folder: Folder, candidates: range) -> Iterator[int]:
-    """Hold the first free line, and so its state and identity, for as long as this process lives."""
+    """Hold the first free slot, and so its state and identity, for as long as this process lives."""
     for index in candidates:
         with folder.state(index).with_suffix(".lock").open("w") as lock:
             try:
@@ -63,22 +63,22 @@ def keep_peer(folder: Folder, join: tuple[str, ...]) -> None:
 
     logs.configure()
     prepare(folder)
-    board = Switchboard(folder.switchboard)
+    shared = SharedControls(folder.shared)
     with claim(folder, range(1, SCENARIO.peers) if join else range(1)) as index:
-        line = board.lines[index]
-        for other in board.lines:  # a container that was killed may have left this line, or this address
-            if other is line or other.gossip == addresses[0].encode():
-                other.hang_up()
-        line.killed = False
-        launcher = Launcher(folder, board, [index], options)
+        slot = shared.slots[index]
+        for other in shared.slots:  # a container that was killed may have left this slot, or this address
+            if other is slot or other.gossip == addresses[0].encode():
+                other.vacate()
+        slot.killed = False
+        launcher = Launcher(folder, shared, [index], options)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             while True:
-                line.lease = time.time() + LEASE_SECONDS
+                slot.lease = time.time() + LEASE_SECONDS
                 launcher.reconcile()
                 time.sleep(POLL_SECONDS)
         except KeyboardInterrupt:
-            line.lease = 0.0
+            slot.lease = 0.0
         finally:
             launcher.stop(signal.SIGTERM)
 
@@ -89,8 +89,8 @@ async def serve_dashboard(folder: Folder, url: str) -> None:
     prepare(folder)
     workload = Workload(SCENARIO)
     async with Swarm(folder) as swarm:
-        swarm.board.heal()
-        for _ in range(swarm.board.header.drifts):
+        swarm.shared.heal()
+        for _ in range(swarm.shared.header.drifts):
             workload.cause_drift(-1)
         experiment = Experiment(swarm, workload)
         with socket.create_server(("", HTTP_PORT)) as bound:

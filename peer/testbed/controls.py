@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
-from peer.testbed.switchboard import Line
+from peer.testbed.shared import PeerSlot
 
 if TYPE_CHECKING:
     from peer.testbed.experiment import Experiment
@@ -26,7 +26,7 @@ class Control(msgspec.Struct, forbid_unknown_fields=True):
 class Drift(Control):
     def apply(self, experiment: "Experiment") -> str:
         experiment.workload.cause_drift(experiment.cycle)
-        experiment.board.header.drifts += 1
+        experiment.shared.header.drifts += 1
         return "the concept changed"
 
 
@@ -34,7 +34,7 @@ class Drop(Control):
     share: Annotated[float, msgspec.Meta(ge=0, le=1)]
 
     def apply(self, experiment: "Experiment") -> str:
-        experiment.board.faults = msgspec.structs.replace(experiment.board.faults, drop=self.share)
+        experiment.shared.faults = msgspec.structs.replace(experiment.shared.faults, drop=self.share)
         return f"dropping {self.share:.0%} of messages"
 
 
@@ -43,7 +43,7 @@ class Delay(Control):
 
     def apply(self, experiment: "Experiment") -> str:
         least = min(1.0, self.most)
-        experiment.board.faults = msgspec.structs.replace(experiment.board.faults, delay=(least, self.most))
+        experiment.shared.faults = msgspec.structs.replace(experiment.shared.faults, delay=(least, self.most))
         return f"delaying messages by {least:g} to {self.most:g} cycles" if self.most else "no more delay"
 
 
@@ -51,44 +51,44 @@ class Kill(Control):
     peers: list[int] | None = None  # by default, a quarter of those alive
 
     def apply(self, experiment: "Experiment") -> str:
-        lines = [line for line in _lines(experiment, self.peers) if not line.killed]
+        slots = [slot for slot in _slots(experiment, self.peers) if not slot.killed]
         if self.peers is None:
-            lines = random.sample(lines, math.ceil(KILL_SHARE * len(lines)))
-        for line in lines:
-            line.killed = True
-        return f"killed {_count(lines)} with SIGKILL"
+            slots = random.sample(slots, math.ceil(KILL_SHARE * len(slots)))
+        for slot in slots:
+            slot.killed = True
+        return f"killed {_count(slots)} with SIGKILL"
 
 
 class Revive(Control):
     peers: list[int] | None = None  # by default, all
 
     def apply(self, experiment: "Experiment") -> str:
-        lines = [line for line in _lines(experiment, self.peers) if line.killed]
-        for line in lines:
-            line.killed = False
-        return f"restarted {_count(lines)} from saved state"
+        slots = [slot for slot in _slots(experiment, self.peers) if slot.killed]
+        for slot in slots:
+            slot.killed = False
+        return f"restarted {_count(slots)} from saved state"
 
 
 class Split(Control):
     def apply(self, experiment: "Experiment") -> str:
-        lines = _lines(experiment, None)
-        for line in lines[len(lines) // 2 :]:
-            line.side = 1
-        experiment.board.header.split = True
+        slots = _slots(experiment, None)
+        for slot in slots[len(slots) // 2 :]:
+            slot.side = 1
+        experiment.shared.header.split = True
         return "split the network in two"
 
 
 class Heal(Control):
     def apply(self, experiment: "Experiment") -> str:
-        experiment.board.heal()
+        experiment.shared.heal()
         return "healed the network"
 
 
 CONTROLS = {kind.__name__.lower(): kind for kind in (Drift, Drop, Delay, Kill, Revive, Split, Heal)}
 
 
-def _lines(experiment: "Experiment", peers: list[int] | None) -> list[Line]:
-    present = experiment.board.present()
+def _slots(experiment: "Experiment", peers: list[int] | None) -> list[PeerSlot]:
+    present = experiment.shared.present()
     if peers is None:
         return list(present.values())
     if unknown := set(peers) - present.keys():
@@ -96,5 +96,5 @@ def _lines(experiment: "Experiment", peers: list[int] | None) -> list[Line]:
     return [present[index] for index in set(peers)]
 
 
-def _count(lines: list[Line]) -> str:
-    return "1 peer" if len(lines) == 1 else f"{len(lines):,} peers"
+def _count(slots: list[PeerSlot]) -> str:
+    return "1 peer" if len(slots) == 1 else f"{len(slots):,} peers"

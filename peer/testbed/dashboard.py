@@ -85,23 +85,23 @@ class Dashboard:
     def _state(self) -> dict[str, Any]:
         experiment = self._experiment
         experiment.watched_until = time.monotonic() + WATCH_SECONDS
-        board, history = experiment.board, experiment.record.latest(SAMPLES_SHOWN)
+        shared, history = experiment.shared, experiment.record.latest(SAMPLES_SHOWN)
         since = history[0].seconds if history else 0.0
         return {
             "title": experiment.title,
             "warning": experiment.warning,
-            "drop": board.faults.drop,
-            "delay": board.faults.delay,
+            "drop": shared.faults.drop,
+            "delay": shared.faults.delay,
             "drifts": len(experiment.workload.drifts(experiment.cycle)),
             "history": history,
             "events": [event._asdict() for event in experiment.record.events if event.seconds >= since],
             "peers": [
-                {"index": index, "state": line.state, "side": line.side, "pid": line.pid}
+                {"index": index, "state": slot.state, "side": slot.side, "pid": slot.pid}
                 | {
-                    "url": line.url if line.pid else "",
+                    "url": slot.url if slot.pid else "",
                     **msgspec.structs.asdict(experiment.observer.seen[index]),
                 }
-                for index, line in board.present().items()
+                for index, slot in shared.present().items()
             ],
         }
 
@@ -116,7 +116,7 @@ class Dashboard:
         return {"row": row, "label": label, "drifts": len(workload.drifts(cycle))}
 
     async def _predict(self, question: _Question) -> dict[str, Any]:
-        if question.peer not in self._experiment.board.present():
+        if question.peer not in self._experiment.shared.present():
             raise ValueError(f"there is no peer {question.peer}")
         prediction = await self._experiment.swarm.client(question.peer).predict([question.row])
         return asdict(prediction) | {"probabilities": prediction.probabilities.tolist()}

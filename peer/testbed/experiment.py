@@ -16,8 +16,8 @@ from peer.testbed.controls import Control, Heal, Split
 from peer.testbed.feeder import Feeder
 from peer.testbed.observer import Observer
 from peer.testbed.record import Event, Record, Sample
+from peer.testbed.shared import Absence
 from peer.testbed.swarm import Swarm
-from peer.testbed.switchboard import Absence
 
 SAMPLE_SECONDS = 0.5
 TRAFFIC_SAMPLES = 4  # rates are means over this many, since a cycle may be longer than a sample
@@ -29,7 +29,7 @@ COUNTERS = ("sent", "cut", "dropped", "passed", "delay")
 
 class Experiment:
     def __init__(self, swarm: Swarm, workload: Workload, absence: Absence = Absence.OFFLINE) -> None:
-        self.swarm, self.board, self.workload = swarm, swarm.board, workload
+        self.swarm, self.shared, self.workload = swarm, swarm.shared, workload
         self.observer, self.record = Observer(swarm, workload), Record()
         self.cycle = 0  # the next to be dealt
         self.watched_until = 0.0  # a large swarm's links are read only while a dashboard draws them
@@ -53,7 +53,7 @@ class Experiment:
     def title(self) -> str:
         scenario, cluster = self._scenario, self.swarm.cluster
         source = scenario.stream if scenario.data is None else Path(scenario.data).name
-        peers = len(self.board.present())
+        peers = len(self.shared.present())
         return f"{peers:,} real peers, {cluster.method} on {source}, a cycle every {cluster.cycle:g} s"
 
     @property
@@ -77,8 +77,8 @@ class Experiment:
 
     async def run(self, stop: asyncio.Event, display: Coroutine[Any, Any, None]) -> None:
         """Run, with `display` alongside, until `stop` is set or a table ends."""
-        self.board.faults = self._scenario.network
-        self._before = {counter: self.board.total(counter) for counter in COUNTERS}
+        self.shared.faults = self._scenario.network
+        self._before = {counter: self.shared.total(counter) for counter in COUNTERS}
         self._started = time.monotonic()
         self._traffic.append(self._count_traffic())
         jobs = (self._play(), self._feeder.run(), self._watch(), display, stop.wait())
@@ -94,7 +94,9 @@ class Experiment:
 
     def summary(self) -> dict[str, Any]:
         samples, totals = self.record.samples, self.observer.totals
-        sent, cut, dropped, passed, delay = (self.board.total(name) - self._before[name] for name in COUNTERS)
+        sent, cut, dropped, passed, delay = (
+            self.shared.total(name) - self._before[name] for name in COUNTERS
+        )
         half = samples[-1].seconds / 2
         errors = [sample.error for sample in samples if sample.seconds >= half and sample.error is not None]
         error = statistics.fmean(errors) if errors else None
@@ -141,8 +143,8 @@ class Experiment:
         if scenario.split_at(cycle) != scenario.split_at(cycle - 1):
             self.control(Split() if scenario.split_at(cycle) else Heal())
         if scenario.network.churn:
-            for line, online in zip(self.board.lines, self._churn.online(cycle).tolist(), strict=True):
-                line.absence = Absence.NONE if online else self._absence
+            for slot, online in zip(self.shared.slots, self._churn.online(cycle).tolist(), strict=True):
+                slot.absence = Absence.NONE if online else self._absence
         rows = self.workload.rows(cycle)
         self._yardstick.observe(rows)
         self._feeder.add(rows)
@@ -175,7 +177,7 @@ class Experiment:
             best=min(errors, default=error),
             worst=max(errors, default=error),
             alone=self._alone,
-            online=sum(line.online for line in self.board.present().values()),
+            online=sum(slot.online for slot in self.shared.present().values()),
             sent=sent / max(seconds, SAMPLE_SECONDS),
             dropped=dropped / max(seconds, SAMPLE_SECONDS),
             cycles_achieved=self.observer.cycles_achieved(lately=True),
@@ -193,7 +195,7 @@ class Experiment:
         return _ratio(wrong, tried)
 
     def _count_traffic(self) -> Floats:
-        total = self.board.total
+        total = self.shared.total
         return np.array([time.monotonic(), total("sent"), total("dropped") + total("cut")])
 
 

@@ -27,7 +27,7 @@ class Feeder:
         self.rows_fed = 0
         self.refusal: str | None = None  # the latest
         # For a table in order, each row is predicted before it is learned: wrong and tried, by peer.
-        self.scores = np.zeros((2, len(swarm.board.lines)))
+        self.scores = np.zeros((2, len(swarm.shared.slots)))
 
     @property
     def idle(self) -> bool:
@@ -39,10 +39,10 @@ class Feeder:
 
     def add(self, rows: Rows) -> None:
         """Rows for a peer that is away are lost, as in the simulator."""
-        lines = self._swarm.board.lines
+        slots = self._swarm.shared.slots
         triples = zip(rows.index.tolist(), rows.labels.tolist(), rows.truth.tolist(), strict=True)
         for peer, triple in zip(rows.peers.tolist(), triples, strict=True):
-            if lines[peer].online:
+            if slots[peer].online:
                 if peer not in self._waiting:
                     self._turns.put_nowait(peer)
                 self._waiting.setdefault(peer, []).append(triple)

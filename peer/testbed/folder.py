@@ -13,7 +13,7 @@ class Folder:
         return self.path / "cluster"
 
     @property
-    def switchboard(self) -> Path:
+    def shared(self) -> Path:
         return self.path / "switchboard"
 
     def state(self, index: int) -> Path:

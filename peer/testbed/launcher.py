@@ -1,11 +1,10 @@
-"""Forks a process for each peer that the switchboard wants, and kills those that it does not.
+"""Forks a process for each peer that the shared controls want, and kills those that they do not.
 
 The launcher imports what a peer needs and nothing else, before it forks, so peers start in
 milliseconds and share most of their memory. It has no threads and no event loop for them to inherit.
 """
 
 import asyncio
-import ctypes
 import gc
 import math
 import os
@@ -30,7 +29,7 @@ from peer.daemon.peer import Peer
 from peer.daemon.transport import Link
 from peer.testbed.faulty_link import FaultyLink
 from peer.testbed.folder import Folder
-from peer.testbed.switchboard import Switchboard
+from peer.testbed.shared import SharedControls
 
 POLL_SECONDS = 0.05
 STARTING_AT_ONCE = 16  # more would only take turns on the cores
@@ -38,18 +37,21 @@ SWARM_WEIGHT = 10  # to the scheduler, all running peers count as this many ordi
 MAX_NICENESS = 19
 SEEDS = 3
 REHEARSALS = 10
-PLUG_BYTES = 1 << 20
 ANY_PORT = "127.0.0.1:0"
 
 
 class Launcher:
     def __init__(
-        self, folder: Folder, board: Switchboard, indexes: Iterable[int], options: Callable[[int], Options]
+        self,
+        folder: Folder,
+        shared: SharedControls,
+        indexes: Iterable[int],
+        options: Callable[[int], Options],
     ) -> None:
-        self._board, self._options = board, options
-        self._lines = {index: board.lines[index] for index in indexes}
+        self._shared, self._options = shared, options
+        self._slots = {index: shared.slots[index] for index in indexes}
         self._cluster, self._keys = load_cluster(folder.cluster)
-        self._children: dict[int, int] = {}  # process ids, by line
+        self._children: dict[int, int] = {}  # process ids, by slot
         self._doomed: set[int] = set()
         # Only this process holds the writing end, so however it dies, each peer reads an end of file.
         self._lifeline, self._held = os.pipe()
@@ -57,15 +59,15 @@ class Launcher:
 
     def reconcile(self) -> None:
         self._reap()
-        starting = sum(not self._lines[index].pid for index in self._children)
+        starting = sum(not self._slots[index].pid for index in self._children)
         # The first peer starts alone, so that the rest have a seed.
         room = min(STARTING_AT_ONCE, 1 + len(self._children) - starting) - starting
-        for index, line in self._lines.items():
+        for index, slot in self._slots.items():
             if (pid := self._children.get(index)) is None:
-                if room > 0 and line.wanted:
+                if room > 0 and slot.wanted:
                     room -= 1
                     self._children[index] = self._fork(index)
-            elif not line.wanted:
+            elif not slot.wanted:
                 os.kill(pid, signal.SIGKILL)
                 self._doomed.add(pid)
 
@@ -74,7 +76,7 @@ class Launcher:
             os.kill(pid, how)
         for index, pid in self._children.items():
             os.waitpid(pid, 0)
-            self._lines[index].hang_up()
+            self._slots[index].vacate()
 
     def _reap(self) -> None:
         while self._children and (pid := os.waitpid(-1, os.WNOHANG)[0]):
@@ -82,9 +84,9 @@ class Launcher:
             if index is None:  # a container's first process inherits orphans, such as a late health check's
                 continue
             del self._children[index]
-            self._lines[index].hang_up()
+            self._slots[index].vacate()
             if pid not in self._doomed:  # it failed, or someone killed it by hand: leave it down
-                self._lines[index].killed = True
+                self._slots[index].killed = True
             self._doomed.discard(pid)
 
     def _fork(self, index: int) -> int:
@@ -102,19 +104,19 @@ class Launcher:
 
     async def _serve(self, index: int) -> None:
         def wrap(link: Link) -> Link:
-            return FaultyLink(link, self._board, index, self._cluster.cycle, random.Random())
+            return FaultyLink(link, self._shared, index, self._cluster.cycle, random.Random())
 
         def orphaned() -> None:
             loop.remove_reader(self._lifeline)
             stop.set()
 
-        loop, stop, line = asyncio.get_running_loop(), asyncio.Event(), self._lines[index]
+        loop, stop, slot = asyncio.get_running_loop(), asyncio.Event(), self._slots[index]
         loop.add_signal_handler(signal.SIGTERM, stop.set)
         loop.add_reader(self._lifeline, orphaned)
         async with Peer(self._cluster, self._keys, self._options(index), wrap) as peer:
-            line.gossip, line.http = peer.gossip_address.encode(), peer.http_address.encode()
-            line.pid = os.getpid()
-            _give_way(len(self._lines))
+            slot.gossip, slot.http = peer.gossip_address.encode(), peer.http_address.encode()
+            slot.pid = os.getpid()
+            _give_way(len(self._slots))
             await stop.wait()
 
 
@@ -148,27 +150,18 @@ async def rehearse(folder: Folder) -> None:
             await asyncio.gather(client.status(), client.members(), client.model(), return_exceptions=True)
 
 
-def _plug_heap() -> None:
-    """Fill the gaps in malloc's heap: a peer would copy a whole page for each small block it put in one."""
-    malloc = ctypes.CDLL(None).malloc
-    for size in (1000, 200, 24):
-        for _ in range(PLUG_BYTES // size):
-            malloc(size)
-
-
 def main(folder: Folder) -> None:
     """Keep all of a local testbed's peers until stdin closes, then remove every trace of them."""
-    board = Switchboard(folder.switchboard)
+    shared = SharedControls(folder.shared)
 
     def options(index: int) -> Options:
-        others = [line.gossip.decode() for line in board.lines if line.pid]
+        others = [slot.gossip.decode() for slot in shared.slots if slot.pid]
         seeds = random.sample(others, min(SEEDS, len(others)))
         return Options(folder.state(index), ANY_PORT, ANY_PORT, join=tuple(filter(None, seeds)))
 
     logs.configure("error")
     uvloop.run(rehearse(folder))
-    _plug_heap()
-    launcher = Launcher(folder, board, range(len(board.lines)), options)
+    launcher = Launcher(folder, shared, range(len(shared.slots)), options)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         while not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:

@@ -24,8 +24,8 @@ from peer.testbed import terminal
 from peer.testbed.dashboard import Dashboard, bind
 from peer.testbed.experiment import Experiment
 from peer.testbed.folder import Folder
+from peer.testbed.shared import Absence, SharedControls
 from peer.testbed.swarm import Swarm
-from peer.testbed.switchboard import Absence, Switchboard
 
 PEER_BYTES = 10 << 20  # roughly
 LINE_SECONDS = 2.0
@@ -64,7 +64,7 @@ async def run_testbed(workload: Workload, settings: Settings, progress: Progress
         async with Swarm(folder) as swarm:
             experiment = Experiment(swarm, workload, settings.absence)
             with progress(f"starting {scenario.peers:,} peers") as update:
-                await _wait_for_peers(swarm.board, stop, update)
+                await _wait_for_peers(swarm.shared, stop, update)
                 await experiment.observer.sweep()
             summary = {
                 "peers": experiment.observer.answered,
@@ -81,7 +81,7 @@ async def run_testbed(workload: Workload, settings: Settings, progress: Progress
                 display = terminal.show_lines(experiment, url, LINE_SECONDS)
             async with listen(bound, Dashboard(experiment).handle):
                 await experiment.run(stop, display)
-            summary |= experiment.summary() | {"pss_mb_per_peer": _memory_per_peer(swarm.board)}
+            summary |= experiment.summary() | {"pss_mb_per_peer": _memory_per_peer(swarm.shared)}
     if settings.out:
         experiment.record.save(settings.out, experiment.title)
     return summary
@@ -106,7 +106,7 @@ def _launched(cluster: Cluster, peers: int, stop: asyncio.Event) -> Iterator[Fol
 
     try:
         write_cluster(folder.cluster, cluster)
-        Switchboard.create(folder.switchboard, peers, lease=math.inf)
+        SharedControls.create(folder.shared, peers, lease=math.inf)
         # In a session of its own it outlives a signal to our whole group, and so can clear up. Linux
         # also shares the cores out by session, so a thousand busy peers cannot starve the dashboard.
         command = [sys.executable, "-P", "-m", "peer.testbed.launcher", str(folder.path)]
@@ -125,19 +125,21 @@ def _launched(cluster: Cluster, peers: int, stop: asyncio.Event) -> Iterator[Fol
         shutil.rmtree(folder.path, ignore_errors=True)
 
 
-async def _wait_for_peers(board: Switchboard, stop: asyncio.Event, update: Callable[[float], None]) -> None:
-    while (up := sum(bool(line.pid) for line in board.lines)) < len(board.lines):
-        if stop.is_set() or board.total("killed"):
-            raise OSError(f"stopped with {up:,} of {len(board.lines):,} peers started")
-        update(up / len(board.lines))
+async def _wait_for_peers(
+    shared: SharedControls, stop: asyncio.Event, update: Callable[[float], None]
+) -> None:
+    while (up := sum(bool(slot.pid) for slot in shared.slots)) < len(shared.slots):
+        if stop.is_set() or shared.total("killed"):
+            raise OSError(f"stopped with {up:,} of {len(shared.slots):,} peers started")
+        update(up / len(shared.slots))
         await asyncio.sleep(0.05)
 
 
-def _memory_per_peer(board: Switchboard) -> float | None:
+def _memory_per_peer(shared: SharedControls) -> float | None:
     """Mean proportional set size in MB, where Linux's /proc tells it."""
     sizes = []
-    for line in board.lines[:: math.ceil(len(board.lines) / 100)]:
+    for slot in shared.slots[:: math.ceil(len(shared.slots) / 100)]:
         with suppress(OSError):
-            rollup = Path(f"/proc/{line.pid}/smaps_rollup").read_text()
+            rollup = Path(f"/proc/{slot.pid}/smaps_rollup").read_text()
             sizes += [int(kib) * 1024 / 1e6 for kib in re.findall(r"^Pss: +(\d+)", rollup, re.MULTILINE)]
     return round(sum(sizes) / len(sizes), 2) if sizes else None

@@ -36,7 +36,7 @@ class Observer:
     def __init__(self, swarm: Swarm, workload: Workload) -> None:
         self._swarm, self._workload = swarm, workload
         self._test = workload.features[workload.test_index]
-        peers = len(swarm.board.lines)
+        peers = len(swarm.shared.slots)
         self._turns = deque(random.sample(range(peers), peers))  # shuffled, so each round is a fair sample
         self.seen = [Seen() for _ in range(peers)]
         self.drifts_detected = 0
@@ -63,11 +63,11 @@ class Observer:
 
     async def sweep(self) -> None:
         """Read every peer's status."""
-        await self._swarm.each(self._swarm.board.present(), self._read_status)
+        await self._swarm.each(self._swarm.shared.present(), self._read_status)
 
     async def visit(self, cycle: float, with_links: bool) -> list[float]:
         """Visit the next few online peers, and return the test errors of those that are scored."""
-        present, chosen = self._swarm.board.present(), list[int]()
+        present, chosen = self._swarm.shared.present(), list[int]()
         for _ in range(len(self._turns)):
             self._turns.rotate()
             if (index := self._turns[0]) in present and present[index].online:
@@ -102,7 +102,7 @@ class Observer:
             errors.append(error)
 
     async def _read_status(self, index: int) -> None:
-        pid = self._swarm.board.lines[index].pid
+        pid = self._swarm.shared.slots[index].pid
         status = await self._swarm.client(index).status()
         seen = self.seen[index]
         seen.rows, seen.view = status["rows_accepted"], status["view_size"]
@@ -121,5 +121,5 @@ class Observer:
 
     async def _read_links(self, index: int) -> None:
         members = sorted(await self._swarm.client(index).members(), key=lambda member: member.age)
-        found = (self._swarm.board.find(member.address) for member in members[:LINKS_SHOWN])
+        found = (self._swarm.shared.find(member.address) for member in members[:LINKS_SHOWN])
         self.seen[index].links = [other for other in found if other is not None]

@@ -1,4 +1,4 @@
-"""A testbed's peers as seen from outside: their lines on the switchboard, and a client for each."""
+"""A testbed's peers as seen from outside: their slots in the shared controls, and a client for each."""
 
 import asyncio
 import resource
@@ -10,7 +10,7 @@ import aiohttp
 from peer.client import AsyncClient, PeerError, Unreachable, read_token
 from peer.daemon.config import load_cluster
 from peer.testbed.folder import Folder
-from peer.testbed.switchboard import Switchboard
+from peer.testbed.shared import SharedControls
 
 CALLS_AT_ONCE = 32
 CALL_SECONDS = 10.0
@@ -19,13 +19,13 @@ CALL_SECONDS = 10.0
 class Swarm:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self.board = Switchboard(folder.switchboard)
+        self.shared = SharedControls(folder.shared)
         self.cluster, _ = load_cluster(folder.cluster)
         self._clients: dict[int, AsyncClient] = {}
 
     async def __aenter__(self) -> Self:
         # A connection to each peer stays open if the descriptors allow it, which halves a call's cost.
-        wanted = 2 * len(self.board.lines) + 256
+        wanted = 2 * len(self.shared.slots) + 256
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
@@ -39,9 +39,9 @@ class Swarm:
         await self._session.close()
 
     def client(self, index: int) -> AsyncClient:
-        line = self.board.lines[index]
-        url = line.url
-        if not line.pid or not line.http:
+        slot = self.shared.slots[index]
+        url = slot.url
+        if not slot.pid or not slot.http:
             raise Unreachable(f"peer {index} is not running")
         if index not in self._clients or self._clients[index].url != url:
             token = read_token(self.folder.state(index) / "api.token")

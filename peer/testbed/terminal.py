@@ -85,14 +85,14 @@ async def show_live(experiment: Experiment, url: str, stop: asyncio.Event) -> No
 
 
 def _control_for(key: str, experiment: Experiment) -> Control | None:
-    board = experiment.board
+    shared = experiment.shared
     return {
         "d": Drift(),
         "k": Kill(),
         "r": Revive(),
-        "s": Heal() if board.header.split else Split(),
-        "l": Drop(0.0 if board.faults.drop else 0.5),
-        "w": Delay(0.0 if board.faults.delay[1] else 10.0),
+        "s": Heal() if shared.header.split else Split(),
+        "l": Drop(0.0 if shared.faults.drop else 0.5),
+        "w": Delay(0.0 if shared.faults.delay[1] else 10.0),
     }.get(key)
 
 

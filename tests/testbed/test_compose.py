@@ -20,11 +20,11 @@ def test_the_key_is_made_at_the_first_start_and_then_kept(tmp_path):
 
 
 def test_replicas_never_share_a_state_folder_and_a_freed_one_is_taken_again(tmp_path):
-    folder, lines = Folder(tmp_path), range(1, 3)
-    with claim(folder, lines) as first:
-        with claim(folder, lines) as second, pytest.raises(ValueError, match="room"), claim(folder, lines):
+    folder, slots = Folder(tmp_path), range(1, 3)
+    with claim(folder, slots) as first:
+        with claim(folder, slots) as second, pytest.raises(ValueError, match="room"), claim(folder, slots):
             pass
-        with claim(folder, lines) as again:
+        with claim(folder, slots) as again:
             assert (first, second, again) == (1, 2, 2)
 
 

@@ -1,4 +1,4 @@
-"""Memory that a testbed's processes share: the faults in force, and a line for each peer.
+"""Memory that a testbed's processes share: the faults in force, and a slot for each peer.
 
 It is a mapped file, so containers that share a volume share it too, and a fault takes effect on a
 thousand peers with no message sent. No field needs a lock: where two processes write one, either may win.
@@ -23,14 +23,14 @@ class Absence(IntEnum):
     KILLED = 2
 
 
-class Line(ctypes.Structure):
+class PeerSlot(ctypes.Structure):
     _fields_ = (
         # Set by the experiment.
         ("killed", ctypes.c_bool),  # on a user's order; the launcher sets it too, after a crash
         ("absence", ctypes.c_uint8),
         ("side", ctypes.c_uint8),  # of a partition
         # Set by the launcher.
-        ("lease", ctypes.c_double),  # Unix time until which a launcher looks after this line
+        ("lease", ctypes.c_double),  # Unix time until which a launcher looks after this slot
         # Set by the peer. The launcher clears the first three when it ends.
         ("pid", ctypes.c_int64),  # 0 unless it is answering
         ("gossip", ctypes.c_char * 48),
@@ -60,11 +60,11 @@ class Line(ctypes.Structure):
     def url(self) -> str:
         return f"http://{self.http.decode()}"
 
-    def hang_up(self) -> None:
+    def vacate(self) -> None:
         self.pid, self.gossip, self.http = 0, b"", b""
 
 
-class _Header(ctypes.Structure):
+class _ControlsHeader(ctypes.Structure):
     _fields_ = (
         ("version", ctypes.c_uint32),
         ("drifts", ctypes.c_uint32),  # caused on demand; kept, so that a restart resumes the concept
@@ -75,22 +75,22 @@ class _Header(ctypes.Structure):
     )
 
 
-_HEADER_BYTES, _LINE_BYTES = ctypes.sizeof(_Header), ctypes.sizeof(Line)
+_HEADER_BYTES, _SLOT_BYTES = ctypes.sizeof(_ControlsHeader), ctypes.sizeof(PeerSlot)
 
 
-class Switchboard:
+class SharedControls:
     def __init__(self, path: Path) -> None:
         with path.open("r+b") as file:
             self._memory = mmap.mmap(file.fileno(), 0)
-        self.header = _Header.from_buffer(self._memory)
+        self.header = _ControlsHeader.from_buffer(self._memory)
         if self.header.version != VERSION:
             raise ValueError(f"{path} is from another version of driftpeer; delete it")
-        starts = range(_HEADER_BYTES, len(self._memory), _LINE_BYTES)
-        self.lines = [Line.from_buffer(self._memory, start) for start in starts]
+        starts = range(_HEADER_BYTES, len(self._memory), _SLOT_BYTES)
+        self.slots = [PeerSlot.from_buffer(self._memory, start) for start in starts]
 
     @classmethod
-    def create(cls, path: Path, peers: int, lease: float) -> "Switchboard":
-        path.write_bytes(bytes(_Header(version=VERSION)) + bytes(Line(lease=lease)) * peers)
+    def create(cls, path: Path, peers: int, lease: float) -> "SharedControls":
+        path.write_bytes(bytes(_ControlsHeader(version=VERSION)) + bytes(PeerSlot(lease=lease)) * peers)
         return cls(path)
 
     @property
@@ -103,20 +103,20 @@ class Switchboard:
         self.header.drop = faults.drop
         self.header.least_delay, self.header.most_delay = faults.delay
 
-    def present(self) -> dict[int, Line]:
-        """The lines that a launcher looks after, by number."""
+    def present(self) -> dict[int, PeerSlot]:
+        """The slots that a launcher looks after, by number."""
         now = time.time()
-        return {index: line for index, line in enumerate(self.lines) if line.lease > now}
+        return {index: slot for index, slot in enumerate(self.slots) if slot.lease > now}
 
     def find(self, gossip: str) -> int | None:
-        """The number of the line with this gossip address."""
+        """The number of the slot with this gossip address."""
         at = self._memory.find(gossip.encode() + b"\0", 0)
-        return None if at < 0 else (at - _HEADER_BYTES) // _LINE_BYTES
+        return None if at < 0 else (at - _HEADER_BYTES) // _SLOT_BYTES
 
     def total(self, counter: str) -> float:
-        return sum(getattr(line, counter) for line in self.lines)
+        return sum(getattr(slot, counter) for slot in self.slots)
 
     def heal(self) -> None:
         self.header.split = False
-        for line in self.lines:
-            line.side = 0
+        for slot in self.slots:
+            slot.side = 0
