@@ -22,10 +22,11 @@ def _span(kind: type, text: str) -> tuple[float, float]:
 _FLAGS: tuple[tuple[str, Any, str, str], ...] = (
     ("peers", int, "N", "Number of peers."),
     ("method", str, "M", "challenger, adagolf, minadagolf or golf."),
-    ("stream", str, "S", "hyperplane-sudden, hyperplane-incremental or sea."),
+    ("stream", str, "S", "hyperplane-sudden or -incremental, sea, or target-sudden or -incremental."),
     ("features", int, "D", "Dimensions of the hyperplane."),
     ("data", str, "FILE", "Your own table: dealt in file order, or sampled if --drift-every is given."),
     ("label", str, "COLUMN", "The table's column to predict."),
+    ("target", str, "COLUMN", "The same, if it holds amounts and not classes."),
     ("drift-every", int, "CYCLES", "Change the concept this often; 0 for never.  [streams: 1000]"),
     ("noise", float, "P", "Share of training labels that are wrong."),
     ("rate", float, "R", "New rows per peer per cycle."),

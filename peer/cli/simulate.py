@@ -112,19 +112,26 @@ def _summary(result: "Result", cpu: bool) -> str:
         [
             f"Error ({result.scoring}), cycles {result.score_from:,} to {result.cycles:,}",
             *(f"  {name:<26}{error:.3f}" for name, error in errors.items() if error is not None),
-            *(
-                [f"{'Probabilities':<18}{'AUC':>8}{'average precision':>19}{'log loss':>10}"]
-                if result.quality
-                else []
-            ),
-            *(
-                f"  {name:<16}{_figure(one.auc):>8}{_figure(one.average_precision):>19}{one.log_loss:>10.3f}"
-                for name, one in result.quality.items()
-            ),
+            *_quality(result),
             f"Whole run, 0 to {top:.2f}: {curve}",
             f"Per peer and cycle: {cost}",
         ]
     )
+
+
+def _quality(result: "Result") -> list[str]:
+    from peer.lab.trial import Quality
+
+    head, lines = [], []
+    for name, one in result.quality.items():
+        if isinstance(one, Quality):
+            head = [f"{'Probabilities':<18}{'AUC':>8}{'average precision':>19}{'log loss':>10}"]
+            figures = f"{_figure(one.auc):>8}{_figure(one.average_precision):>19}{one.log_loss:>10.3f}"
+        else:
+            head = [f"{'Values':<18}{'RMSE':>12}{'MAE':>12}{'coverage':>10}"]
+            figures = f"{one.rmse:>12.5g}{one.mae:>12.5g}{_figure(one.coverage):>10}"
+        lines.append(f"  {name:<16}{figures}".rstrip())
+    return head + lines
 
 
 def _figure(value: float | None) -> str:

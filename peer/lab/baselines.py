@@ -43,6 +43,8 @@ class Baseline(Experiment):
         self._cached, self._sharing = BASELINES[scenario.method]
         if scenario.network != Faults(churn=scenario.network.churn) or scenario.partition or scenario.epsilon:
             raise ValueError(f"{scenario.method} is idealised: it takes no drop, delay, partition or epsilon")
+        if self.workload.schema.target:
+            raise ValueError(f"a target needs the challenger method; {scenario.method} learns classes only")
         self._rng = scenario.rng("baseline")
         self._design = design_matrix(self.workload.features)
         self._classes = len(self.workload.schema.classes)

@@ -22,7 +22,7 @@ class Experiment(ABC):
         # For a table in order: honest peers' rows, and how many they got wrong before learning them.
         self.tested = 0
         self.mistakes = 0.0
-        # If set, it is given the probabilities of each model that is scored, and the right answers.
+        # If set, it is given the outputs of each model that is scored, and the right answers.
         self.on_scored: Callable[[Floats, Labels], None] | None = None
         self._churn = Churn(scenario.peers, scenario.network.churn, scenario.rng("churn"))
         self._scoring = scenario.rng("scoring")

@@ -10,7 +10,9 @@ from random import Random
 import numpy as np
 
 from peer.lab.experiment import Experiment
+from peer.learning.fit import fit
 from peer.learning.model import Labels
+from peer.learning.outputs import outputs
 from peer.protocol import wire
 from peer.protocol.address import Address
 from peer.protocol.cluster import Cluster
@@ -160,13 +162,9 @@ class Simulation(Experiment):
 
     def _error(self, peers: list[int], index: Labels, truth: Labels) -> float:
         features = self.workload.features[index]
-        guessing = 1 - 1 / len(self.workload.schema.classes)  # what a peer with no model counts as
-        models = [self.nodes[peer].model for peer in peers]
+        models, schema = [self.nodes[peer].model for peer in peers], self.workload.schema
         if self.on_scored is not None:
-            guess = np.full((len(truth), len(self.workload.schema.classes)), 1 - guessing)
-            self.on_scored(guess if models[0] is None else models[0].probabilities(features), truth)
-        errors = [
-            guessing if model is None else np.count_nonzero(model.predict(features) != truth) / len(truth)
-            for model in models
-        ]
-        return float(sum(errors) / len(errors))
+            # A peer with no model guesses, as one with no weights does.
+            guess = fit(features[:0], truth[:0], len(schema.classes))
+            self.on_scored(outputs(models[0] or guess, schema, features), truth)
+        return sum(self.workload.error(model, features, truth) for model in models) / len(models)

@@ -12,11 +12,13 @@ import numpy as np
 from peer.lab.baselines import BASELINES, Baseline
 from peer.lab.experiment import SCORED_PEERS, Experiment
 from peer.lab.simulator import VARIANTS, Simulation
-from peer.learning.metrics import measure
+from peer.learning.metrics import measure, measure_values
 from peer.learning.model import Floats, Labels
+from peer.learning.outputs import in_units
 from peer.protocol.methods import METHODS, Factory
 from peer.scenario import Scenario, yardstick_for
 from peer.scenario.yardstick import KEPT_ROWS, KEPT_TESTS, Yardstick
+from peer.schema.columns import Schema
 
 ALL_METHODS = (*METHODS, *VARIANTS, *BASELINES)
 DEFAULT_CYCLES = 2_000
@@ -41,6 +43,14 @@ class Quality(msgspec.Struct):
     log_loss: float
 
 
+class TargetQuality(msgspec.Struct):
+    """In the target's unit."""
+
+    rmse: float
+    mae: float
+    coverage: float | None  # of the 90% intervals, for a learner that gives some
+
+
 class Result(msgspec.Struct, kw_only=True):
     method: str
     peers: int
@@ -51,7 +61,7 @@ class Result(msgspec.Struct, kw_only=True):
     error_alone: float | None = None
     error_central: float | None = None
     error_repeat_previous: float | None = None
-    quality: dict[str, Quality] = {}  # on a table: joined, alone and central
+    quality: dict[str, Quality | TargetQuality] = {}  # on a table or a target: joined, alone and central
     rows_waiting: float = 0.0  # the share of the current concept's rows that `min_rows` holds back at the end
     messages_per_peer_cycle: float
     bytes_per_peer_cycle: float
@@ -99,7 +109,7 @@ def run_trial(
     sample = min(SCORED_PEERS, max(3, ceil(SCORINGS / len(scored))))
 
     predictions: deque[tuple[Floats, Labels]] = deque(maxlen=KEPT_ROWS if workload.in_order else KEPT_TESTS)
-    if compare and scenario.data is not None:
+    if compare and (scenario.data is not None or workload.schema.target):
         experiment.on_scored = lambda *scored: predictions.append(scored)
 
     # Mistakes and predictions: for each point of the curve, and from `score_from` on.
@@ -140,7 +150,7 @@ def run_trial(
         error_alone=alone,
         error_central=central,
         error_repeat_previous=workload.repeat_error() if workload.in_order else None,
-        quality=_quality(predictions, yardstick, workload.schema.classes),
+        quality=_quality(predictions, yardstick, workload.schema),
         rows_waiting=_waiting(experiment),
         messages_per_peer_cycle=experiment.messages / peer_cycles,
         bytes_per_peer_cycle=experiment.bytes_sent / peer_cycles,
@@ -155,8 +165,8 @@ def run_trial(
 
 
 def _quality(
-    joined: Sequence[tuple[Floats, Labels]], yardstick: Yardstick | None, classes: tuple[str, ...]
-) -> dict[str, Quality]:
+    joined: Sequence[tuple[Floats, Labels]], yardstick: Yardstick | None, schema: Schema
+) -> dict[str, Quality | TargetQuality]:
     if not joined or yardstick is None:
         return {}
     together = (
@@ -164,7 +174,13 @@ def _quality(
         np.concatenate([truth for _, truth in joined]),
     )
     sides = zip(("joined", "alone", "central"), (together, *yardstick.predictions()), strict=True)
-    return {name: msgspec.convert(measure(*side, classes), Quality) for name, side in sides if side}
+
+    def judge(outputs: Floats, truth: Labels) -> Quality | TargetQuality:
+        if schema.target:
+            return msgspec.convert(measure_values(outputs, in_units(truth, schema)), TargetQuality)
+        return msgspec.convert(measure(outputs, truth, schema.classes), Quality)
+
+    return {name: judge(*side) for name, side in sides if side}
 
 
 def _waiting(experiment: Experiment) -> float:

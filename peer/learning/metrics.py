@@ -22,7 +22,7 @@ def row_errors(outputs: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 
 def measure_values(outputs: Floats, values: Floats) -> dict[str, Any]:
-    """`coverage` is the share of the values that lie within their intervals."""
+    """`coverage` is the share of the values that lie within their intervals, if `outputs` has those."""
     if not len(values):
         return {"rows": 0, "rmse": None, "mae": None, "coverage": None}
     squares, errors = row_errors(outputs, values)
@@ -30,7 +30,9 @@ def measure_values(outputs: Floats, values: Floats) -> dict[str, Any]:
         "rows": len(values),
         "rmse": float(np.sqrt(squares.mean())),
         "mae": float(errors.mean()),
-        "coverage": float(np.mean((outputs[:, 1] <= values) & (values <= outputs[:, 2]))),
+        "coverage": float(np.mean((outputs[:, 1] <= values) & (values <= outputs[:, 2])))
+        if outputs.shape[1] > 1
+        else None,
     }
 
 

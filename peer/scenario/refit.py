@@ -1,4 +1,4 @@
-"""Many logistic regressions at once, each fitted from scratch on one learner's latest rows."""
+"""Many linear models at once, each fitted anew on one learner's latest rows. A target has 0 classes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +17,17 @@ def fit_many(rows: Floats, labels: Labels, classes: int) -> Floats:
     """Weights (learners, width, outputs) for rows (learners, count, width). A row of zeros has no say.
 
     Nesterov's method, with Böhning's fixed bound on the Hessian in place of the Hessian.
+    For a target, its first step is ridge regression.
     """
     learners, count, width = rows.shape
     outputs, transposed = outputs_for(classes), rows.transpose(0, 2, 1)
-    bound = 0.25 if outputs == 1 else 0.5
+    bound = {0: 1.0, 2: 0.25}.get(classes, 0.5)
     if count < width:  # the same matrix, from the smaller inverse
         step = transposed @ np.linalg.inv(bound * rows @ transposed + np.eye(count))
     else:
         step = np.linalg.inv(bound * transposed @ rows + np.eye(width)) @ transposed
+    if not classes:
+        return step @ labels[:, :, None]
     targets = np.eye(classes)[:, -outputs:][labels]
     weights = ahead = np.zeros((learners, width, outputs))
     for iteration in range(ITERATIONS):
@@ -50,7 +53,7 @@ class History:
         self.counts = np.zeros(learners, np.intp)  # rows ever given to each
         self._design, self._classes, self._depth = design, classes, depth
         self._index = np.zeros((learners, depth), np.int32)
-        self._labels = np.zeros((learners, depth), np.uint8)
+        self._labels = np.zeros((learners, depth), np.uint8 if classes else float)
 
     def add(self, learners: Labels, index: Labels, labels: Labels) -> None:
         """`learners` is sorted."""
@@ -72,4 +75,4 @@ class History:
         slots = (ends[:, None] - 1 - back) % self._depth
         present: NDArray[np.bool_] = back < counts[:, None]
         rows = self._design[self._index[learners[:, None], slots]] * present[:, :, None]
-        return rows, self._labels[learners[:, None], slots].astype(np.intp)
+        return rows, self._labels[learners[:, None], slots].astype(np.intp if self._classes else float)

@@ -12,7 +12,7 @@ import numpy as np
 from peer.scenario.faults import FAULTS, Faults
 from peer.schema.columns import MAX_WIDTH
 
-STREAMS = ("hyperplane-sudden", "hyperplane-incremental", "sea")
+STREAMS = ("hyperplane-sudden", "hyperplane-incremental", "sea", "target-sudden", "target-incremental")
 DEALS = ("even", "by-class")
 DEFAULT_DRIFT_EVERY = 1000
 MAX_PEERS = 100_000
@@ -32,6 +32,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     features: int = 10
     data: str | None = None  # a table's path, in place of the stream
     label: str | None = None
+    target: str | None = None  # in place of `label`, for a column of amounts
     encoding: str | None = None
     decimal: str | None = None
     columns: tuple[str, ...] = ()
@@ -73,8 +74,12 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             self._require(name, getattr(self, name) <= most, f"at most {most:g} with this many peers")
         if not (self.rate or self.bulk):
             raise ValueError("with rate 0 and no bulk load there is nothing to learn from")
-        if (self.data is None) != (self.label is None):
-            raise ValueError("data and label go together: give the table, and the column to predict")
+        if self.label is not None and self.target is not None:
+            raise ValueError("give label for a column of classes or target for one of amounts, not both")
+        if (self.data is None) != (self.label is None and self.target is None):
+            raise ValueError(
+                "data and label go together, as do data and target: give the table, and the column to predict"
+            )
         if self.share is not None and self.deal != "even":
             raise ValueError(f"share cannot be combined with deal {self.deal}")
 

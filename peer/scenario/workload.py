@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.data.streams import add_noise
-from peer.learning.model import Labels
+from peer.learning.loss import loss_for
+from peer.learning.model import Floats, Labels, Model
+from peer.learning.outputs import in_units
 from peer.scenario.pool import stream_pool, table_pool
 from peer.scenario.settings import Scenario
 
@@ -48,6 +50,10 @@ class Workload:
         self.honest = scenario.peers - scenario.liars  # peers below this number are scored
         self._rng = scenario.rng("rows")
         self._caused: list[float] = []
+        self._loss, self._variance = loss_for(len(self.schema.classes)), 1.0
+        if self.schema.target:
+            self._variance = float(self.labels_of(self._pool.train, 0).var()) or 1.0
+            self.notes += ("an error is the mean squared error, as a share of the target's variance",)
 
     @property
     def cycles(self) -> int | None:
@@ -61,16 +67,17 @@ class Workload:
     def rows(self, cycle: int) -> Rows:
         """Call once for each cycle, in order."""
         start, end = self._dealt_before(cycle), self._dealt_before(cycle + 1)
-        train, classes = self._pool.train, len(self.schema.classes)
+        train = self._pool.train
         if self.in_order:
             index = train[start:end]
         else:
             index = train[(self._rng.random(end - start) * len(train)).astype(np.intp)]
         truth = self.labels_of(index, cycle)
-        peers = self._deal(start, truth)
-        labels = add_noise(truth, classes, self.scenario.noise, self._rng)
+        peers = self._deal(start, self._loss.stratify(truth))
+        labels = self._noisy(truth)
         if self.scenario.liars:
-            labels = np.where(peers < self.honest, labels, (truth + 1) % classes)
+            lies = -truth if self.schema.target else (truth + 1) % len(self.schema.classes)
+            labels = np.where(peers < self.honest, labels, lies)
         return Rows(peers, index, labels, truth)[peers.argsort(kind="stable")]
 
     def test_labels(self, cycle: float) -> Labels:
@@ -80,11 +87,31 @@ class Workload:
         """The right answers for these rows at `cycle`."""
         return self._pool.labels(index, self._phase(cycle))
 
+    def errors(self, predicted: Labels, truth: Labels) -> Floats:
+        """For each prediction: 1 for a wrong class, or its squared error over the target's variance."""
+        return (
+            np.square(predicted - truth) / self._variance
+            if self.schema.target
+            else 1.0 * (predicted != truth)
+        )
+
+    def error(self, model: Model | None, features: Floats, truth: Labels) -> float:
+        """The mean over these rows. With no model, it is that of a guess."""
+        if model is None and self.schema.classes:
+            return 1 - 1 / len(self.schema.classes)
+        return float(self.errors(0 * truth if model is None else model.predict(features), truth).mean())
+
+    def cells(self, labels: Labels) -> list[Any]:
+        """Labels as a user would write them."""
+        if self.schema.target:
+            return in_units(labels, self.schema).tolist()
+        return [self.schema.classes[label] for label in labels.tolist()]
+
     def records(self, index: Labels, labels: Labels | None = None) -> list[dict[str, Any]]:
         """Rows as a user would send them to a peer."""
         columns = {name: values[index].tolist() for name, values in self._pool.raw.items()}
         if labels is not None:
-            columns[self.schema.label] = [self.schema.classes[label] for label in labels.tolist()]
+            columns[self.schema.label] = self.cells(labels)
         return [
             {name: cell if cell == cell else None for name, cell in zip(columns, cells, strict=True)}
             for cells in zip(*columns.values(), strict=True)
@@ -97,14 +124,20 @@ class Workload:
     def drifts(self, until: float) -> list[float]:
         """The cycles at which the concept jumped."""
         period = self.scenario.drift_period
-        gradual = self.scenario.data is None and self.scenario.stream == "hyperplane-incremental"
+        gradual = self.scenario.data is None and self.scenario.stream.endswith("incremental")
         planned = range(period, int(until) + 1, period) if period and not gradual else ()
         return sorted([*planned, *(cycle for cycle in self._caused if cycle <= until)])
 
     def repeat_error(self) -> float:
         """The error of repeating the previous row's label, which is hard to beat on a table in time order."""
         labels = self._pool.labels(self._pool.train, 0)
-        return float(np.mean(labels[1:] != labels[:-1]))
+        return float(self.errors(labels[:-1], labels[1:]).mean())
+
+    def _noisy(self, truth: Labels) -> Labels:
+        noise, rng = self.scenario.noise, self._rng
+        if not (self.schema.target and noise):
+            return add_noise(truth, len(self.schema.classes), noise, rng)
+        return np.where(rng.random(len(truth)) < noise, rng.standard_normal(len(truth)), truth)
 
     def _phase(self, cycle: float) -> float:
         period = self.scenario.drift_period
@@ -123,7 +156,7 @@ class Workload:
         scenario, count, peers = self.scenario, len(truth), self.scenario.peers
         if scenario.deal == "by-class":
             # Peer p has class p mod K. With fewer peers than classes, class k goes to peer k mod N.
-            classes = len(self.schema.classes)
+            classes = self._loss.strata  # a target's stand for classes
             if peers < classes:
                 return truth % peers
             return truth + classes * self._rng.integers(0, (peers - truth + classes - 1) // classes)

@@ -8,8 +8,10 @@ from collections import deque
 
 import numpy as np
 
+from peer.learning.loss import HuberLoss
 from peer.learning.metrics import row_losses
 from peer.learning.model import Floats, Labels, outputs_for, to_probabilities
+from peer.learning.outputs import in_units
 from peer.scenario.refit import History, design_matrix, labels_of, output_probabilities
 from peer.scenario.workload import Rows, Workload
 
@@ -41,6 +43,9 @@ class Yardstick(ABC):
     @abstractmethod
     def _tally(self, cycle: float) -> Floats: ...
 
+    def _errors(self, scores: Floats, truth: Labels) -> Floats:
+        return self._workload.errors(labels_of(scores) if self._classes else scores[..., 0], truth)
+
     def measure(self, cycle: float) -> tuple[float | None, float | None]:
         """The errors alone and central now, under the settings that have done best so far."""
         tally = self._tally(cycle)
@@ -49,7 +54,7 @@ class Yardstick(ABC):
         return _errors(tally, best_in=self._total)
 
     def predictions(self) -> list[tuple[Floats, Labels] | None]:
-        """Alone and central: the probabilities under the setting with the least log loss, and the truth."""
+        """Alone and central: the outputs under the setting with the least loss, and the truth."""
         best: list[tuple[Floats, Labels] | None] = []
         for scored in self._scored:
             if not scored:
@@ -59,9 +64,13 @@ class Yardstick(ABC):
                 np.concatenate([s for s, _ in scored], axis=1),
                 np.concatenate([t for _, t in scored]),
             )
-            best.append(
-                (min(map(to_probabilities, scores), key=lambda p: row_losses(p, truth)[1].sum()), truth)
-            )
+            if self._classes:
+                outputs = min(map(to_probabilities, scores), key=lambda p: row_losses(p, truth)[1].sum())
+            else:
+                outputs = in_units(
+                    scores[self._errors(scores, truth).sum(axis=1).argmin()], self._workload.schema
+                )
+            best.append((outputs, truth))
         return best
 
     def mean(self, from_cycle: float = 0) -> tuple[float | None, float | None]:
@@ -78,7 +87,7 @@ def _errors(tally: Floats, best_in: Floats) -> tuple[float | None, float | None]
 
 
 class _Refitting(Yardstick):
-    """For a scenario with a test set: logistic regression, fitted anew on a window of the latest rows."""
+    """For a scenario with a test set: a linear model, fitted anew on a window of the latest rows."""
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload, KEPT_TESTS)
@@ -101,7 +110,7 @@ class _Refitting(Yardstick):
             scores = np.empty((len(WINDOWS), len(test), outputs_for(self._classes)))
             for setting, window in enumerate(WINDOWS):
                 each = test @ history.fit(learners, window)
-                tally[0, side, setting:], scores[setting:] = np.mean(labels_of(each) != truth), each[0]
+                tally[0, side, setting:], scores[setting:] = self._errors(each, truth).mean(), each[0]
                 if window >= history.counts[learners].max():
                     break
             self._scored[side].append((scores, truth))
@@ -130,10 +139,13 @@ class _Online(Yardstick):
             scores = weights @ row
             for scored, own in zip(self._scored[-len(weights) :], scores, strict=True):
                 scored.append((own[:, None], truth[None]))
-            self._pending[0, -len(weights) :] += labels_of(scores) != truth
+            self._pending[0, -len(weights) :] += self._errors(scores, truth)
             self._pending[1, -len(weights) :] += 1
         for weights, row, label in zip(learners, design, rows.labels, strict=True):
-            pushes = (self._targets[label] - output_probabilities(weights @ row)) * STEP_SIZES[:, None]
+            if self._classes:
+                pushes = (self._targets[label] - output_probabilities(weights @ row)) * STEP_SIZES[:, None]
+            else:
+                pushes = -HuberLoss().gradient(weights @ row, label) * STEP_SIZES[:, None]
             weights += pushes[..., None] * row
 
     def _tally(self, cycle: float) -> Floats:

@@ -111,7 +111,7 @@ class Dashboard:
             index, label = random.randrange(len(workload.features)), None
         else:
             at = random.randrange(len(workload.test_index))
-            index, label = workload.test_index[at], workload.schema.classes[workload.test_labels(cycle)[at]]
+            index, label = workload.test_index[at], workload.cells(workload.test_labels(cycle))[at]
         [row] = workload.records(np.array([index]))
         return {"row": row, "label": label, "drifts": len(workload.drifts(cycle))}
 
@@ -119,7 +119,7 @@ class Dashboard:
         if question.peer not in self._experiment.shared.present():
             raise ValueError(f"there is no peer {question.peer}")
         prediction = await self._experiment.swarm.client(question.peer).predict([question.row])
-        return asdict(prediction) | {"probabilities": prediction.probabilities.tolist()}
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in asdict(prediction).items()}
 
 
 async def _read(request: web.BaseRequest, kind: type[Any]) -> Any:

@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from peer.client import NoModel, PeerError, Unreachable
+from peer.learning.encode import Encoder
 from peer.learning.model import Labels
 from peer.scenario import Rows, Workload
 from peer.testbed.swarm import CALLS_AT_ONCE, Swarm
@@ -20,7 +21,8 @@ MAX_WAITING_ROWS = 2_000_000
 class Feeder:
     def __init__(self, swarm: Swarm, workload: Workload) -> None:
         self._swarm, self._workload = swarm, workload
-        self._waiting: dict[int, list[tuple[int, int, int]]] = {}  # row, label and true label, by peer
+        self._waiting: dict[int, list[tuple[int, float, float]]] = {}  # row, label and true label, by peer
+        self._encoder = Encoder(workload.schema)
         self._turns: asyncio.Queue[int] = asyncio.Queue()  # each waiting peer, unless it is being fed
         self._last_turn = 0.0
         self._unsent = 0
@@ -59,7 +61,7 @@ class Feeder:
             await asyncio.sleep(self._last_turn - now)
             rows, self._waiting[peer] = self._waiting[peer], []
             try:
-                await self._feed(peer, *np.array(rows).T)
+                await self._feed(peer, *map(np.array, zip(*rows, strict=True)))
             except PeerError as error:
                 if not isinstance(error, Unreachable):
                     self.refusal = f"Peer {peer} refused its rows: {error}"
@@ -72,12 +74,12 @@ class Feeder:
     async def _feed(self, peer: int, index: Labels, labels: Labels, truth: Labels) -> None:
         workload, client = self._workload, self._swarm.client(peer)
         if workload.in_order and peer < workload.honest:
-            classes = workload.schema.classes
             try:
-                answers = (await client.predict(workload.records(index))).labels
-                wrong = float(np.sum(np.array(classes)[truth] != answers))
+                answer = await client.predict(workload.records(index))
+                predicted = self._encoder.labels(answer.labels or answer.values)
+                wrong = float(workload.errors(predicted, truth).sum())
             except NoModel:
-                wrong = len(index) * (1 - 1 / len(classes))  # a guess
+                wrong = len(index) * workload.error(None, workload.features[index], truth)
             self.scores[:, peer] += wrong, len(index)
         accepted = await client.learn(workload.records(index, labels))
         self.rows_fed += accepted

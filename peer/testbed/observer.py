@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 
 import msgspec
-import numpy as np
 
 from peer.client import NoModel
 from peer.learning.model import Labels
@@ -92,12 +91,10 @@ class Observer:
         await self._read_status(index)
         if self._workload.in_order:
             return
-        try:
+        model = None
+        with suppress(NoModel):
             model, _ = load_model(await self._swarm.client(index).model())
-            error = float(np.mean(model.predict(self._test) != truth))
-        except NoModel:
-            error = 1 - 1 / len(self._workload.schema.classes)  # a guess
-        self.seen[index].error = error
+        self.seen[index].error = error = self._workload.error(model, self._test, truth)
         if index < self._workload.honest:
             errors.append(error)
 

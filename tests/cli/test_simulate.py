@@ -102,3 +102,23 @@ def test_reproduce_writes_a_figure_and_resumes(tmp_path):
 def test_the_testbeds_duration_is_counted_in_cycles():
     result = invoke("simulate", "--peers", 3, "--duration", 2, "--cycle", 0.1, "--json")
     assert json.loads(result.stdout)["cycles"] == 20
+
+
+def test_a_drifting_target_is_followed_and_its_intervals_cover():
+    flags = "--stream target-sudden --peers 4 --rate 8 --drift-every 60 --cycles 120 --score-from 100 --json"
+    result = json.loads(invoke("simulate", *flags.split()).stdout)
+    assert max(point["error"] for point in result["curve"][30:]) > 1
+    assert 0.07 < result["error_central"] < 0.12 and result["error"] < 0.12  # 0.09 is noise
+    assert 0.85 < result["quality"]["joined"]["coverage"] < 0.95
+
+
+@pytest.mark.parametrize("flags", ["--rate 2", "--drift-every 0 --cycles 50 --rate 4 --deal by-class"])
+def test_a_tables_target_is_scored_in_its_unit(tmp_path, flags):
+    data = write_table(tmp_path / "t.csv")["data"]
+    table = ["simulate", "--peers", 2, "--min-rows", 1, "--data", data, *flags.split(), "--target"]
+    joined = json.loads(invoke(*table, "height", "--json").stdout)["quality"]["joined"]
+    assert 8 < joined["rmse"] < 30  # the noise is 10, and the spread 80
+    assert "RMSE" in invoke(*table, "height").stdout
+    assert "holds text" in invoke(*table, "colour").stderr
+    for method in ("golf", "vote"):
+        assert "needs the challenger method" in invoke(*table, "height", "--method", method).stderr

@@ -150,3 +150,12 @@ def test_a_terminal_shows_a_live_chart_and_takes_keys():
             testbed.kill()
             os.close(ours)
             os.close(theirs)
+
+
+def test_a_target_is_learned_and_the_dashboard_asks_for_it(tmp_path):
+    with RunningTestbed(tmp_path, "--stream target-sudden --peers 2 --rate 8 --cycle 0.05") as testbed:
+        testbed.wait(lambda state: state["now"]["error"] < 0.15)
+        example = testbed.call("example")
+        answer = testbed.call("predict", {"peer": 0, "row": example["row"]})
+    [(low, high)] = answer["intervals"]
+    assert low < answer["values"][0] < high and abs(answer["values"][0] - example["label"]) < 1.5

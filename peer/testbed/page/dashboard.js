@@ -128,10 +128,12 @@ async function predict() {
   try {
     const text = $("row").value;
     const answer = await ask("predict", { peer: view.chosen, row: JSON.parse(text) });
-    const sure = percent(Math.max(...answer.probabilities[0]), 0);
+    const said = answer.values
+      ? `${compact(answer.values[0])}, with a 90% interval of ${answer.intervals[0].map(compact).join(" to ")}`
+      : `“${answer.labels[0]}”, ${percent(Math.max(...answer.probabilities[0]), 0)} sure`;
     const current = example.label !== null && text === example.text && example.drifts === state.drifts;
-    const truth = current ? ` The true label is “${example.label}”.` : "";
-    $("answer").textContent = `Peer ${view.chosen} says “${answer.labels[0]}”, ${sure} sure.${truth}`;
+    const truth = answer.values ? `value is ${compact(example.label)}` : `label is “${example.label}”`;
+    $("answer").textContent = `Peer ${view.chosen} says ${said}.${current ? ` The true ${truth}.` : ""}`;
   } catch (error) {
     $("answer").textContent = error.message;
   }

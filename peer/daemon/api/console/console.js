@@ -16,7 +16,7 @@ const effect = data.target === null ? (number) => number.toFixed(2) : brief;
 // The figures of quality, with their titles. The first two have a history.
 const FIGURES = data.target === null
   ? { error: ["Error", percent], log_loss: ["Log loss", decimal], auc: ["AUC", decimal], average_precision: ["Average precision", decimal] }
-  : { rmse: ["RMSE", amount], mae: ["MAE", amount], coverage: ["Within the 90% interval", percent] };
+  : { rmse: ["RMSE", amount], mae: ["MAE", amount], coverage: ["Coverage", percent] };
 const count = (number) => html("span", { class: "figure" }, number.toLocaleString("en"));
 const tag = (word) => html("span", { class: `tag ${word}` }, word);
 const moment = (time) => new Date(time).toLocaleString("sv"); // as 2024-01-31 09:30:00
@@ -79,7 +79,7 @@ function quality() {
   const row = (title, figure) => [title, ...MODELS.map((name) => figure(data.quality[name]))];
   return [chart, table(["", ...MODELS.map((name) => html("b", { class: name }, name))], [
     row("Latest rows", (model) => count(model.rows)),
-    ...Object.entries(FIGURES).map(([name, [title, text]]) => row(title, (model) => text(model[name]))),
+    ...Object.entries(FIGURES).map(([name, [title, text]]) => row(title, (model) => html("span", { class: "figure" }, text(model[name])))),
     ...data.classes.slice(0, MOST_BARS).map((name) => row(`Recall of ${name}`, (model) => percent(model.recall[name]))),
   ])];
 }
