@@ -11,7 +11,7 @@ import click
 from peer.cli.connection import PATIENCE, waiting_connection_options
 from peer.cli.flags import TABLE
 from peer.cli.progress import progress
-from peer.cli.tables import Reading, kinds_for, note, peer_schema, table_options
+from peer.cli.tables import Reading, kinds_for, note, padded_batches, peer_schema, table_options
 
 if TYPE_CHECKING:
     from peer.client import Client, Explanation, Prediction
@@ -56,7 +56,7 @@ def command(
         header = ",".join(_fields(own + [f"input_{name}" if name in own else name for name in kept])) + "\n"
         row = ",".join(formats + ["%s"] * len(kept)) + "\n"
         size = max(1, BATCH_CELLS // (len(kinds) + len(own)))
-        for batch in table.batches({**kinds, **dict.fromkeys(kept, "verbatim")}, size):
+        for batch in padded_batches(table, {**kinds, **dict.fromkeys(kept, "verbatim")}, size):
             cells = {name: batch.columns[own] for name, own in zip(schema.names, kinds, strict=True)}
             with batch.located():
                 why = client.explain(cells, shared=shared, version=version) if explain else None

@@ -13,7 +13,6 @@ from peer.learning.encode import Encoder, RowError
 from peer.schema.cells import cell_reader
 from peer.schema.columns import Schema
 from peer.schema.names import match_columns
-from peer.schema.times import to_seconds
 from peer.schema.weights import to_weight
 
 BATCH_ROWS = 5_000
@@ -55,7 +54,7 @@ def _checks(schema: Schema) -> dict[str, Check]:
         elif column.kind in ("date", "text"):
             checks[column.name] = partial(_read, cell_reader(column))
     if schema.time:
-        checks[schema.time] = partial(_read, to_seconds)
+        checks[schema.time] = partial(_read, schema.seconds)
     if schema.weight:
         checks[schema.weight] = lambda values: [to_weight(value) for value in values if value == value]
     return checks

@@ -105,7 +105,7 @@ def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
 
     notes(table.notes)
     try:
-        lacking = lacking_columns(table.names, schema.names, (schema.label, *schema.ignore)) * labelled
+        lacking = lacking_columns(table.names, schema.names, (schema.label, *schema.ignore))
         kinds: dict[str, Kind] = {**schema.kinds([*table.names, *lacking], labelled)}
     except ValueError as error:
         lacks = " (if it has no values, add it as an empty column)" * str(error).startswith("no column")

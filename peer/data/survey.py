@@ -1,13 +1,19 @@
 """One pass over a whole table, whose first rows may be unlike the rest."""
 
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from peer.data.batch import Batch, Kinds, TableError, concatenate
-from peer.data.table import _IN_ORDER, _SURVEY_CELLS, MAX_LABELS, OnError, Table, _doubt
+from peer.data.table import OnError, Table
+
+MAX_LABELS = 10_000  # spellings; a column with more is not a label
+_SURVEY_CELLS = 2_000_000
+_IN_ORDER = 200  # a survey's sample starts with this many rows as they come, which shows up row numbers
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +58,7 @@ def survey(
             kept, draws = [concatenate(kept)[draws < bar]], draws[draws < bar]
         on_batch(batch if known.all() else batch[known])
     del labels[None]
-    return Survey(table._whole(kept, chosen), labels, rows, labelled)
+    return Survey(table.whole(kept, chosen), labels, rows, labelled)
 
 
 def _count_labels(table: Table, batch: Batch, label: str, labels: Counter[str]) -> Batch:
@@ -66,3 +72,16 @@ def _count_labels(table: Table, batch: Batch, label: str, labels: Counter[str]) 
         message = f"{table.name}: column {label!r} has over {MAX_LABELS:,} values, so is no label"
         raise TooManyLabels(message)
     return batch
+
+
+def _doubt(
+    last: str | None, unended: bool, earlier: Counter[str], before: Iterable[str | None]
+) -> str | None:
+    """Why a label that is new in the last row of a batch is no class."""
+    if last is None or last in earlier or last in before:
+        return None
+    if _TOTAL.fullmatch(last):
+        return f"{last!r} seems to start a row of totals"
+    if unended and any(other and count > 1 and other.startswith(last) for other, count in earlier.items()):
+        return f"{last!r} seems to be half written; if it is whole, end the line"
+    return None

@@ -1,8 +1,6 @@
 """The one reader behind every command that takes a table. It streams, in bounded memory."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,28 +8,15 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
 
-import numpy as np
-
 from peer.data import cells
 from peer.data.batch import Batch, Hints, Kind, Kinds, Parsed, Source, TableError, concatenate
 from peer.data.formats import open_source
 
 SAMPLE_ROWS = 1000
-MAX_LABELS = 10_000  # spellings; a column with more is not a label
 _HEAD_CELLS = 25_000  # kinds and the decimal mark are judged from this many
-_SURVEY_CELLS = 2_000_000
 _MAX_AHEAD = 100  # blocks
-_IN_ORDER = 200  # a survey's sample starts with this many rows as they come, which shows up row numbers
-_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?")
 
 OnError = Callable[[TableError], None]
-
-
-@dataclass(frozen=True, slots=True)
-class Survey:
-    sample: Batch  # drawn evenly from the labelled rows of the whole file
-    labels: Counter[str]
-    rows: int  # with and without a label
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,47 +101,10 @@ class Table:
     def read(self, label: str | None = None) -> Batch:
         """The whole table at once, with `label` as text."""
         chosen: Kinds = {label: "text"} if label else {}
-        return self._whole(list(self.batches({**self.kinds, **chosen})), chosen)
+        return self.whole(list(self.batches({**self.kinds, **chosen})), chosen)
 
-    def survey(
-        self,
-        label: str,
-        kinds: Kinds | None = None,
-        on_error: OnError | None = None,
-        on_batch: Callable[[], None] = lambda: None,
-    ) -> Survey:
-        """Go through the whole table, whose first rows may be unlike the rest. `kinds` overrule guesses."""
-        chosen: Kinds = {label: "text", **(kinds or {})}
-        size = min(20_000, max(500, _SURVEY_CELLS // len(self.names)))
-        rng = np.random.default_rng(0)
-        labels: Counter[str] = Counter()
-        kept: list[Batch] = []
-        draws, bar, rows = np.empty(0), 1.0, 0
-        for batch in self.batches({**self.kinds, **chosen}, on_error=on_error):
-            last = batch.columns[label][-1]
-            if doubt := _doubt(last, self.is_unended(batch), labels, batch.columns[label][:-1]):
-                self.notes.append(f"Skipped {batch.origin.error(int(batch.lines[-1]), doubt, label)}")
-                batch = batch[:-1]
-            labels.update(batch.columns[label].tolist())
-            if len(labels) > MAX_LABELS:
-                raise TableError(
-                    f"{self.name}: column {label!r} has over {MAX_LABELS:,} values, so is no label"
-                )
-            # Each row draws a number, and the lowest are kept.
-            draw = rng.random(len(batch))
-            draw[: max(0, _IN_ORDER - rows)] = 0.0
-            taken = np.flatnonzero((draw < bar) & batch.known(label))
-            rows += len(batch)
-            kept.append(batch[taken])
-            draws = np.concatenate((draws, draw[taken]))
-            if len(draws) > 2 * size:
-                bar = np.partition(draws, size)[size]
-                kept, draws = [concatenate(kept)[draws < bar]], draws[draws < bar]
-            on_batch()
-        del labels[None]
-        return Survey(self._whole(kept, chosen), labels, rows)
-
-    def _whole(self, batches: list[Batch], chosen: Kinds) -> Batch:
+    def whole(self, batches: list[Batch], chosen: Kinds) -> Batch:
+        """`batches` as one. The kinds that were not `chosen` are judged again."""
         if not batches:
             raise TableError(f"{self.name} has a header but no rows")
         batch, errors = self._retyped(batches, chosen)
@@ -211,19 +159,6 @@ class Table:
             raise TableError(f"{self.name} is a pipe, which can be read only once; save it as a file")
         ahead, self._ahead = self._ahead, []
         return chain(ahead, blocks or self._source.blocks())
-
-
-def _doubt(
-    last: str | None, unended: bool, earlier: Counter[str], before: Iterable[str | None]
-) -> str | None:
-    """Why a label that is new in the last row of a batch is no class."""
-    if last is None or last in earlier or last in before:
-        return None
-    if _TOTAL.fullmatch(last):
-        return f"{last!r} seems to start a row of totals"
-    if unended and any(other and count > 1 and other.startswith(last) for other, count in earlier.items()):
-        return f"{last!r} seems to be half written; if it is whole, end the line"
-    return None
 
 
 def open_table(

@@ -112,11 +112,16 @@ def _shared_features(old: Schema, new: Schema) -> list[tuple[int, Column, int, C
     pairs = []
     for target, now in _starts(new):
         source, was = known.get(fold(now.name), (0, None))
-        if was is None or (was.kind == "category") != (now.kind == "category"):
+        if was is None or _layout(was) != _layout(now):
             continue
-        offsets = _category_offsets(was, now, old) if now.kind == "category" else [0]
+        offsets = _category_offsets(was, now, old) if now.kind == "category" else range(now.width)
         pairs += [(source + offset, was, target + at, now) for at, offset in enumerate(offsets)]
     return pairs
+
+
+def _layout(column: Column) -> object:
+    """Equal for two columns if the weights of one can be carried over to the other."""
+    return column.kind if column.kind == "category" else (column.parts, column.width)
 
 
 def _starts(schema: Schema) -> list[tuple[int, Column]]:

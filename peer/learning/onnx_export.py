@@ -54,6 +54,10 @@ class _Graph:
 
 
 def to_onnx(model: Model, schema: Schema) -> bytes:
+    if unfit := next((column for column in schema.columns if column.kind in ("date", "text")), None):
+        raise ValueError(
+            f"ONNX cannot read the {unfit.kind} column {show(unfit.name)}; export JSON, or ignore that column"
+        )
     graph = _Graph(schema.names)
     features = graph("Concat", *(_encode(graph, column) for column in schema.columns), axis=1)
     scores = _scores(graph, model, features)

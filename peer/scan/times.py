@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.model import Floats
-from peer.schema.infer import ANY_DAYS
+from peer.schema.times import ANY_DAYS
 
 DAY = 86_400
 UNIX_EPOCH = 25_569  # as a spreadsheet's day

@@ -8,10 +8,7 @@ from peer.schema.columns import Schema
 from peer.schema.merge import Settings, merge
 from peer.schema.names import find_column
 from peer.schema.summarise import Choices, Sample, summarise
-from peer.schema.times import ANY_DAYS
 from peer.schema.values import count_values, in_order
-
-__all__ = ["ANY_DAYS", "decide", "infer_classes", "infer_schema"]
 
 
 def infer_schema(columns: Mapping[str, Any], label: str, **choices: Any) -> Schema:

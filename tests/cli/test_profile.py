@@ -83,7 +83,7 @@ def test_profiles_give_nearly_the_schema_of_the_pooled_rows():
 
 
 def test_sites_that_differ_make_one_schema_and_each_can_feed_its_file(tmp_path):
-    days = [f"2024-03-{1 + n % 28:02}T{n % 24:02}:00" for n in range(200)]
+    days = [f"{1 + n % 28}/3/2024 {n % 24}:00" for n in range(200)]
     notes = [f"parcel {n} came late" for n in range(200)]
     a = {
         "x": noise(),
@@ -112,7 +112,7 @@ def test_sites_that_differ_make_one_schema_and_each_can_feed_its_file(tmp_path):
         assert "did you mean 'tonw'" in run(f"feed typo.csv --state {state}", 2)
         assert "no column is named 'rooms'" in run(f"feed few.csv --state {state}", 2)
         assert "line 3, column 'at'" in run(f"feed late.csv --state {state}", 2)
-        assert run(f"predict a.csv --state {state}").count("\n") > 200
+        assert run(f"predict b.csv --state {state}").count("\n") > 200
 
 
 def test_a_column_that_one_site_leaves_out_or_finds_telling_is_named():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from peer.data import text
 from peer.data.batch import TableError, concatenate
+from peer.data.survey import survey
 from peer.data.table import open_table
 from tests.data.reading import ARFF, CELLS, CLEAN, parquet, plain, read
 
@@ -130,12 +131,12 @@ def test_a_key_that_first_appears_deep_is_not_dropped(save, small_blocks):
 def test_a_survey_sees_the_end_of_a_sorted_file(save):
     content = "x,late,class\n" + "0,,a\n" * 100_000 + "10,2.5,b\n" * 100_000 + "5,1,rare\n7,1,\n"
     with open_table(save(content)) as table:
-        survey = table.survey("class")
-        assert len(table.read()) == survey.rows == 200_002
-    assert survey.labels == {"a": 100_000, "b": 100_000, "rare": 1}
-    assert len(survey.sample) <= 40_000
-    assert survey.sample.columns["x"].mean() == pytest.approx(5, abs=0.2)
-    assert np.nanmax(survey.sample.columns["late"]) == 2.5
+        found = survey(table, "class", {})
+        assert len(table.read()) == found.rows == 200_002
+    assert found.labels == {"a": 100_000, "b": 100_000, "rare": 1}
+    assert len(found.sample) <= 40_000
+    assert found.sample.columns["x"].mean() == pytest.approx(5, abs=0.2)
+    assert np.nanmax(found.sample.columns["late"]) == 2.5
 
 
 def test_the_sample_is_typed_and_takes_nothing_away(save):

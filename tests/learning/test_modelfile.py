@@ -99,3 +99,10 @@ def test_a_target_needs_version_2_and_keeps_its_values_under_another_scale():
     assert 8 * model.margin == pytest.approx(2 * 0.4)
     with pytest.raises(ModelFileError, match="predicts a number, and the cluster a class"):
         adapt(model, new, Schema("y", ("a", "b"), columns))
+
+
+def test_the_weights_of_dates_and_text_survive_a_new_column():
+    columns = (Column("at", "date", parts=("weekday",)), Column("note", "text"))
+    old, new = (Schema("y", ("a", "b"), own) for own in (columns, (Column("x", "number"), *columns)))
+    model = Model(np.arange(old.width + 1.0)[None])
+    assert adapt(model, old, new).weights[:, 1:].tolist() == model.weights.tolist()

@@ -11,7 +11,6 @@ from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels
 from peer.schema.columns import Schema
 from peer.schema.names import fold, show
-from peer.schema.times import to_seconds
 from peer.schema.weights import to_weight
 
 T = TypeVar("T")
@@ -54,7 +53,7 @@ class Intake:
 
 def read_times(rows: Rows, schema: Schema, first: int = 0) -> list[float | None]:
     """`first` is the number of the first row, for an error to name."""
-    return _read(rows, schema.time, to_seconds, first) if schema.time else [None] * len(rows)
+    return _read(rows, schema.time, schema.seconds, first) if schema.time else [None] * len(rows)
 
 
 def read_weights(rows: Rows, schema: Schema, first: int = 0) -> Floats | None:

@@ -1,9 +1,9 @@
 """The OpenAPI description of /v1, with this cluster's own columns and classes."""
 
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
-from peer.schema.columns import Column, Schema
+from peer.schema.columns import Column, Kind, Schema
 from peer.schema.weights import MAX_WEIGHT
 
 Json = dict[str, Any]
@@ -148,9 +148,7 @@ def _schemas(schema: Schema) -> Json:
             {
                 "label": TEXT,
                 "classes": _array(TEXT),
-                "columns": _array(
-                    _object({"name": TEXT, "kind": {"enum": ["number", "category", "boolean"]}})
-                ),
+                "columns": _array(_object({"name": TEXT, "kind": {"enum": list(get_args(Kind))}})),
                 "ignore": _array(TEXT),
                 "fingerprint": TEXT,
                 "limits": _object({"rows": COUNT, "body_bytes": COUNT}),

@@ -99,8 +99,8 @@ class V2:
 
     async def metadata(self, request: web.BaseRequest) -> web.Response:
         columns = self._schema.columns
-        kinds = {"number": "FP64", "boolean": "BOOL", "category": "BYTES"}
-        inputs = [{"name": c.name, "datatype": kinds[c.kind], "shape": [-1]} for c in columns]
+        kinds = {"number": "FP64", "boolean": "BOOL"}
+        inputs = [{"name": c.name, "datatype": kinds.get(c.kind, "BYTES"), "shape": [-1]} for c in columns]
         if all(column.kind == "number" for column in columns):
             inputs = [{"name": "rows", "datatype": "FP64", "shape": [-1, len(columns)]}]
         offered = [
