@@ -69,7 +69,7 @@ def changes(before: Model, after: Model, schema: Schema) -> list[dict[str, Any]]
         # A young classifier is less sure of everything, which is no change of the rule.
         old, new = curves if schema.target else curves / np.sqrt(sizes)[:, None, None]
         step = new - old
-        if column.kind == "category":
+        if column.kind not in ("number", "boolean"):
             output, at = np.unravel_index(((np.abs(step) + 1e-9 * step) * shares).argmax(), step.shape)
         else:
             output, at = np.abs(step[:, -1]).argmax(), np.intp(-1)
@@ -117,7 +117,7 @@ def _probes(model: Model, column: Column, start: int) -> tuple[list[Any], Floats
     if column.kind == "boolean":
         return [False, True], np.array([[0.0], [1.0]]), np.full(2, 0.5)
     values = [name.removeprefix(f"{column.name}=") for name in column.feature_names]
-    shares = np.append(np.ones(len(column.values)), np.full(column.buckets, 0.1 / column.buckets))
+    shares = np.where(np.arange(column.width) < len(column.values), 1.0, 0.1 / column.buckets)
     return values, np.eye(column.width), shares / shares.sum()
 
 

@@ -113,6 +113,7 @@ def test_sites_that_differ_make_one_schema_and_each_can_feed_its_file(tmp_path):
         assert "no column is named 'rooms'" in run(f"feed few.csv --state {state}", 2)
         assert "line 3, column 'at'" in run(f"feed late.csv --state {state}", 2)
         assert run(f"predict b.csv --state {state}").count("\n") > 200
+        assert " date " in run(f"columns --state {state}")
 
 
 def test_a_column_that_one_site_leaves_out_or_finds_telling_is_named():
