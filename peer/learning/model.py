@@ -1,12 +1,14 @@
 """The model that every method serves: logistic regression for classes, and least squares for a target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from math import log
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from peer.schema.feature_map import LINEAR, FeatureMap, resized, take_inputs
 
 Floats = NDArray[np.float64]
 Labels = NDArray[Any]  # indices, as of classes; or a target's standardised values
@@ -16,6 +18,7 @@ LINEAR_RANGE = 4.0
 # up to this value, which 400 standard deviations reach.
 LIMIT = 10.0
 
+BLOCK_CELLS = 2**16  # values of a map's functions at a time, which then stay in the processor's cache
 COVERAGE = 0.9  # the share of a target's values that lie within the model's intervals
 
 
@@ -61,13 +64,14 @@ def to_labels(scores: Floats) -> Labels:
 class Model:
     """Weights over a schema's features. Never changed once served, so any thread may read it."""
 
-    weights: Floats  # (outputs, width + 1); the last column is the bias
+    weights: Floats  # (outputs, terms): for each feature, each of the map's functions, and last the bias
     age: int = 0  # rows learned
     ttl: int | None = None  # the age at which it must make way; None for never
     # A correction to the schema's scaling, for columns that have moved since `init`. Both or neither.
     center: Floats | None = None
     scale: Floats | None = None
     margin: float | None = None  # half the width of a target's intervals; None for classes
+    feature_map: FeatureMap = LINEAR
     _version: str = field(default="", init=False, repr=False, compare=False)
 
     @property
@@ -77,8 +81,26 @@ class Model:
             margin = None if self.margin is None else np.array(self.margin)
             parts = (self.weights, self.center, self.scale, margin)
             content = b"".join(part.astype("<f8").tobytes() for part in parts if part is not None)
-            self._version = blake2b(content, digest_size=8).hexdigest()
+            self._version = blake2b(content + self.feature_map.pack(), digest_size=8).hexdigest()
         return self._version
+
+    @property
+    def width(self) -> int:
+        """How many features it takes."""
+        return self.weights.shape[1] - self.feature_map.size - 1
+
+    @property
+    def linear(self) -> "Model":
+        """The part without the map's functions."""
+        return self.on(LINEAR)
+
+    def on(self, feature_map: FeatureMap) -> "Model":
+        """With the weights of the functions that the two maps have in common, and 0 for the others."""
+        if feature_map is self.feature_map:
+            return self
+        kept = feature_map.common(self.feature_map.tags)
+        weights = resized(self.weights, self.width, kept, feature_map.size)
+        return replace(self, weights=weights, feature_map=feature_map)
 
     @property
     def unit(self) -> float:
@@ -87,6 +109,8 @@ class Model:
 
     def same_inputs(self, other: "Model") -> bool:
         """Whether the two models' weights mean the same."""
+        if self.feature_map.tags != other.feature_map.tags:
+            return False
         if self.center is None or self.scale is None or other.center is None or other.scale is None:
             return self.scale is other.scale
         return np.array_equal(self.scale, other.scale) and np.array_equal(self.center, other.center)
@@ -104,16 +128,31 @@ class Model:
         return (features - self.center) / self.scale
 
     def scores(self, features: Floats) -> Floats:
-        return squash(self.scaled(features)) @ self.weights[:, :-1].T + self.weights[:, -1]
+        scaled, feature_map, width = self.scaled(features), self.feature_map, features.shape[1]
+        values = squash(scaled)
+        scores = values @ self.weights[:, :width].T + self.weights[:, -1]
+        if feature_map.size:
+            inputs = take_inputs(feature_map.used, values, scaled, features.dtype)
+            weights, step = self.weights[:, width:-1], BLOCK_CELLS // feature_map.size
+            scores -= weights @ feature_map.means
+            weights = weights.astype(inputs.dtype, copy=False)
+            for at in range(0, len(scores), step):
+                scores[at : at + step] += (weights @ feature_map.evaluate(inputs[:, at : at + step])).T
+        return scores
 
     def design(self, features: Floats) -> NDArray[np.float32]:
         """What the weights multiply: a row for each row of features, ending in the bias's 1."""
-        design = np.ones((len(features), features.shape[1] + 1), np.float32)
-        design[:, :-1] = squash(self.scaled(features))
+        scaled, feature_map, width = self.scaled(features), self.feature_map, features.shape[1]
+        shape = len(features), width + feature_map.size + 1
+        design = np.empty(shape, np.float32, "F" if feature_map.size else "C")
+        design[:, :width], design[:, -1] = squash(scaled), 1
+        if feature_map.size:
+            values = feature_map.evaluate(take_inputs(feature_map.used, design[:, :width], scaled), design.T[width:-1])
+            values -= feature_map.functions["mean"][:, None]
         return design
 
     def folded(self) -> Floats:
-        """Weights that need no `center` and `scale`: the same scores, wherever nothing is squashed."""
+        """A linear model's weights that need no `center` and `scale`: the same, but for squashing."""
         weights = self.weights.copy()
         if self.center is not None and self.scale is not None:
             weights[:, :-1] /= self.scale

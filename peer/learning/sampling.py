@@ -28,7 +28,7 @@ def sample(
     rates = sampling_rates(
         np.sum([np.bincount(labels[block], weights[block], classes) for block in blocks], axis=0), size
     )
-    kept = np.concatenate([block[_lots(numbers[block], salt) < rates[labels[block]]] for block in blocks])
+    kept = np.concatenate([block[lots(numbers[block], salt) < rates[labels[block]]] for block in blocks])
     return kept, np.maximum(weights[kept], 1 / rates[labels[kept]]).astype(weights.dtype)
 
 
@@ -39,7 +39,7 @@ def sampling_rates(totals: Floats, size: float) -> Floats:
     return np.minimum(1.0, quota / np.maximum(totals, 1e-9))
 
 
-def _lots(numbers: Array, salt: int) -> Floats:
+def lots(numbers: Array, salt: int) -> Floats:
     """Uniform between 0 and 1."""
     mixed = (numbers.astype(np.uint64) + np.uint64(salt << 32 & 2**64 - 1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(31)

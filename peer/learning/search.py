@@ -1,0 +1,179 @@
+"""The search for a feature map's next generation, in a model's residuals on some rows."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from peer.learning import ramps
+from peer.learning.model import Floats, Model, squash
+from peer.learning.ramps import Ramps
+from peer.learning.solver import Problem, minimise
+from peer.schema.feature_map import MAX_FACTORS, NO_PARENT, Array, FeatureMap, take_inputs
+
+MAX_ROWS = 4096  # that a search needs
+MAX_INPUTS = 64  # that one generation draws on
+FEWEST = 8  # rows between two knots, and in any function, even where no row need be hidden
+RARE = 0.03  # an input that varies in fewer of the rows is left to the linear weights, and their noise
+CLEAR = 9.0  # the score statistic at which an input gets a curve: three standard errors
+HINGE_SHARE = 0.4  # of a generation. Hinges suit smooth rules, and products sharp ones.
+HINGE_DRAWS = 5  # of which the best is kept. The best of more would fit these rows, and not the rule.
+HINGE_SPAN = 1.5  # standard deviations
+BATCH = 5  # products that are chosen before the residuals are brought up to date,
+PARENTS, CHILDREN = 20, 120  # from so many functions times so many ramps
+SHRINKAGE = 0.7
+
+
+def grow(model: Model, features: Floats, problem: Problem, count: int, crowd: int, rng: Generator) -> FeatureMap:
+    """The model's map and about `count` more functions, each of which rests on `crowd` rows or more.
+
+    `problem` has these rows under the model's design.
+    """
+    crowd = max(crowd, FEWEST)
+    scaled = model.scaled(features)
+    if len(features) < 3 * crowd or not len(inputs := _usable_inputs(model, scaled, crowd, rng)):
+        return model.feature_map
+    search = _Search(model, inputs, take_inputs(inputs, squash(scaled), scaled)[:-1], problem, crowd, rng)
+    end = model.feature_map.size + count
+    search.add_curves(count // 2)
+    if len(inputs) > 1:
+        search.add_hinges(round(HINGE_SHARE * (end - len(search.values))))
+    for _ in range(count):
+        if end - len(search.values) < 2 or not search.add_products(end - len(search.values)):
+            break
+    return model.feature_map.extended(np.concatenate(search.found)) if search.found else model.feature_map
+
+
+def _usable_inputs(model: Model, scaled: Floats, crowd: int, rng: Generator) -> Array:
+    """Those that vary in enough rows. Of too many, those that the model leans on are the likelier."""
+    values, width = squash(scaled), scaled.shape[1]
+    middle, missing = np.partition(values, len(values) // 2, axis=0)[len(values) // 2], np.isnan(scaled)
+    varied = np.append((values != middle).sum(axis=0), np.minimum(missing.sum(axis=0), (~missing).sum(axis=0)))
+    usable = np.flatnonzero(varied >= max(crowd, RARE * len(values)))
+    effects = np.square(model.weights[:, :width]).sum(axis=0) * values.var(axis=0)
+    keys = np.log(effects + 0.1 * effects.mean() + 1e-12)[usable % width] + rng.gumbel(size=len(usable))
+    return np.sort(usable[np.argsort(-keys)[:MAX_INPUTS]])
+
+
+class _Search:
+    def __init__(
+        self, model: Model, inputs: Array, table: Array, problem: Problem, crowd: int, rng: Generator
+    ) -> None:
+        self._map = old = model.feature_map
+        self._inputs, self._table, self._crowd, self._rng = inputs, table, crowd, rng
+        self.found: list[Array] = []
+        self.values = list(problem.design.T[model.width : -1] + old.means.astype(np.float32)[:, None])
+        self._factors: list[int] = old.factors.tolist()
+        self._problem = replace(problem, loss=problem.loss.in_nats(model.unit))
+        self._ridge = 0.2 / model.unit**2
+        self._take_scores(problem.scores(model.weights))
+        self._knots = [ramps.knots(row, crowd) for row in table]
+        self._straight = Ramps.join(
+            [
+                ramps.along(at, len(table), knots, stride)
+                for at, knots in enumerate(self._knots)
+                for stride in (1, 3, 9)
+            ]
+        )
+
+    def add_curves(self, most: int) -> None:
+        """A run of ramps for each input that has none yet, if the residuals bend along it."""
+        functions = self._map.functions
+        alone = (functions["parent"] == NO_PARENT) & (np.count_nonzero(functions["slopes"], axis=1) == 1)
+        places = np.abs(self._straight.slopes).argmax(axis=1)
+        best = np.zeros(len(self._inputs))
+        np.maximum.at(best, places, self._gains(self._straight.evaluate(self._table)))
+        best[np.isin(self._inputs, functions["inputs"][alone, 0])] = 0
+        for at in np.argsort(-best)[: np.count_nonzero(best > CLEAR)]:
+            # The clearer the bend, the more knots it can bear.
+            knots = ramps.knots(self._table[at], self._crowd, min(int(best[at] / 3), ramps.MOST_KNOTS, most))
+            self._fit(self._add(ramps.along(at, len(self._table), knots)))
+            if (most := most - len(knots) + 1) < 2:
+                break
+
+    def add_hinges(self, count: int) -> None:
+        if not count:
+            return
+        directions, points, spreads = ramps.oblique(self._table, count * HINGE_DRAWS, self._crowd, self._rng)
+        # Each rises towards the side that has fewer rows, where it is least like a straight line.
+        sides = np.where(directions @ np.median(self._table, axis=1) < points, 1, -1)
+        drawn = Ramps.between(directions, points, points + sides * HINGE_SPAN * spreads)
+        gains = self._gains(drawn.evaluate(self._table)).reshape(count, HINGE_DRAWS)
+        self._add(drawn.at(gains.argmax(axis=1) + HINGE_DRAWS * np.arange(count)))
+
+    def add_products(self, most: int) -> bool:
+        """Split some functions by the ramps that best part their residuals, as a tree splits its leaves."""
+        rng, children = self._rng, self._draw(CHILDREN)
+        open_ = np.flatnonzero(np.array(self._factors) < MAX_FACTORS)
+        old = rng.choice(open_, min(len(open_), PARENTS // 2), replace=False)
+        fresh = self._draw(PARENTS - len(old))
+        fresh = fresh.flipped(rng.random(len(fresh.offsets)) < 0.5)
+        ones, right = np.ones(self._table.shape[1], np.float32), children.evaluate(self._table)
+        left = np.vstack([ones, *(self.values[at] for at in old), fresh.evaluate(self._table)])
+        weighted = np.square(left) * self._bends
+        first, total = weighted @ right.T, weighted.sum(axis=1, keepdims=True) + 1e-9
+        means = first / total
+        pulls = (self._pulls[:, None] * left) @ right.T - means * (self._pulls @ left.T)[:, :, None]
+        gains = np.square(pulls).sum(axis=0) / (
+            weighted @ np.square(right).T - means * first + 0.002 * self._bends.sum() + 1e-9
+        )
+        end, splits = len(self.values) + most, []
+        while len(splits) < BATCH and len(self.values) + 2 <= end and gains.max() > 0:
+            row, column = map(int, np.unravel_index(gains.argmax(), gains.shape))
+            gains[row], gains[:, column] = 0, 0
+            flip = means[row, column] > 0.5
+            if np.count_nonzero(left[row] * (1 - right[column] if flip else right[column])) < self._crowd:
+                continue
+            if row > len(old):
+                self._add(fresh.at([row - len(old) - 1]))
+            parent = len(self.values) - 1 if row > len(old) else old[row - 1] if row else NO_PARENT
+            self._add(children.at([column]).flipped(np.array([flip])), parent)
+            splits.append(left[row] * (right[column] - means[row, column]))
+        if splits:
+            self._fit(np.array(splits))
+        return bool(splits)
+
+    def _draw(self, count: int) -> Ramps:
+        """Half on one input, and half oblique."""
+        rng, straight = self._rng, self._straight
+        directions, points, spreads = ramps.oblique(self._table, count // 2, self._crowd, rng)
+        reach = spreads * 3 ** rng.random(len(points)) / 2
+        slanted = Ramps.between(directions, points - reach, points + reach)
+        return Ramps.join([straight.at(rng.permutation(len(straight.offsets))[: count - count // 2]), slanted])
+
+    def _gains(self, values: Array) -> Array:
+        """The score statistic of each candidate, beside a linear model, for an average output."""
+        basis = np.vstack((self._table, np.ones_like(self._table[0])))
+        weighted = basis * self._bends
+        gram = (weighted @ basis.T).astype(float) + 1e-3 * (self._bends.sum() + 1e-6) * np.eye(len(basis))
+        values = values - np.linalg.solve(gram, weighted @ values.T).T.astype(np.float32) @ basis
+        gains = np.square(values @ self._pulls.T).sum(axis=1) / (
+            np.square(values) @ self._bends + 1e-4 * self._bends.sum() + 1e-9
+        )
+        return 1 + (gains - 1) * len(self._pulls) ** 0.5
+
+    def _add(self, chosen: Ramps, parent: int = NO_PARENT) -> Array:
+        functions, values = chosen.as_functions(self._inputs), chosen.evaluate(self._table)
+        if parent != NO_PARENT:
+            values *= self.values[parent]
+        weights = self._problem.weights
+        functions["parent"], functions["mean"] = parent, np.round(16 * (values @ weights) / weights.sum()) / 16
+        self.found.append(functions)
+        self.values += list(values)
+        self._factors += [1 if parent == NO_PARENT else self._factors[parent] + 1] * len(values)
+        return values - functions["mean"][:, None]
+
+    def _fit(self, terms: Array) -> None:
+        """A step of boosting, so that what comes next adds to these."""
+        problem = replace(self._problem, design=terms.T, offsets=self._scores)
+        zero = np.zeros((len(self._scores), len(terms)))
+        weights = minimise(problem, zero, np.full(len(terms), self._ridge), zero, steps=3)
+        self._take_scores(problem.scores(SHRINKAGE * weights))
+
+    def _take_scores(self, scores: Array) -> None:
+        loss, targets, weights = self._problem.loss, self._problem.targets, self._problem.weights
+        predictions = loss.evaluate(scores, targets)[1]
+        gradients = loss.gradient(predictions, targets)
+        self._scores, self._pulls = scores, (gradients * weights).astype(np.float32)
+        bends = (loss.curvature(predictions) * weights + np.square(self._pulls)).sum(axis=0) / 2
+        self._bends = bends.astype(np.float32)

@@ -1,0 +1,63 @@
+"""Whether a first feature map would do better than the linear model, on rows that it was not chosen from.
+
+This is a score test. Rows fall into two halves, and the map is chosen from the first. If the step that the
+first half's gradient suggests also lowers the loss of the second, the map is of use. Gradients add up over
+sites, so the test is as strong as on the pooled rows, however those are dealt.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from peer.learning.model import Floats, Model, squash
+from peer.learning.sampling import lots
+from peer.learning.solver import Problem
+from peer.schema.feature_map import Array, FeatureMap, take_inputs
+
+SURE = 3.0  # standard errors
+WORTH = 0.02  # of the linear model's loss: a smaller gain does not pay for a wider model
+
+
+def second_half(numbers: Array) -> Array:
+    """Which of the rows with these numbers are in it."""
+    return lots(numbers, salt=1) < 0.5
+
+
+def size(candidate: FeatureMap) -> int:
+    """How many terms a half's gradient has for each output."""
+    return len(candidate.used) + 1 + candidate.size
+
+
+def gradients(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array) -> Floats:
+    """(halves, outputs, terms). `problem` has these rows under the linear model's design."""
+    loss = problem.loss
+    predictions = loss.evaluate(problem.scores(model.weights), problem.targets)[1]
+    pulls = loss.gradient(predictions, problem.targets) * problem.weights
+    return (np.array([pulls * ~second, pulls * second]) @ _terms(model, candidate, features).T).astype(float)
+
+
+def passes(
+    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats, prior: float
+) -> bool:
+    """`halves` are the `gradients` of the model's rows. The rows given, any of them, show the curvature."""
+    scale = model.age / max(float(problem.weights.sum()), 1e-9)
+    problem = replace(problem, weights=problem.weights * scale)
+    loss, _, predictions = problem.evaluate(model.weights)
+    bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
+    terms, plain = _terms(model, candidate, features).astype(float), len(candidate.used) + 1
+    # What linear terms could do as well does not count, or a fit that is still converging would pass.
+    ridge = np.append(np.full(plain, 1e-6 * bends.sum() + 1e-9), np.full(candidate.size, prior))
+    root = np.linalg.cholesky((terms * bends) @ terms.T + np.diag(ridge))
+    first, second = (np.linalg.solve(root, half.T)[plain:] for half in halves)
+    gains = 2 * first * second
+    error = np.sqrt(np.square(np.square(first - second)).sum() / 3)
+    return bool(gains.sum() > max(SURE * error, WORTH * loss))
+
+
+def _terms(model: Model, candidate: FeatureMap, features: Floats) -> Array:
+    """The inputs that the functions use, a constant, and the functions."""
+    scaled = model.scaled(features)
+    inputs = take_inputs(candidate.used, squash(scaled), scaled)
+    values = candidate.evaluate(inputs) - candidate.means[:, None].astype(np.float32)
+    inputs[:-1][candidate.used >= model.width] = 0  # the linear model has no weight for a missing cell
+    return np.vstack((inputs, values))
