@@ -19,6 +19,7 @@ WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
 UNRELATED = 0.65  # the share of labels that, under a changed rule, have nothing to do with the model
 WRONG_LABELS = 0.6  # the share of a model's errors that are taken for wrong labels
 ROW_VARIANCE = 0.1  # of a typical row's gradient, in each weight
+FUNCTION_FREEDOM = 0.25  # a map's functions overlap, so each frees a model less than a feature does
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
 
@@ -98,7 +99,12 @@ class Reference:
     def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
         """Scores are tempered as far as the model has too few rows for its weights to be sure."""
         rows = float(self.counts.sum()) + 1
-        youth = self.model.weights.size / rows * (1 + self.noise / (ROW_VARIANCE * rows))
+        outputs, functions = len(self.model.weights), self.model.feature_map.size
+        youth = (
+            (outputs * (self.model.width + 1) + FUNCTION_FREEDOM * functions)
+            / rows
+            * (1 + self.noise / (ROW_VARIANCE * rows))
+        )
         model, shares, scores = self.model, self.shares, self.model.scores(features)
         loss = LogLoss(len(shares)) if model.margin is None else HuberLoss()
         strata, unit = loss.stratify(labels), model.unit * (1 + youth) ** 0.5
@@ -179,7 +185,7 @@ def blame(rows: Scored, model: Model) -> Floats:
     if (wild := wild_features(rows)).any():
         return wild / wild.sum()
     own = rows.refit().weights[:, :-1]
-    theirs = model.weights[:, :-1]
+    theirs = model.weights[:, : model.width]
     spread = squash(rows.features).std(axis=0)
     own, theirs = (spread * w / (np.linalg.norm(spread * w) + 1e-12) for w in (own, theirs))
     gaps = np.square(own - theirs).sum(axis=0)

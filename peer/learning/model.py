@@ -147,7 +147,9 @@ class Model:
         design = np.empty(shape, np.float32, "F" if feature_map.size else "C")
         design[:, :width], design[:, -1] = squash(scaled), 1
         if feature_map.size:
-            values = feature_map.evaluate(take_inputs(feature_map.used, design[:, :width], scaled), design.T[width:-1])
+            values = feature_map.evaluate(
+                take_inputs(feature_map.used, design[:, :width], scaled), design.T[width:-1]
+            )
             values -= feature_map.functions["mean"][:, None]
         return design
 

@@ -8,6 +8,7 @@ import numpy as np
 from peer.learning.encode import Encoder
 from peer.learning.model import Floats, Model
 from peer.schema.columns import Column, Schema
+from peer.schema.feature_map import FUNCTION, MAX_FUNCTIONS, MAX_GENERATIONS, NO_PARENT, FeatureMap
 from peer.schema.names import fold, listing
 
 FORMAT = "driftpeer-model"
@@ -15,6 +16,7 @@ VERSION = 2  # the latest. A file that version 1 can express is written as that.
 NEW_CLASS_HANDICAP = 4.0  # log-odds by which a class that the model never saw trails the average one
 
 _Number = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]  # fits the float32 of a message
+_Input = Annotated[int, msgspec.Meta(ge=0, lt=2**16)]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
@@ -27,6 +29,17 @@ class _Header(msgspec.Struct):
     version: int
 
 
+class _Function(msgspec.Struct):
+    """A `FeatureMap`'s."""
+
+    inputs: tuple[_Input, _Input, _Input, _Input]
+    slopes: tuple[_Number, _Number, _Number, _Number]
+    offset: _Number
+    parent: Annotated[int, msgspec.Meta(ge=NO_PARENT, lt=MAX_FUNCTIONS)]
+    mean: _Number
+    generation: Annotated[int, msgspec.Meta(ge=0, lt=MAX_GENERATIONS)]
+
+
 class _File(_Header):
     schema: Schema
     age: _Count
@@ -35,6 +48,7 @@ class _File(_Header):
     center: list[_Number] | None
     scale: list[Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)]] | None
     margin: Annotated[float, msgspec.Meta(ge=1e-9, le=1e30)] | msgspec.UnsetType = msgspec.UNSET
+    functions: list[_Function] | msgspec.UnsetType = msgspec.UNSET
 
 
 def dump_model(model: Model, schema: Schema) -> bytes:
@@ -43,6 +57,9 @@ def dump_model(model: Model, schema: Schema) -> bytes:
     file = _File(FORMAT, 1, schema, int(model.age), ttl, model.weights.tolist(), center, scale)
     if model.margin is not None:
         file.version, file.margin = VERSION, float(model.margin)
+    if model.feature_map.size:
+        columns = (model.feature_map.functions[name].tolist() for name in _Function.__struct_fields__)
+        file.version, file.functions = VERSION, list(map(_Function, *columns))
     return msgspec.json.encode(file) + b"\n"
 
 
@@ -59,11 +76,23 @@ def load_model(data: bytes) -> tuple[Model, Schema]:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ModelFileError(f"not a valid driftpeer model file: {error}") from None
     outputs, width = file.schema.outputs, file.schema.width
-    if [len(row) for row in file.weights] != [width + 1] * outputs:
-        raise ModelFileError(f"the model file's schema needs {outputs} x {width + 1} weights")
+    try:
+        functions = np.array(
+            [msgspec.structs.astuple(function) for function in file.functions or ()], FUNCTION
+        )
+        feature_map = FeatureMap.unpack(functions.tobytes(), width)
+    except ValueError:
+        raise ModelFileError(
+            "the model file's functions are not those of a feature map for its schema"
+        ) from None
+    terms = width + feature_map.size + 1
+    if [len(row) for row in file.weights] != [terms] * outputs:
+        raise ModelFileError(f"the model file's schema needs {outputs} x {terms} weights")
     if bool(file.margin) != bool(file.schema.target):
         raise ModelFileError("a model file has a margin if it has a target, and not otherwise")
-    model = Model(np.array(file.weights), file.age, file.ttl, margin=file.margin or None)
+    model = Model(
+        np.array(file.weights), file.age, file.ttl, margin=file.margin or None, feature_map=feature_map
+    )
     if file.center is not None or file.scale is not None:
         if not len(file.center or ()) == len(file.scale or ()) == width:
             raise ModelFileError(f"the model file's center and scale need {width} numbers each")
@@ -81,8 +110,7 @@ def adapt(model: Model, old: Schema, new: Schema) -> Model:
         return model
     old_center = np.zeros(old.width) if model.center is None else model.center
     old_scale = np.ones(old.width) if model.scale is None else model.scale
-    weights = np.zeros((len(model.weights), new.width + 1))
-    weights[:, -1] = model.weights[:, -1]
+    weights = np.column_stack((np.zeros((len(model.weights), new.width)), model.weights[:, old.width :]))
     center, scale = np.zeros(new.width), np.ones(new.width)
     pairs = _shared_features(old, new)
     if not pairs:
@@ -101,6 +129,9 @@ def adapt(model: Model, old: Schema, new: Schema) -> Model:
         raise ModelFileError("the model predicts {}, and the cluster {}".format(*kinds))
     else:
         adapted = Model(_for_classes(weights, old, new), model.age, model.ttl)
+    if model.feature_map.size:
+        places = {source: target for source, _, target, _ in pairs}
+        adapted.feature_map = model.feature_map.renumbered(places, old.width, new.width)
     if center.any() or (scale != 1).any():
         adapted.center, adapted.scale = center, scale
     return adapted

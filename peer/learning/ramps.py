@@ -31,7 +31,8 @@ class Ramps(NamedTuple):
     def flipped(self, which: Array) -> "Ramps":
         """One less the ramp, for some."""
         return Ramps(
-            np.where(which[:, None], -self.slopes, self.slopes), np.where(which, 1 - self.offsets, self.offsets)
+            np.where(which[:, None], -self.slopes, self.slopes),
+            np.where(which, 1 - self.offsets, self.offsets),
         )
 
     def evaluate(self, table: Array) -> Array:

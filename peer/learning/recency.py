@@ -3,7 +3,8 @@
 import numpy as np
 
 from peer.learning.loss import Array, Loss
-from peer.learning.model import Floats
+from peer.learning.model import Floats, Model
+from peer.schema.feature_map import resized
 
 # For each expert: how much of the model it builds on, its step size on the site's own rows, how much of
 # its steps it keeps from one row to the next, and its gain on all sites' latest residuals.
@@ -37,7 +38,7 @@ class RecencyCorrection:
         self._unit = 1.0  # of the latest model
         self._running = self.promising = False
 
-    def step(self, model: Floats) -> Floats | None:
+    def step(self, model: Model) -> Floats | None:
         """To add to the model's weights; None where the latest rows have foretold nothing."""
         if not self._running or (best := self._regrets.min()) > -HEAD_START:
             return None
@@ -45,12 +46,13 @@ class RecencyCorrection:
             return None
         weights = np.exp((best - self._regrets) / 2)
         weights /= weights.sum()
-        step = np.tensordot(weights, self._own, 1) + (weights @ BASES - 1) * model
+        step = resized(np.tensordot(weights, self._own, 1), model.width, 0, model.feature_map.size)
+        step += (weights @ BASES - 1) * model.weights
         step[:, -1] += weights @ GAINS * self._pooled * self._unit
         return step
 
     def take_own(self, design: Array, scores: Floats, labels: Array, unit: float) -> None:
-        """Rows that came together, with the model's scores for them, and its `unit`."""
+        """Rows that came together, as a linear design, with the model's scores for them, and its `unit`."""
         count, experts = len(design), len(STEPS)
         self._running, self._unit, loss = True, unit, self._loss.in_nats(unit)
         corrected = (

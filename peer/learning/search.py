@@ -24,7 +24,9 @@ PARENTS, CHILDREN = 20, 120  # from so many functions times so many ramps
 SHRINKAGE = 0.7
 
 
-def grow(model: Model, features: Floats, problem: Problem, count: int, crowd: int, rng: Generator) -> FeatureMap:
+def grow(
+    model: Model, features: Floats, problem: Problem, count: int, crowd: int, rng: Generator
+) -> FeatureMap:
     """The model's map and about `count` more functions, each of which rests on `crowd` rows or more.
 
     `problem` has these rows under the model's design.
@@ -48,7 +50,9 @@ def _usable_inputs(model: Model, scaled: Floats, crowd: int, rng: Generator) -> 
     """Those that vary in enough rows. Of too many, those that the model leans on are the likelier."""
     values, width = squash(scaled), scaled.shape[1]
     middle, missing = np.partition(values, len(values) // 2, axis=0)[len(values) // 2], np.isnan(scaled)
-    varied = np.append((values != middle).sum(axis=0), np.minimum(missing.sum(axis=0), (~missing).sum(axis=0)))
+    varied = np.append(
+        (values != middle).sum(axis=0), np.minimum(missing.sum(axis=0), (~missing).sum(axis=0))
+    )
     usable = np.flatnonzero(varied >= max(crowd, RARE * len(values)))
     effects = np.square(model.weights[:, :width]).sum(axis=0) * values.var(axis=0)
     keys = np.log(effects + 0.1 * effects.mean() + 1e-12)[usable % width] + rng.gumbel(size=len(usable))
@@ -117,7 +121,7 @@ class _Search:
         gains = np.square(pulls).sum(axis=0) / (
             weighted @ np.square(right).T - means * first + 0.002 * self._bends.sum() + 1e-9
         )
-        end, splits = len(self.values) + most, []
+        end, splits = len(self.values) + most, list[Array]()
         while len(splits) < BATCH and len(self.values) + 2 <= end and gains.max() > 0:
             row, column = map(int, np.unravel_index(gains.argmax(), gains.shape))
             gains[row], gains[:, column] = 0, 0
@@ -139,7 +143,9 @@ class _Search:
         directions, points, spreads = ramps.oblique(self._table, count // 2, self._crowd, rng)
         reach = spreads * 3 ** rng.random(len(points)) / 2
         slanted = Ramps.between(directions, points - reach, points + reach)
-        return Ramps.join([straight.at(rng.permutation(len(straight.offsets))[: count - count // 2]), slanted])
+        return Ramps.join(
+            [straight.at(rng.permutation(len(straight.offsets))[: count - count // 2]), slanted]
+        )
 
     def _gains(self, values: Array) -> Array:
         """The score statistic of each candidate, beside a linear model, for an average output."""
@@ -157,7 +163,10 @@ class _Search:
         if parent != NO_PARENT:
             values *= self.values[parent]
         weights = self._problem.weights
-        functions["parent"], functions["mean"] = parent, np.round(16 * (values @ weights) / weights.sum()) / 16
+        functions["parent"], functions["mean"] = (
+            parent,
+            np.round(16 * (values @ weights) / weights.sum()) / 16,
+        )
         self.found.append(functions)
         self.values += list(values)
         self._factors += [1 if parent == NO_PARENT else self._factors[parent] + 1] * len(values)

@@ -23,6 +23,7 @@ class SiteFit(NamedTuple):
     weights: Floats
     follow: float  # how far they should follow later changes of the shared ones
     freedom: float  # the degrees of freedom that the site's rows have had
+    kept: float  # how much of the shared model holds at the site
 
 
 def tame(design: Array, sizes: Floats) -> Array:
@@ -42,30 +43,34 @@ def adjust(
     """Bayesian model averaging over `PRIORS`, for a loss in nats and a shared model with this `unit`.
 
     `share` is the part of the shared model's rows that are these ones. A class that the site has never
-    labelled keeps its weights.
+    labelled keeps its weights. The problem's offsets are the scores of the shared model's feature map.
     """
     seen = np.isin(np.arange(problem.loss.classes), labels)
     if seen.sum() == 1:
-        return SiteFit(shared, 1.0, 0.0)
-    if not seen.all():
-        problem = replace(problem, offsets=np.where(seen, 0, -50).astype(np.float32)[:, None])
-    fits = [(shared, -problem.evaluate(shared)[0], 1.0, 0.0)]
+        return SiteFit(shared, 1.0, 0.0, 1.0)
+    unseen = 0 if seen.all() else np.where(seen, 0, -50).astype(np.float32)[:, None]
+    curved = np.zeros((1, 1), np.float32) if problem.offsets is None else problem.offsets
+
+    def keeping(kept: float) -> Problem:
+        return replace(problem, offsets=kept * curved + unseen)
+
+    fits = [(shared, -keeping(1).evaluate(shared)[0], 1.0, 0.0, 1.0)]
     for kept, variance in PRIORS:
         variances = np.append(np.full(len(sizes) - 1, variance / sizes.sum() + 1e-6), BIAS_VARIANCE)
         kept = kept if seen.all() else 1.0
-        weights, evidence, _, degrees = _laplace(problem, kept * shared, unit**2 * variances)
-        fits.append((weights, evidence, kept / (1 + variance), degrees))
+        weights, evidence, _, degrees = _laplace(keeping(kept), kept * shared, unit**2 * variances)
+        fits.append((weights, evidence, kept / (1 + variance), degrees, kept))
         if variance and evidence < max(fit[1] for fit in fits) - HOPELESS and share < 0.15:
             break
     else:
         if seen.all():
-            weights, evidence, cost, degrees = fit_alone(problem)
+            weights, evidence, cost, degrees = fit_alone(keeping(0))
             # The shared model has seen these rows, and so has used some of the same freedom for nothing.
-            fits.append((weights, evidence + share * cost, 0.0, degrees))
-    candidates, evidences, follows, freedoms = map(np.array, zip(*fits, strict=True))
+            fits.append((weights, evidence + share * cost, 0.0, degrees, 0.0))
+    candidates, evidences, *rest = map(np.array, zip(*fits, strict=True))
     chances = np.exp((evidences - evidences.max()) / SOFTNESS)
     chances /= chances.sum()
-    return SiteFit(np.tensordot(chances, candidates, 1), float(chances @ follows), float(chances @ freedoms))
+    return SiteFit(np.tensordot(chances, candidates, 1), *(float(chances @ part) for part in rest))
 
 
 def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float, float]:

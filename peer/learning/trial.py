@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from peer.learning.capacity import MAP_PRIOR
 from peer.learning.model import Floats, Model, squash
 from peer.learning.sampling import lots
 from peer.learning.solver import Problem
@@ -28,7 +29,9 @@ def size(candidate: FeatureMap) -> int:
     return len(candidate.used) + 1 + candidate.size
 
 
-def gradients(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array) -> Floats:
+def gradients(
+    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array
+) -> Floats:
     """(halves, outputs, terms). `problem` has these rows under the linear model's design."""
     loss = problem.loss
     predictions = loss.evaluate(problem.scores(model.weights), problem.targets)[1]
@@ -36,9 +39,7 @@ def gradients(model: Model, candidate: FeatureMap, features: Floats, problem: Pr
     return (np.array([pulls * ~second, pulls * second]) @ _terms(model, candidate, features).T).astype(float)
 
 
-def passes(
-    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats, prior: float
-) -> bool:
+def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats) -> bool:
     """`halves` are the `gradients` of the model's rows. The rows given, any of them, show the curvature."""
     scale = model.age / max(float(problem.weights.sum()), 1e-9)
     problem = replace(problem, weights=problem.weights * scale)
@@ -46,7 +47,7 @@ def passes(
     bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
     terms, plain = _terms(model, candidate, features).astype(float), len(candidate.used) + 1
     # What linear terms could do as well does not count, or a fit that is still converging would pass.
-    ridge = np.append(np.full(plain, 1e-6 * bends.sum() + 1e-9), np.full(candidate.size, prior))
+    ridge = np.append(np.full(plain, 1e-6 * bends.sum() + 1e-9), np.full(candidate.size, MAP_PRIOR))
     root = np.linalg.cholesky((terms * bends) @ terms.T + np.diag(ridge))
     first, second = (np.linalg.solve(root, half.T)[plain:] for half in halves)
     gains = 2 * first * second

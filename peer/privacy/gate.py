@@ -1,7 +1,7 @@
 """The one gate between a site's rows and what it sends. docs/privacy.md says what gets through."""
 
 from hashlib import blake2b
-from math import log2, sqrt
+from math import inf, log2, sqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +19,11 @@ REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gra
 COUNT_NOISE = 2.0  # times as much, on the number of rows of each class
 STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1
 MAX_WEIGHT = 4.0  # times the mean: a row that counts for more would stand out from the noise
+# For a feature map's functions, enough noise to hide a row would drown what they learn. Other rows hide it:
+MAP_CROWD = 0.5  # for each function, so many change at a time,
+FEWEST_ROWS = 100  # and at least so many
+MAP_ROWS = 0.8  # for each function that it fits, a site has so many
+MAP_NOISE = 0.05  # which keeps sums from being exact
 
 Block = tuple[int, int]  # how many rows changed, and the seed of the noise that covers them
 
@@ -45,11 +50,11 @@ class Gate:
         """
         return range(start, end - self.min_rows + 1, self.min_rows)
 
-    def clip(self, design: Array, length: float) -> Array:
+    def clip(self, values: Array, length: float) -> Array:
         """Row weights that bound each gradient. They ignore the label, so probabilities stay calibrated."""
         if not self.adds_noise:
-            return np.ones(len(design), design.dtype)
-        return np.minimum(1, CLIP * length / np.sqrt(np.einsum("ij,ij->i", design, design)))
+            return np.ones(len(values), values.dtype)
+        return np.minimum(1, CLIP * length / np.sqrt(np.einsum("ij,ij->i", values, values) + 1))
 
     def trim(self, weights: Array) -> Array:
         """A weight column, with no cell above what `min_rows` rows have, so that one cannot set its mean."""
@@ -69,6 +74,35 @@ class Gate:
     def coarsen(self, size: float, steps: int) -> float:
         """Rounded to one of so many steps in each doubling."""
         return 2 ** (round(steps * log2(size)) / steps) if self.adds_noise and size else size
+
+    def functions(self, rows: float) -> float:
+        """How many of a map's functions so many rows may be fitted to."""
+        return inf if not self.adds_noise else rows / MAP_ROWS if rows >= FEWEST_ROWS else 0.0
+
+    def crowd(self, functions: int) -> int:
+        """How many rows must change at a time in a fit to so many functions."""
+        wide = self.adds_noise and functions > 0
+        return max(self.min_rows, FEWEST_ROWS, round(MAP_CROWD * functions)) if wide else self.min_rows
+
+    def jitter(self, block: Block, change: int, functions: int, rows: int) -> Array | None:
+        """Random row weights that move the gradient as much as the rows that `change` lacks of a crowd."""
+        if not functions or (lacking := self.crowd(functions) - change) <= 0:
+            return None
+        signs = self._generator(block, b"jitter").choice((-1.0, 1.0), rows)
+        return (1 + sqrt(min(lacking / rows, 1.0)) * signs).astype(np.float32)
+
+    def map_noise(self, blocks: list[Block], functions: int, outputs: int) -> Floats:
+        """(outputs, functions), to add to their gradient. A function keeps its noise as the map grows."""
+        if not self.adds_noise:
+            return np.zeros((outputs, functions))
+        return MAP_NOISE * self._generator(blocks[-1], b"map").standard_normal((functions, outputs)).T
+
+    def probe(self, halves: Floats, rows: int) -> Floats:
+        """The gradients of two halves of these rows, under more noise the fewer rows a term has."""
+        if not self.adds_noise:
+            return halves
+        lacking = max(1 - rows / 2 / (MAP_CROWD * halves.shape[-1]), 0.0)
+        return halves + (MAP_NOISE + lacking * NOISE_FLOOR) * self._rng.standard_normal(halves.shape)
 
     def cover(self, blocks: list[Block], changed: int, name: object) -> list[Block]:
         """The blocks after `changed` rows came or went. `name` tells the new set of rows from all others.
@@ -92,12 +126,13 @@ class Gate:
             for rows, _ in blocks
         ]
         noise = REFIT_NOISE * sqrt(variances[-1]) * self._rng.standard_normal(count)
-        for (_, seed), variance in zip(blocks, variances, strict=True):
-            key = blake2b(seed.to_bytes(8), key=self.secret, digest_size=16).digest()
-            noise += sqrt(variance) * Generator(np.random.Philox(key=int.from_bytes(key))).standard_normal(
-                count
-            )
+        for block, variance in zip(blocks, variances, strict=True):
+            noise += sqrt(variance) * self._generator(block, b"").standard_normal(count)
         return noise, sum(variances)
+
+    def _generator(self, block: Block, purpose: bytes) -> Generator:
+        key = blake2b(block[1].to_bytes(8) + purpose, key=self.secret, digest_size=16).digest()
+        return Generator(np.random.Philox(key=int.from_bytes(key)))
 
     def statistics(self, sums: list[float]) -> list[float]:
         if not self.adds_noise:

@@ -130,6 +130,16 @@ class FeatureMap:
         return self.functions["mean"].astype(float)
 
     @cached_property
+    def sizes(self) -> Array:
+        """The variance that each function is taken to have: half of the most that its mean allows."""
+        means = self.means.clip(1 / 32, 31 / 32)
+        return means * (1 - means) / 2
+
+    def stiffness(self, linear: Array) -> Array:
+        """A schema's `stiffness`, with that of the functions."""
+        return np.concatenate((linear[:-1], self.sizes, linear[-1:])) if self.size else linear
+
+    @cached_property
     def _single_matrix(self) -> Array:
         return self.matrix.astype(np.float32)
 

@@ -57,6 +57,11 @@ class Contributor:
             return self._check(solution) or self._fit(until, solution, refit=True)
         return None
 
+    @property
+    def has_turn(self) -> bool:
+        """Whether the site may publish what can wait."""
+        return self.fit is not None and (self.may_fit or self._is_small())
+
     def _is_small(self) -> bool:
         return len(self._publisher.replica.shared.sites) <= self._config.quorum
 
@@ -73,6 +78,10 @@ class Contributor:
             return False
         if self.fit is None or self._rows.urgent:
             return True
+        # The end of a load may be short of a crowd. A run of such changes could be averaged, so others wait.
+        crowd = self._gate.crowd(self.fit.functions)
+        if change < crowd and not (self.idle and self.fit.change >= crowd):
+            return False
         ripe = self.idle or change >= config.growth * self.fit.rows
         return ripe and (turn or solution is None or change >= config.newsworthy * solution.rows)
 
@@ -94,10 +103,8 @@ class Contributor:
         )
         since = max(shared.since, rows.bookmark.since + publisher.offset)
         selection, change, blank = rows.select(0, until), self._change(until), self._trainer.blank
-        blocks, others = (
-            self._noise_blocks(selection, until, change),
-            Others.of(shared, publisher.site, blank),
-        )
+        blocks = self._noise_blocks(selection, until, change)
+        others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         self.may_fit = self._checked = rows.urgent = False
         rows.shared = until
 
@@ -107,9 +114,9 @@ class Contributor:
             if change and (scaler := self._rescaled(selection, shared.scaler)):
                 return scaler
             fit, scalars, sums, shift = self._trainer.step(
-                selection, last if last and last.rows else None, blocks, others, shared
+                selection, last if last and last.rows else None, blocks, hidden, others, shared
             )
-            return fit, Summary.of(terms[1], since, self._marks(selection), scalars, sums, shift)
+            return fit, Summary.of(terms[1], fit.tags, since, self._marks(selection), scalars, sums, shift)
 
         def finish(result: Scaler | tuple[Fit, Summary | None]) -> None:
             if publisher.replica is not replica or terms != replica.terms:
@@ -120,15 +127,15 @@ class Contributor:
                 )
             fit, summary = result
             self.fit = replace(
-                fit, until=until, withdrawn=withdrawn, blocks=blocks, cluster_rows=cluster_rows
+                fit, until=until, withdrawn=withdrawn, blocks=blocks, cluster_rows=cluster_rows, change=hidden
             )
-            if last and refit and self._trainer.same_cluster(last, cluster_rows):
+            if last and refit and last.tags == fit.tags and self._trainer.same_cluster(last, cluster_rows):
                 self.fit = replace(self.fit, refits=last.refits + 1, cluster_rows=last.cluster_rows)
             body = b"" if summary is None else summary.pack
             publisher.publish(publisher.site, Topic.SUMMARY, terms[0], body, not refit or self._is_small())
             self._changes_at_fit = replica.shared.changes
 
-        return Job(compute, finish, 8 * len(selection) * blank.size)
+        return Job(compute, finish, 8 * len(selection) * others.shared.weights.size)
 
     def _drop_overdue(self, solution: Solution) -> None:
         """Under gradual drift the oldest rows go. The summary's `since` then tells the other sites."""
@@ -137,7 +144,7 @@ class Contributor:
         counts = solution.counts[solution.reference.known > 0]
         if self._schema.target:  # its strata have their weights in common
             counts = np.array([solution.rows / 2])
-        needed = config.rows_per_noise * solution.noise + solution.model.weights.shape[1]
+        needed = config.rows_per_noise * solution.noise + solution.model.width + 1
         spare = 1 - needed / counts.min(initial=solution.rows + 1)
         if (share := min(replica.monitor.lag.overdue, config.most_forgotten, spare)) >= config.newsworthy:
             self._rows.expire(replica.shared.time_after(share) - self._publisher.offset)

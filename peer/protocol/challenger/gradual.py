@@ -51,7 +51,7 @@ class LagDetector:
 
     def motion(self, weights: Floats) -> Floats | None:
         """The unit vector along which the weights have been moving."""
-        if self._past is None:
+        if self._past is None or self._past.shape != weights.shape:
             return None
         motion = weights - self._past
         # Their growth says nothing of a lag. Leaving it out leans towards an alarm, so that waits for one.

@@ -13,6 +13,7 @@ from peer.privacy.gate import Gate
 from peer.protocol.challenger import snapshot
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.contributor import Contributor
+from peer.protocol.challenger.explorer import Explorer
 from peer.protocol.challenger.gossip import Gossip, Message
 from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import CLUSTER, MAX_TIME, Topic
@@ -35,6 +36,7 @@ class Challenger(Method):
         self._publisher = Publisher(self._new_replica(), lambda: self.now)
         self._contributor = Contributor(cluster.schema, gate, self._rows, self._publisher, config)
         self._quarantine = self._contributor.quarantine
+        self._explorer = Explorer(cluster, gate, self._rows, self._publisher, config, self._random)
         self._tracker = Tracker(cluster.schema, config)
         self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
         self._met = False  # until it has met a peer, a site's records are for itself
@@ -167,6 +169,8 @@ class Challenger(Method):
         turn = contributor.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         if job := contributor.job(solution):
+            return job
+        if solution and (job := self._explorer.job(solution, contributor.has_turn)):
             return job
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from peer.protocol.challenger.records import Topic
-from peer.protocol.challenger.replica import Profile, Replica
+from peer.protocol.challenger.replica import Description, Replica
 from peer.protocol.challenger.summary import Summary
 
 
@@ -39,7 +39,7 @@ class Publisher:
 
     def renew(self, older_than: float) -> None:
         """Stamp the site's old records anew, so that they outlive their TTL."""
-        for topic in (Topic.SUMMARY, Topic.PROFILE):
+        for topic in (Topic.SUMMARY, Topic.DESCRIPTION):
             record = self.replica.records.get(self.site, topic)
             if record is not None and record.stamp < self.clock - older_than:
                 body = record.value.pack if isinstance(record.value, Summary) else record.body
@@ -47,6 +47,6 @@ class Publisher:
 
     def describe(self, name: str | None, held: int, settled: bool) -> None:
         """Tell the other sites this one's name, and how many rows it holds: roughly, while that grows."""
-        old = self.replica.profile_of(self.site)
+        old = self.replica.description_of(self.site)
         if old.name != name or (old.held != held and (settled or not old.held < held < 1.25 * old.held)):
-            self.publish(self.site, Topic.PROFILE, 0, msgspec.msgpack.encode(Profile(name, held)))
+            self.publish(self.site, Topic.DESCRIPTION, 0, msgspec.msgpack.encode(Description(name, held)))

@@ -74,7 +74,8 @@ class Quarantine:
         if solution is None or first == last:
             return Job(lambda: None, partial(self._admit, end), 0)
         chart, concept, reference = self.chart, replica.concept, self._reference(solution)
-        motion = replica.monitor.lag.motion(solution.model.weights)
+        way = replica.monitor.lag.motion(solution.model.weights)
+        motion = None if way is None else replace(solution.model, weights=way)
 
         def compute() -> tuple[Screening, Columns]:
             found = self._screener.screen(end, chart, reference, motion)

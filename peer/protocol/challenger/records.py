@@ -20,8 +20,10 @@ class Topic(IntEnum):
     CONCEPT = 2  # the latest sudden drift
     SCALER = 3
     SEED = 4  # a model to serve until the shared one is as good
-    PROFILE = 5  # a site's name, and how many rows it holds back
+    DESCRIPTION = 5  # a site's name, and how many rows it holds back
     EXCLUSION = 6  # whether a site is left out; any site may write it
+    FEATURES = 7  # the feature map
+    PROBE = 8  # a site's part in the trial of a feature map
 
 
 @dataclass(slots=True, weakref_slot=True, eq=False)

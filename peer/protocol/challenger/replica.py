@@ -12,6 +12,7 @@ import msgspec
 from peer.learning.model import Model
 from peer.learning.packing import unpack_model
 from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.growth import Growth, Probe
 from peer.protocol.challenger.monitor import Monitor
 from peer.protocol.challenger.records import CLUSTER, MAX_VERSION, Record, RecordSet, Topic, pack_record
 from peer.protocol.challenger.report import SiteReport
@@ -28,7 +29,7 @@ class Concept(msgspec.Struct, array_like=True):
     witnesses: Annotated[tuple[int, ...], msgspec.Meta(max_length=100)]
 
 
-class Profile(msgspec.Struct, array_like=True):
+class Description(msgspec.Struct, array_like=True):
     name: Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | None = None
     held: Annotated[int, msgspec.Meta(ge=0)] = 0
 
@@ -49,8 +50,8 @@ class Replica:
         self.witnesses: tuple[int, ...] = ()
         self.excluded: set[int] = set()
         self.seed: Model | None = None
-        self.shared = SharedModel(cluster.schema, scaler, -inf, config)
-        self._schema, self._config = cluster.schema, config
+        self._schema, self._config, self._linear = cluster.schema, config, cluster.linear
+        self._rebuild(scaler)
         self._known = _records_in_use(cluster.schema.fingerprint)
 
     @property
@@ -91,18 +92,25 @@ class Replica:
         record = self.records.get(site, Topic.SUMMARY)
         return None if record is None else record.value
 
-    def profile_of(self, site: int) -> Profile:
-        record = self.records.get(site, Topic.PROFILE)
-        return Profile() if record is None else record.value
+    def description_of(self, site: int) -> Description:
+        record = self.records.get(site, Topic.DESCRIPTION)
+        return Description() if record is None else record.value
 
     def sites(self, clock: float) -> list[Site]:
         latest = {record.site: record.stamp for record in self.records.by_stamp if record.expires}
         found = []
         for site, stamp in latest.items():
-            profile, summary = self.profile_of(site), self.summary_of(site)
+            description, summary = self.description_of(site), self.summary_of(site)
             rows = round(summary.rows) if summary and self.version(Topic.SUMMARY, site) == self.concept else 0
             found.append(
-                Site(site, profile.name, rows, profile.held, max(clock - stamp, 0.0), site in self.excluded)
+                Site(
+                    site,
+                    description.name,
+                    rows,
+                    description.held,
+                    max(clock - stamp, 0.0),
+                    site in self.excluded,
+                )
             )
         return found
 
@@ -128,10 +136,12 @@ class Replica:
             return Summary.unpack(body, record.stamp, self._schema) if body else None
         if topic == Topic.REPORT:
             return SiteReport.unpack(body, self._schema.outputs)
-        if topic == Topic.PROFILE:
-            return msgspec.msgpack.decode(body, type=Profile)
+        if topic == Topic.DESCRIPTION:
+            return msgspec.msgpack.decode(body, type=Description)
         if topic == Topic.EXCLUSION:
             return msgspec.msgpack.decode(body, type=bool)
+        if topic == Topic.PROBE:
+            return Probe.unpack(body)
         if record.site != CLUSTER:
             raise ValueError("no site has such a record")
         if (
@@ -141,6 +151,8 @@ class Replica:
             return concept
         if topic == Topic.SCALER:
             return Scaler.unpack(body, self._schema.width)
+        if topic == Topic.FEATURES:
+            return Growth.unpack(body, self._schema.width)
         if topic == Topic.SEED:
             return unpack_model(body, self._schema)
         raise ValueError("unknown topic")
@@ -157,6 +169,9 @@ class Replica:
             self.seed = value if record.version >= self.concept else None
         elif topic == Topic.SCALER:
             self._rebuild(value)
+        elif topic == Topic.FEATURES:
+            self.growth = self._current_growth(self.shared.scaler)
+            self.shared.take_map(self.growth.feature_map)
         elif topic == Topic.EXCLUSION:
             (self.excluded.add if value else self.excluded.discard)(record.site)
             self.monitor.jump.disregard(record.site)
@@ -170,8 +185,15 @@ class Replica:
                 self.seed = None
             self._rebuild(self.shared.scaler)
 
+    def _current_growth(self, scaler: Scaler) -> Growth:
+        """A new concept or scaler starts with a linear model."""
+        record, terms = self.records.get(CLUSTER, Topic.FEATURES), (self.concept, scaler.tag)
+        return record.value if record and record.value.terms == terms and not self._linear else Growth(terms)
+
     def _rebuild(self, scaler: Scaler) -> None:
-        self.shared = SharedModel(self._schema, scaler, self.onset, self._config)
+        self.growth = self._current_growth(scaler)
+        self.shared: SharedModel = SharedModel(self._schema, scaler, self.onset, self._config)
+        self.shared.take_map(self.growth.feature_map)
         for record in self.records.by_stamp:
             if record.topic == Topic.SUMMARY:
                 self._apply(record)

@@ -7,7 +7,7 @@ import numpy as np
 
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
-from peer.learning.model import Floats, Labels, squash
+from peer.learning.model import Floats, Labels, Model
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
@@ -39,7 +39,7 @@ class Screener:
     def __init__(self, rows: SiteRows, config: Config) -> None:
         self._rows, self._config = rows, config
 
-    def screen(self, end: int, chart: Chart, reference: Reference, motion: Floats | None) -> Screening:
+    def screen(self, end: int, chart: Chart, reference: Reference, motion: Model | None) -> Screening:
         """Test the unscreened rows before the number `end`. `motion` is the way that the weights move."""
         rows, config, shares = self._rows, self._config, reference.shares
         start = rows.bookmark.screened
@@ -50,18 +50,19 @@ class Screener:
         first, labels = int(new.places[0]), new.strata
         starts = rows.group_starts(first, first + len(new))
         ratios, pulls, errors, residuals = [], [], 0.0, np.zeros(len(reference.model.weights))
-        for block in new.blocks():
+        for block in new.blocks(reference.model.width):
             scored = self._score(block, reference)
             ratios.append(conflict.evidence(scored, shares))
             errors += np.count_nonzero(scored.wrong)
             residuals += scored.residuals.sum(axis=0)
-            pulls.append(_pulls(scored, motion))
+            pulls.append(_pulls(block, scored, motion))
         ratio, pull = np.concatenate(ratios), np.concatenate(pulls)
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
-        past = self._score(earlier.sample(config.test_rows, salt=start), reference)
-        lag, moved = _lag(pull, labels, _pulls(past, motion), past.labels), False
+        sample = earlier.sample(config.test_rows, salt=start)
+        past = self._score(sample, reference)
+        lag, moved = _lag(pull, labels, _pulls(sample, past, motion), past.labels), False
         if len(earlier) >= MIN_REFERENCE:
             ratio -= np.log(
                 _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares)).clip(1)
@@ -160,11 +161,11 @@ class Screener:
         return reference.score(rows.features, rows.labels, rows.relative_weights)
 
 
-def _pulls(rows: Scored, motion: Floats | None) -> Floats:
+def _pulls(rows: Selection, scored: Scored, motion: Model | None) -> Floats:
     """How hard each row pulls the weights along `motion`."""
     if motion is None:
         return np.zeros(len(rows))
-    return np.vecdot(rows.residuals, squash(rows.features) @ motion[:, :-1].T + motion[:, -1])
+    return np.vecdot(scored.residuals, motion.scores(rows.features))
 
 
 def _class_means(values: Floats, labels: Labels, classes: int) -> Floats:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from peer.drift.conflict import MIN_REFERENCE, Reference, mean_loss
+from peer.drift.conflict import FUNCTION_FREEDOM, MIN_REFERENCE, Reference, mean_loss
 from peer.learning import intervals, site_model
 from peer.learning.loss import loss_for
 from peer.learning.model import Model
@@ -35,7 +35,7 @@ class Adjustment:
             return base
         weights = self.own.weights + self.follow * (base.weights - self.base.weights)
         margin = self.own.margin and self.own.margin * (base.unit / self.base.unit) ** self.follow
-        return Model(weights, base.age + self.own.age - self.base.age, None, base.center, base.scale, margin)
+        return replace(base, weights=weights, age=base.age + self.own.age - self.base.age, margin=margin)
 
 
 class Serving:
@@ -124,7 +124,11 @@ class Serving:
         if not len(own):
             return None
         compute = partial(self._fit, own, base, unshared, scaler)
-        return Job(compute, partial(setattr, self, "adjustment"), 4 * len(own) * self._schema.width)
+        return Job(
+            compute,
+            partial(setattr, self, "adjustment"),
+            4 * len(own) * (self._schema.width if base is None else base.weights.shape[1]),
+        )
 
     def _judge(self, shared: Model, solution: Solution, handicap: float) -> None:
         classes = float(solution.reference.known.sum())
@@ -168,16 +172,22 @@ class Serving:
             scaler = scaler.refitted(features, schema, 0, 0) or scaler
             start, unshared = Model(np.zeros(0), 0, None, *scaler.arrays()), round(total)
         weights = rows.relative_weights * np.float32(len(rows) / total)
-        design = start.design(features)
+        design = start.linear.design(features)
         tamed = weights * site_model.tame(design, schema.sizes)
         problem = Problem(loss.in_nats(start.unit), design, loss.targets(labels), tamed)
         if base is None:
             alone, _, _, freedom = site_model.fit_alone(problem)
-            fit = site_model.SiteFit(alone, 0.0, freedom)
+            fit = site_model.SiteFit(alone, 0.0, freedom, 0.0)
         else:
             share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
-            fit = site_model.adjust(problem, labels, base.weights, schema.sizes, share, base.unit)
-        own = Model(fit.weights, start.age + unshared, None, start.center, start.scale)
+            linear = base.linear.weights
+            if base.feature_map.size:
+                problem.offsets = (base.scores(features).T - problem.scores(linear)).astype(np.float32)
+            fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit)
+        own = Model(fit.weights, start.age + unshared, None, start.center, start.scale).on(start.feature_map)
+        if problem.offsets is not None:
+            own.weights[:, schema.width : -1] = fit.kept * start.weights[:, schema.width : -1]
+            problem.offsets *= fit.kept
         if schema.target:
             own.margin = _margin(replace(problem, loss=loss, weights=weights), fit, base)
         return Adjustment(own, base, fit.follow)
@@ -190,6 +200,7 @@ def _margin(problem: Problem, fit: site_model.SiteFit, base: Model | None) -> fl
     if base is not None and base.margin is not None:
         age = max(base.age, rows)
         curvatures = age / rows * problem.diagonals(problem.scores(fit.weights))
-        optimism, prior = optimism + fit.follow * intervals.freedom(curvatures) / age, base.margin
+        freedom = intervals.freedom(curvatures) + FUNCTION_FREEDOM * base.feature_map.size
+        optimism, prior = optimism + fit.follow * freedom / age, base.margin
     trust = rows / (rows + (MARGIN_ROWS if base else 2))
     return trust * intervals.margin(problem, fit.weights, optimism) + (1 - trust) * prior

@@ -61,6 +61,10 @@ class Selection:
         return self.all_weights[self.places] if self.new_weights is None else self.new_weights
 
     @property
+    def numbers(self) -> Labels:
+        return self.all_numbers[self.places]
+
+    @property
     def strata(self) -> Labels:
         return self.all_strata[self.places]
 
@@ -86,8 +90,9 @@ class Selection:
         """At most `size` rows, evenly spaced. Their weights stay as they are."""
         return self[:: -(-len(self) // size)]
 
-    def blocks(self, cells: int = 2**18) -> list["Selection"]:
-        step = max(64, cells // self.all_features.shape[1])
+    def blocks(self, terms: int) -> list["Selection"]:
+        """Parts whose designs, of so many terms, take little memory."""
+        step = max(64, 2**18 // terms)
         return [self[at : at + step] for at in range(0, len(self), step)]
 
     def _at(self, places: Array, weights: Array | None) -> "Selection":

@@ -27,6 +27,9 @@ class _SavedFit(msgspec.Struct, array_like=True):
     refits: int
     cluster_rows: float
     blocks: list[Block]
+    change: int
+    tags: tuple[int, ...]
+    functions: int
 
 
 class _Saved(msgspec.Struct, array_like=True):
@@ -57,9 +60,7 @@ def take(
     fit, adjustment, saved_fit = contributor.fit, serving.adjustment, None
     if fit is not None:
         vectors = np.array([fit.weights, fit.dual, fit.shared], "<f8").tobytes()
-        saved_fit = _SavedFit(
-            vectors, fit.penalty, fit.rows, fit.until, fit.withdrawn, fit.refits, fit.cluster_rows, fit.blocks
-        )
+        saved_fit = _SavedFit(vectors, *(getattr(fit, name) for name in _SavedFit.__struct_fields__[1:]))
     saved = _Saved(
         [record.data for record in reversed(publisher.replica.records.by_stamp)],
         *(publisher.offset, contributor.terms, rows.bookmark, rows.withdrawn),
@@ -98,7 +99,7 @@ def restore(
         fit = adjustment = None
         if saved.fit is not None:
             vectors, *rest = msgspec.structs.astuple(saved.fit)
-            fit = Fit(*np.frombuffer(vectors, "<f8").reshape(3, -1, schema.width + 1), *rest)
+            fit = Fit(*np.frombuffer(vectors, "<f8").reshape(3, schema.outputs, -1), *rest)
         if saved.adjustment is not None:
             own, base, follow = saved.adjustment
             adjustment = Adjustment(

@@ -8,19 +8,21 @@ from math import inf, sqrt
 import numpy as np
 
 from peer.drift.conflict import Reference
+from peer.learning import capacity
 from peer.learning.intervals import MAX_MARGIN, MIN_MARGIN
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
 from peer.privacy.gate import COUNT_NOISE
 from peer.protocol.challenger.config import Config
 from peer.schema.columns import Schema
+from peer.schema.feature_map import LINEAR, MAX_FUNCTIONS, FeatureMap, resized
 from peer.schema.scaler import Scaler
 
 MARKS = 4  # quantiles of its rows' times that a summary gives
 HISTORY_GAP = 3600.0  # seconds: sites that load their files at about the same time have no history
 MAX_VALUE = 1e15  # of any number in a summary, so that sums of them stay finite
 
-_HEAD = struct.Struct("<Id")  # the scaler's tag, and `since`
+_HEAD = struct.Struct("<IdB")  # the scaler's tag, `since`, and how many tags of a feature map follow
 _ROWS, _NOISE, _PENALTY, _COUNTS = range(MARKS, MARKS + 4)  # places in `Summary.values`
 
 
@@ -39,33 +41,47 @@ class Summary:
     """A quadratic that stands for a site's loss: penalty * stiffness * w^2 / 2 - shift * w."""
 
     scaler: int
+    tags: tuple[int, ...]  # of the feature map that it was fitted under
     since: float  # the site has dropped the rows from before this time
     values: Floats  # marks, rows, the noise's variance, penalty, the sums of `sums_for`, shift
 
     @classmethod
     def of(
-        cls, scaler: int, since: float, marks: Floats, scalars: list[float], sums: Floats, shift: Floats
+        cls,
+        scaler: int,
+        tags: tuple[int, ...],
+        since: float,
+        marks: Floats,
+        scalars: list[float],
+        sums: Floats,
+        shift: Floats,
     ) -> "Summary":
-        return cls(scaler, since, np.concatenate((marks, scalars, sums, shift.ravel())))
+        return cls(scaler, tags, since, np.concatenate((marks, scalars, sums, shift.ravel())))
 
     @classmethod
     def unpack(cls, body: bytes, stamp: float, schema: Schema) -> "Summary":
-        scaler, since = _HEAD.unpack_from(body)
-        values = np.frombuffer(body, "<f4", offset=_HEAD.size).astype(float)
+        scaler, since, count = _HEAD.unpack_from(body)
+        tags = struct.unpack_from(f"<{count}I", body, _HEAD.size)
+        values = np.frombuffer(body, "<f4", offset=_HEAD.size + 4 * count).astype(float)
+        terms, rest = divmod(len(values) - _COUNTS - sums_for(schema)[1], schema.outputs)
         if not (
-            len(values) == _COUNTS + sums_for(schema)[1] + schema.outputs * (schema.width + 1)
+            count <= terms - schema.width - 1 <= (MAX_FUNCTIONS if count else 0)
+            and not rest
             and values.dot(values) < MAX_VALUE**2  # false for NaN too
             and min(values[_ROWS:_COUNTS].tolist()) >= 0
             and since <= stamp
         ):
             raise ValueError("not a summary")
         values[:MARKS] += stamp
-        return cls(scaler, since, values)
+        return cls(scaler, tags, since, values)
 
     def pack(self, stamp: float) -> bytes:
         values = self.values.copy()
         values[:MARKS] -= stamp  # as ages, which fit in single precision
-        return _HEAD.pack(self.scaler, self.since) + values.clip(-1e12, 1e12).astype("<f4").tobytes()
+        head = _HEAD.pack(self.scaler, self.since, len(self.tags)) + struct.pack(
+            f"<{len(self.tags)}I", *self.tags
+        )
+        return head + values.clip(-1e12, 1e12).astype("<f4").tobytes()
 
     @property
     def rows(self) -> float:
@@ -104,13 +120,19 @@ class Solution:
 
 
 class SharedModel:
-    """Holds the summaries of one concept under one scaler."""
+    """Holds the summaries of one concept under one scaler.
+
+    A summary from before some of the map's functions holds their weights at 0.
+    """
 
     def __init__(self, schema: Schema, scaler: Scaler, since: float, config: Config) -> None:
         self.scaler = scaler
         self.since = since  # the latest of all sites': rows from before it no longer count
         self.sites: list[int] = []  # sorted, so that every peer adds in the same order
         self.changes = 0
+        self.feature_map = LINEAR
+        self._stiffness = schema.stiffness
+        self._summaries: dict[int, Summary] = {}
         self._schema, self._config, self._scaling = schema, config, scaler.arrays()
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, config.prior_per_noise)
         self._strata, self._sums = sums_for(schema)
@@ -125,19 +147,44 @@ class SharedModel:
         if summary is None or summary.scaler != self.scaler.tag:
             if not held:
                 return
-            del self.sites[at]
+            del self.sites[at], self._summaries[site]
             self._values, self._sinces = np.delete(self._values, at, 0), np.delete(self._sinces, at)
             self.since = self._sinces.max(initial=self._onset)
         else:
+            self._summaries[site], own = summary, self._on_map(summary)
             if not held:
                 self.sites.insert(at, site)
-                values = self._values.reshape(-1, len(summary.values))
-                self._values = np.concatenate((values[:at], summary.values[None], values[at:]))
+                values = self._values.reshape(-1, len(own))
+                self._values = np.concatenate((values[:at], own[None], values[at:]))
                 self._sinces = np.concatenate((self._sinces[:at], [-inf], self._sinces[at:]))
-            self._values[at], self._sinces[at] = summary.values, summary.since
+            self._values[at], self._sinces[at] = own, summary.since
             self.since = max(self.since, summary.since)
         self._solution = None
         self.changes += 1
+
+    def take_map(self, feature_map: FeatureMap) -> None:
+        if feature_map.tags == self.feature_map.tags:
+            return
+        self.feature_map, self._solution = feature_map, None
+        self._stiffness = feature_map.stiffness(self._schema.stiffness)
+        if self.sites:
+            self._values = np.array([self._on_map(self._summaries[site]) for site in self.sites])
+        self.changes += 1
+
+    def _on_map(self, summary: Summary) -> Floats:
+        schema, start, size = self._schema, _COUNTS + self._sums, self.feature_map.size
+        if not (size or summary.tags):
+            return summary.values
+        shift = summary.values[start:].reshape(schema.outputs, -1)
+        kept = min(self.feature_map.common(summary.tags), shift.shape[1] - schema.width - 1)
+        return np.append(summary.values[:start], resized(shift, schema.width, kept, size))
+
+    def rows_of_sites(self) -> Floats:
+        return self._shares() * self._values[:, _ROWS]
+
+    def up_to_date(self) -> list[bool]:
+        """Which sites have fitted the whole map."""
+        return [self._summaries[site].tags == self.feature_map.tags for site in self.sites]
 
     def solve(self) -> Solution | None:
         """z = sum of shifts / (sum of penalties * stiffness + prior)"""
@@ -147,9 +194,10 @@ class SharedModel:
             schema, end = self._schema, 3 + self._sums
             counts, extras = sums[3 : 3 + self._strata], sums[3 + self._strata : end].tolist()
             weights = sums[end:].reshape(schema.outputs, -1) / (
-                penalty * schema.stiffness + self.prior(noise)
+                penalty * self._stiffness + self.prior(noise, self.feature_map)
             )
-            model, mean = Model(weights, max(1, round(rows)), None, *self._scaling), 0.0
+            model = Model(weights, max(1, round(rows)), None, *self._scaling, feature_map=self.feature_map)
+            mean = 0.0
             if schema.target:
                 square, mean = (total / max(rows, 1.0) for total in extras[:2])
                 model.margin = sqrt(min(max(square, MIN_MARGIN**2), MAX_MARGIN**2))
@@ -157,9 +205,12 @@ class SharedModel:
             self._solution = Solution(model, rows, counts, noise, penalty, mean, importance)
         return self._solution
 
-    def prior(self, noise: float) -> Floats:
+    def prior(self, noise: float, feature_map: FeatureMap) -> Floats:
         """The ridge on each weight."""
-        return self._config.prior + sqrt(noise) * self._noise_prior
+        prior = self._config.prior + sqrt(noise) * self._noise_prior
+        return (
+            np.insert(prior, -1, np.full(feature_map.size, capacity.MAP_PRIOR)) if feature_map.size else prior
+        )
 
     def part_of(self, site: int) -> list[float]:
         """What a site's summary adds to the sums of rows, noise, penalty and any weight column."""

@@ -60,8 +60,8 @@ class Tracker:
             self._correction.end_run()
         elif self._new and self._served is not None:  # the model that has not seen these rows
             features, labels = map(np.concatenate, zip(*self._queue, strict=True))
-            design = self._served.design(features)
-            self._correction.take_own(design, self._served.weights @ design.T, labels, self._served.unit)
+            design = self._served.linear.design(features)
+            self._correction.take_own(design, self._served.scores(features).T, labels, self._served.unit)
         self._served, self._queue, self._new = served, [], 0
         while monitor.residuals:
             residuals, rows = monitor.residuals.popleft()
@@ -73,5 +73,6 @@ class Tracker:
             self._applied = None
 
     def _corrected(self, model: Model) -> Model:
-        steps = [step for step in (self._trend, self._correction.step(model.weights)) if step is not None]
+        steps = [step for step in (self._trend, self._correction.step(model)) if step is not None]
+        steps = [step for step in steps if step.shape == model.weights.shape]
         return replace(model, weights=model.weights + sum(steps)) if steps else model

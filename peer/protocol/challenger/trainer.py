@@ -15,6 +15,7 @@ from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection
 from peer.protocol.challenger.summary import SharedModel, Solution
 from peer.schema.columns import Schema
+from peer.schema.feature_map import resized
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,18 @@ class Fit:
     refits: int = 0  # of the same rows,
     cluster_rows: float = 0.0  # since the cluster had this many
     blocks: list[Block] = field(default_factory=list)
+    change: int = 0  # how many rows came or went at the latest change
+    tags: tuple[int, ...] = ()  # of the feature map
+    functions: int = 0  # how many of the map's the site had the rows to fit
+
+    def on(self, model: Model) -> "Fit":
+        """For that model's feature map."""
+        feature_map = model.feature_map
+        if self.tags == feature_map.tags:
+            return self
+        sizes = model.width, feature_map.common(self.tags), feature_map.size
+        weights, dual, shared = (resized(part, *sizes) for part in (self.weights, self.dual, self.shared))
+        return replace(self, weights=weights, dual=dual, shared=shared, tags=feature_map.tags)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +62,9 @@ class Others:
     @classmethod
     def of(cls, shared: SharedModel, site: int, blank: Floats) -> "Others":
         if (solution := shared.solve()) is None:
-            return cls(Model(blank, 0, None, *shared.scaler.arrays()), 0, 0.0, 0.0, 0.0, None)
+            return cls(
+                Model(blank, 0, None, *shared.scaler.arrays()).on(shared.feature_map), 0, 0.0, 0.0, 0.0, None
+            )
         rows, noise, penalty, importance = shared.part_of(site)
         rest = max(solution.noise - noise, 0.0), max(solution.penalty - penalty, 0.0)
         per_row = solution.penalty / (solution.rows + 1)
@@ -59,15 +74,18 @@ class Others:
 
 class Trainer:
     def __init__(self, schema: Schema, gate: Gate, config: Config) -> None:
-        self._loss, self._stiffness = loss_for(len(schema.classes)), schema.stiffness
+        self._loss = loss_for(len(schema.classes))
         self._schema, self._gate, self._config = schema, gate, config
         self._length = sqrt(schema.sizes.sum())
-        self.blank = np.zeros((self._loss.outputs, len(self._stiffness)))
+        self.blank = np.zeros((self._loss.outputs, schema.width + 1))
 
     def disagrees(self, fit: Fit, solution: Solution) -> bool:
         """At the fixed point a site's fit is the shared model, and that no longer moves."""
         shared, config = solution.model.weights, self._config
-        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._stiffness
+        if fit.tags != solution.model.feature_map.tags:
+            return True
+        stiffness = solution.model.feature_map.stiffness(self._schema.stiffness)
+        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ stiffness
         refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
         nats = fit.penalty * gaps.sum() / 2 / min(solution.model.unit**2, 1.0)
         return bool(nats > config.tolerance * config.tolerance_growth**refits)
@@ -77,24 +95,41 @@ class Trainer:
         return abs(rows - fit.cluster_rows) <= 2 * self._config.growth * fit.cluster_rows
 
     def step(
-        self, rows: Selection, last: Fit | None, blocks: list[Block], others: Others, prior_for: SharedModel
+        self,
+        rows: Selection,
+        last: Fit | None,
+        blocks: list[Block],
+        change: int,
+        others: Others,
+        prior_for: SharedModel,
     ) -> tuple[Fit, list[float], Floats, Floats]:
         """The new fit; and the summary's rows, noise and penalty, its sums, and its shift."""
-        config, stiffness, z = self._config, self._stiffness, others.shared.weights
-        last = last or Fit(z, self.blank, z)
+        config, gate, model, width = self._config, self._gate, others.shared, self._schema.width
+        z, feature_map = model.weights, model.feature_map
+        stiffness = feature_map.stiffness(self._schema.stiffness)
+        last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
+        functions = int(min(feature_map.size, gate.functions(len(rows))))
         counts = np.bincount(rows.strata, rows.weights, self._loss.strata)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
-        noise, variance = self._gate.noise(blocks, self._length, z.size + len(counts))
-        prior = prior_for.prior(others.noise + variance)
+        if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
+            rows = replace(rows, new_weights=rows.weights * jitter)
+        noise, variance = gate.noise(blocks, self._length, self.blank.size + len(counts))
+        prior = prior_for.prior(others.noise + variance, feature_map)
 
         part = rows.sample(max(config.solver_cells // (len(stiffness) + len(z)), 4 * len(stiffness)))
-        problem = self._problem(part, others.shared)
+        problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
         # A feature that no row has, as when the site lacks a column, has nothing to hide.
-        linear = -noise[: z.size].reshape(z.shape) * np.append(~np.isnan(part.features).all(axis=0), True)
+        present = np.append(~np.isnan(part.features).all(axis=0), True)
+        linear = resized(
+            -noise[: self.blank.size].reshape(self.blank.shape) * present, width, 0, feature_map.size
+        )
+        if functions:
+            linear[:, width : width + functions] = gate.map_noise(blocks, functions, len(z))
         if part is not rows:  # the rest count through their gradient, which makes the fixed point exact
-            linear += gradient - sum(self._problem(b, others.shared).evaluate(z)[1] for b in rows.blocks())
+            blocks_ = rows.blocks(len(stiffness))
+            linear += gradient - sum(self.problem(b, model, functions).evaluate(z)[1] for b in blocks_)
 
         # Where z is far off, the squared residuals show the curvature that the rows will have.
         bends = self._loss.curvature(predictions) + np.square(
@@ -121,8 +156,8 @@ class Trainer:
             problem, z + (dual + linear) / pull, pull, z if part is not rows else last.weights, 40
         )
         dual -= pull * (weights - z)
-        fit = Fit(weights, dual, z, penalty, total)
-        sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[z.size :]]
+        fit = Fit(weights, dual, z, penalty, total, tags=feature_map.tags, functions=functions)
+        sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
             # Until there is a shared model, the site's own fit is the best guess at it.
             margin = self._margin(problem, z if others.shared.age else weights, total + others.rows, prior)
@@ -148,9 +183,13 @@ class Trainer:
         coverage = self._gate.coverage(len(problem.design))
         return self._gate.coarsen(intervals.margin(problem, weights, freedom / cluster_rows, coverage), 16)
 
-    def _problem(self, rows: Selection, shared: Model) -> Problem:
-        design = shared.design(rows.features)
-        weights = rows.weights * self._gate.clip(design, self._length)
+    def problem(self, rows: Selection, shared: Model, functions: int | None = None) -> Problem:
+        """If `functions` is given, the weights of the map's later ones are fixed at the shared model's."""
+        design, width, offsets = shared.design(rows.features), shared.width, None
+        weights = rows.weights * self._gate.clip(design[:, :width], self._length)
+        if functions is not None and functions < shared.feature_map.size:
+            fixed = np.s_[:, width + functions : -1]
+            offsets, design[fixed] = shared.weights[fixed].astype(np.float32) @ design[fixed].T, 0
         if (importances := rows.importances) is not None:
             weights *= importances
-        return Problem(self._loss, design, self._loss.targets(rows.labels), weights)
+        return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)

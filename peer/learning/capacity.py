@@ -1,0 +1,23 @@
+"""How many functions a feature map should have, and how firmly their weights are held."""
+
+from peer.schema.feature_map import MAX_FUNCTIONS, MAX_GENERATIONS, FeatureMap
+
+FIRST_GENERATION = 64
+ROWS_PER_FUNCTION = 8  # so a model of 500 rows is linear
+MAX_WEIGHTS = 32_768  # of all functions for all outputs, which bounds a summary's size and a fit's work
+MAP_PRIOR = 0.7  # the ridge on the weight of a function, which lies between 0 and 1
+STEP = 0.5  # the most by which a generation adds to the map, so that the next sees fresh residuals
+
+
+def capacity(rows: float, outputs: int) -> float:
+    return min(rows / ROWS_PER_FUNCTION, MAX_FUNCTIONS, MAX_WEIGHTS / outputs)
+
+
+def next_generation(feature_map: FeatureMap, most: float, searched_rows: float) -> int:
+    """How many functions to look for in so many rows. 0 if too few would fit to be worth a change."""
+    size = feature_map.size
+    if not size:
+        return FIRST_GENERATION if most >= FIRST_GENERATION else 0
+    if most < 1.15 * size or len(feature_map.tags) == MAX_GENERATIONS:
+        return 0
+    return int(min(most - size, max(STEP * size, FIRST_GENERATION), max(searched_rows / 4, FIRST_GENERATION)))

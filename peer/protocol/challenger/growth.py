@@ -1,0 +1,59 @@
+"""The records by which a cluster agrees on its feature map."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from peer.learning.model import Floats
+from peer.schema.feature_map import LINEAR, FeatureMap
+
+MAX_VALUE = 1e15
+
+_GROWTH = struct.Struct("<IId?")
+_PROBE = struct.Struct("<Id")
+
+
+@dataclass(frozen=True, slots=True)
+class Growth:
+    """The feature map of one concept under one scaler."""
+
+    terms: tuple[int, int] = (-1, 0)
+    tried_at: float = 0.0  # the rows that the cluster had at the latest trial
+    on_trial: bool = False  # then the model is still linear
+    functions: FeatureMap = LINEAR
+
+    @classmethod
+    def unpack(cls, body: bytes, width: int) -> "Growth":
+        concept, scaler, tried_at, on_trial = _GROWTH.unpack_from(body)
+        functions = FeatureMap.unpack(body[_GROWTH.size :], width)
+        if not 0 <= tried_at < MAX_VALUE or (on_trial and not functions.size):
+            raise ValueError("not a feature map")
+        return cls((concept, scaler), tried_at, on_trial, functions)
+
+    def pack(self) -> bytes:
+        return _GROWTH.pack(*self.terms, self.tried_at, self.on_trial) + self.functions.pack()
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        return LINEAR if self.on_trial else self.functions
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A site's part in a trial: the gradients of two halves of its rows."""
+
+    tag: int  # of the map on trial
+    rows: float
+    gradients: Floats
+
+    @classmethod
+    def unpack(cls, body: bytes) -> "Probe":
+        tag, rows = _PROBE.unpack_from(body)
+        gradients = np.frombuffer(body, "<f4", offset=_PROBE.size)
+        if not (0 <= rows < MAX_VALUE and (np.abs(gradients) < MAX_VALUE).all()):
+            raise ValueError("not a probe")
+        return cls(tag, rows, gradients)
+
+    def pack(self) -> bytes:
+        return _PROBE.pack(self.tag, self.rows) + self.gradients.astype("<f4").tobytes()
