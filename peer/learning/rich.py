@@ -1,4 +1,4 @@
-"""The kind of model that peers serve, of one batch of rows: linear, with a feature map if that does better."""
+"""The kind of model that peers serve, of one batch of rows: with a feature map, if that does better."""
 
 from dataclasses import replace
 

@@ -103,8 +103,7 @@ class V1:
     async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer | TargetAnswer:
         service, classes = self._service, self._service.schema.classes
         rows = shortcut.rows(data) if len(data) <= body.SMALL_BYTES else []
-        if len(rows) == 1 and shortcut.narrow:
-            model = service.model()
+        if len(rows) == 1 and shortcut.narrow and not (model := service.model()).feature_map.size:
             chances = shortcut.one(rows[0], model)
             service.predictions += 1
             label = classes[chances.index(max(chances))]

@@ -196,7 +196,8 @@ class SharedModel:
             weights = sums[end:].reshape(schema.outputs, -1) / (
                 penalty * self._stiffness + self.prior(noise, self.feature_map)
             )
-            model = Model(weights, max(1, round(rows)), None, *self._scaling, feature_map=self.feature_map)
+            center, scale = self._scaling
+            model = Model(weights, max(1, round(rows)), None, center, scale, None, self.feature_map)
             mean = 0.0
             if schema.target:
                 square, mean = (total / max(rows, 1.0) for total in extras[:2])
