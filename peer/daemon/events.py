@@ -1,6 +1,7 @@
 """What has happened to the model: drifts, held rows, pins, exclusions and erasures."""
 
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ import structlog
 from peer.daemon.sites import name_of
 from peer.daemon.store import Store
 from peer.daemon.transport import clock
-from peer.learning.model import Model
+from peer.learning.model import Floats, Model
 from peer.learning.packing import pack_model, unpack_model
 from peer.protocol.method import Report, Site
 from peer.protocol.node import Node
@@ -43,6 +44,8 @@ def _in_words(event: Event) -> str:
 
 
 def _change_in_words(change: Event) -> str:
+    if change["direction"] == "mixed":
+        return f"{change['column']} now combines differently with other columns"
     cell = (
         f"high {change['column']}" if change["value"] is None else f"{change['column']} = {change['value']}"
     )
@@ -53,7 +56,8 @@ def _change_in_words(change: Event) -> str:
 
 
 class Events:
-    def __init__(self, store: Store, node: Node) -> None:
+    def __init__(self, store: Store, node: Node, latest_rows: Callable[[], Floats]) -> None:
+        self._latest_rows = latest_rows
         self._store, self._node, self._method = store, node, node.method
         events, held, excluded, before = store.setting("events") or ([], [], [], None)
         self._events: list[Event] = events
@@ -182,9 +186,9 @@ class Events:
             return
         if last is None and not any(site.rows for site in self._method.sites()):
             return  # an earlier model stands in until some site has fitted the new concept
-        from peer.learning.explain import changes
+        from peer.learning.effects import changes
 
-        found = changes(before, after, self._node.cluster.schema)
+        found = changes(before, after, self._node.cluster.schema, self._latest_rows())
         self._of_kind("drift")[-1] |= {"columns": [change["column"] for change in found], "changes": found}
         self._after, self._unsaved = after, True
         if last is not None and after.age >= before.age:

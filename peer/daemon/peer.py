@@ -91,7 +91,7 @@ class Peer:
             self._start_from_earlier_model()
             self.versions = Versions(self.store, self.node.method, self.cluster.schema)
             self.quality = Quality(self.store, self.node.method, self.cluster.schema)
-            self.events = Events(self.store, self.node)
+            self.events = Events(self.store, self.node, lambda: self.quality.alone.features)
             self._checkpoint.on_replay, self.store.on_removed = self.quality.alone.add, self._unlearn
             await self._save()  # before any row: the method's secrets must outlive a crash
             self._started_at = clock()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
-from itertools import accumulate, chain
+from itertools import chain
 from operator import iadd, itemgetter
 from typing import Any
 
@@ -125,8 +125,8 @@ def _class_codes(schema: Schema) -> _Codes:
     return _Codes(schema.label, code)
 
 
-def _feature_codes(column: Column, first: int) -> _Codes:
-    """Which feature a cell turns on."""
+def feature_codes(column: Column, first: int) -> _Codes:
+    """Which feature a cell turns on, or -1 for none."""
     listed = _by_spelling(column.values, first)
     known = dict.fromkeys(MISSING, _NO_FEATURE) | {_unpadded(k): v for k, v in listed.items()} | listed
 
@@ -158,7 +158,6 @@ class Encoder:
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        starts = list(accumulate((column.width for column in schema.columns), initial=0))
         numbers = [column for column in schema.columns if column.kind == "number"]
         self._numbers = [column.name for column in numbers]
         self._center = np.array([column.center for column in numbers], float)
@@ -166,13 +165,13 @@ class Encoder:
         # Raw numbers below this size need no clipping, and cannot overflow.
         self._safe = min((min(LIMIT * c.scale, 1e300) - abs(c.center) for c in numbers), default=math.inf)
         self._coded = {
-            column.name: _feature_codes(column, first)
-            for column, first in zip(schema.columns, starts, strict=False)
+            column.name: feature_codes(column, first)
+            for column, first in zip(schema.columns, schema.starts, strict=True)
             if column.kind in ("category", "boolean")
         }
         self._blocks = {
             column.name: _Block(column, first)
-            for column, first in zip(schema.columns, starts, strict=False)
+            for column, first in zip(schema.columns, schema.starts, strict=True)
             if column.kind in ("date", "text")
         }
         self._classes = _class_codes(schema)

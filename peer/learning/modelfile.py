@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from peer.learning.encode import Encoder
+from peer.learning.encode import feature_codes
 from peer.learning.model import Floats, Model
 from peer.schema.columns import Column, Schema
 from peer.schema.feature_map import FUNCTION, MAX_FUNCTIONS, MAX_GENERATIONS, NO_PARENT, FeatureMap
@@ -139,13 +139,15 @@ def adapt(model: Model, old: Schema, new: Schema) -> Model:
 
 def _shared_features(old: Schema, new: Schema) -> list[tuple[int, Column, int, Column]]:
     """For each feature of `new` that `old` has: its index and column in `old`, then in `new`."""
-    known = {fold(column.name): (start, column) for start, column in _starts(old)}
+    known = {
+        fold(column.name): (start, column) for start, column in zip(old.starts, old.columns, strict=True)
+    }
     pairs = []
-    for target, now in _starts(new):
+    for target, now in zip(new.starts, new.columns, strict=True):
         source, was = known.get(fold(now.name), (0, None))
         if was is None or _layout(was) != _layout(now):
             continue
-        offsets = _category_offsets(was, now, old) if now.kind == "category" else range(now.width)
+        offsets = _category_offsets(was, now) if now.kind == "category" else range(now.width)
         pairs += [(source + offset, was, target + at, now) for at, offset in enumerate(offsets)]
     return pairs
 
@@ -155,15 +157,9 @@ def _layout(column: Column) -> object:
     return column.kind if column.kind == "category" else (column.parts, column.width)
 
 
-def _starts(schema: Schema) -> list[tuple[int, Column]]:
-    starts = np.cumsum([0, *(column.width for column in schema.columns)])
-    return list(zip(starts.tolist(), schema.columns, strict=False))
-
-
-def _category_offsets(was: Column, now: Column, old: Schema) -> list[int]:
+def _category_offsets(was: Column, now: Column) -> list[int]:
     """Where the features of `now` lie within `was`. A value that is newly listed had been hashed."""
-    encoder = Encoder(Schema(old.label, old.classes, (was,), target=old.target))
-    listed = encoder.columns({was.name: np.array(now.values, object)}).argmax(axis=1).tolist()
+    listed = feature_codes(was, 0).of_cells(now.values).clip(0).tolist()
     return listed + (list(range(len(was.values), was.width)) if was.buckets == now.buckets else [])
 
 

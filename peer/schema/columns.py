@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal
 
 import msgspec
@@ -145,6 +146,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     @cached_property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        """Each column's first feature."""
+        return tuple(accumulate((column.width for column in self.columns[:-1]), initial=0))
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:

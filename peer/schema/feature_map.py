@@ -106,9 +106,20 @@ class FeatureMap:
 
     @cached_property
     def products(self) -> list[tuple[Array, Array]]:
-        """The functions of two ramps and their parents, then those of three."""
-        levels = (np.flatnonzero(self.factors == count) for count in range(2, MAX_FACTORS + 1))
-        return [(own, self.functions["parent"][own].astype(np.intp)) for own in levels if len(own)]
+        """The functions of two ramps and their parents, in the order of the parents; then those of three."""
+        parents = self.functions["parent"].astype(np.intp)
+        order = parents.argsort(kind="stable")
+        levels = (order[self.factors[order] == count] for count in range(2, MAX_FACTORS + 1))
+        return [(own, parents[own]) for own in levels if len(own)]
+
+    @cached_property
+    def lineage(self) -> Array:
+        """(factors, functions): the rows of `padded` that each function is the product of."""
+        parents = np.append(self.functions["parent"], NO_PARENT) % (self.size + 1)
+        ramps = [np.arange(self.size)]
+        for _ in self.products:
+            ramps.append(parents[ramps[-1]])
+        return np.array(ramps)
 
     @cached_property
     def used(self) -> Array:
@@ -116,14 +127,19 @@ class FeatureMap:
         return np.unique(self.functions["inputs"][self.functions["slopes"] != 0]).astype(np.intp)
 
     @cached_property
-    def matrix(self) -> Array:
-        """Each ramp's slopes on the inputs in `used`, and last its offset."""
-        matrix, functions = np.zeros((self.size, len(self.used) + 1)), self.functions
+    def padded(self) -> Array:
+        """`matrix`, and last a ramp that is always 1."""
+        matrix, functions = np.zeros((self.size + 1, len(self.used) + 1)), self.functions
         ramps, slots = functions["slopes"].nonzero()
         places = self.used.searchsorted(functions["inputs"][ramps, slots])
         np.add.at(matrix, (ramps, places), functions["slopes"][ramps, slots])
-        matrix[:, -1] = functions["offset"]
+        matrix[:, -1] = np.append(functions["offset"], 1)
         return matrix
+
+    @property
+    def matrix(self) -> Array:
+        """Each ramp's slopes on the inputs in `used`, and last its offset."""
+        return self.padded[:-1]
 
     @cached_property
     def means(self) -> Array:

@@ -40,8 +40,8 @@ def orders(count, seed, price_effect=2.0, inverted=False):
 PROBES = orders(300, 999)
 
 
-def start(peers, name=None, **settings):
-    peer = peers.start(args=["--name", name] if name else [], **settings)
+def start(peers, name=None, args=(), **settings):
+    peer = peers.start(args=["--name", name, *args] if name else args, **settings)
     peer.client = Client(peer.url, peer.token)
     return peer
 

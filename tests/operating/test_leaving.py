@@ -5,8 +5,6 @@ import io
 import pickle
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from sklearn import metrics
@@ -17,28 +15,17 @@ from sklearn.preprocessing import FunctionTransformer
 
 from peer.estimator import PeerClassifier
 from peer.learning.encode import Encoder
-from peer.learning.explain import contributions, overview
 from peer.learning.metrics import measure
 from peer.learning.model import Model, to_probabilities
 from peer.learning.modelfile import dump_model
 from peer.learning.onnx_export import to_onnx
 from peer.schema.columns import Column, Schema
+from tests.learning.rich import run_onnx
 from tests.operating.shop import PROBES, SCHEMA, start
 
 FRAME = pd.DataFrame(PROBES)
 X, Y = FRAME[list(SCHEMA.names)], FRAME["returned"]
 ODD = [{}, {"price": 1e6, "weight": -9.0, "country": "Atlantis", "member": "Yes"}, {"country": " são  TOMÉ"}]
-
-
-def run_onnx(data, schema, rows):
-    onnx.checker.check_model(onnx.load_from_string(data), full_check=True)
-    inputs = {
-        column.name: np.array([[row.get(column.name, np.nan)] for row in rows], np.float32)
-        if column.kind == "number"
-        else np.array([[str(row.get(column.name, ""))] for row in rows], object)
-        for column in schema.columns
-    }
-    return onnxruntime.InferenceSession(data).run(["labels", "probabilities"], inputs)
 
 
 def test_onnxruntime_gives_the_peers_answers(trained, cli, tmp_path):
@@ -92,15 +79,6 @@ def test_contributions_add_up_to_the_log_odds(trained, cli, tmp_path):
     first = next(csv.DictReader(io.StringIO(cli(trained, "predict", tmp_path / "rows.csv", "--explain"))))
     assert float(first["contribution_price"]) == pytest.approx(why.contributions[0, 0], abs=1e-6)
     assert (first["version"], first["order"]) == (why.prediction.version, "999-0")
-
-
-def test_with_more_classes_they_add_up_to_a_classs_score():
-    schema, rng = Schema.of_numbers("xy", "abc"), np.random.default_rng(0)
-    model, features = Model(rng.normal(size=(3, 3))), 3 * rng.normal(size=(50, 2))
-    base, terms = contributions(model, schema, features, model.predict(features))
-    scores = model.scores(features)
-    np.testing.assert_allclose(base + terms.sum(axis=1), scores.max(axis=1) - scores.mean(axis=1))
-    assert list(overview(model, schema, features[:0])[0]["curves"]) == ["a", "b", "c"]
 
 
 def test_columns_have_an_importance_and_a_curve(trained, cli):

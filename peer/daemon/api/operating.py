@@ -56,11 +56,11 @@ class Operating:
         return json_response({"events": self._peer.events.listing()})
 
     async def columns(self, request: web.BaseRequest) -> web.Response:
-        from peer.learning.explain import overview
+        from peer.learning.effects import overview
 
         model, quality = self._asked(request), self._peer.quality
         await quality.catch_up()
-        rows = quality.alone.features[-IMPORTANCE_ROWS:].astype(float)
+        rows = quality.alone.features[-IMPORTANCE_ROWS:].copy()
         columns = await asyncio.to_thread(overview, model, self._service.schema, rows)
         return json_response({"columns": columns, "model": describe(model)})
 

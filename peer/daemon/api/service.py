@@ -62,7 +62,7 @@ class Explained:
 
     prediction: Prediction
     toward: list[str]  # the second of two classes, or else the predicted one
-    bases: Floats
+    base: float | list[float]  # one for each row, if there are more than two classes
     contributions: Floats  # (rows, columns)
 
 
@@ -75,6 +75,10 @@ class Labelled(msgspec.Struct):
 def describe(model: Model) -> dict[str, Any]:
     """What an answer says of the model that gave it."""
     return {"age": model.age, "ttl": model.ttl, "version": model.version}
+
+
+def _cut(items: Sequence[T], most: int) -> Iterator[Sequence[T]]:
+    return (items[at : at + most] for at in range(0, len(items), most))
 
 
 def _interval_text(ends: list[float]) -> str:
@@ -141,7 +145,7 @@ class Service:
                         corrected.append((name, stored.number))
             pairs, arrived = [(json, truths[name]) for name, (json, _) in found.items()], list(found.values())
             try:
-                slices = map(self._paired, self._cut(pairs))
+                slices = map(self._paired, _cut(pairs, self.slice_rows))
                 _, batches, observe = await self._prepare(slices, list(found), [time for _, time in arrived])
             except RowError as error:
                 row = names.index(list(found)[error.row])
@@ -156,24 +160,23 @@ class Service:
     async def explain(
         self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
     ) -> Explained:
-        from peer.learning.explain import contributions
+        from peer.learning.explain import bases, contributions
 
         model, schema = self.model(shared, version), self.schema
-        parts, bases, terms = [], [np.empty(0)], [np.empty((0, len(schema.columns)))]
-        for _, features, more in self._encoded(slices, self._peer.encoder.rows):
+        parts, terms = [], [np.empty((0, len(schema.columns)))]
+        most = SLICE_CELLS // model.weights.shape[1] + 1  # a function costs as much as a feature does
+        for _, features, more in self._encoded(slices, self._peer.encoder.rows, most):
             parts.append(outputs(model, schema, features))
-            base, term = contributions(
-                model, schema, features, 0 if schema.outputs == 1 else parts[-1].argmax(axis=1)
-            )
-            bases.append(base)
-            terms.append(term)
+            chosen = 0 if schema.outputs == 1 else parts[-1].argmax(axis=1)
+            terms.append(contributions(model, schema, features, chosen))
             if more:
                 await self.make_way()
-        prediction = self.prediction(model, parts)
-        toward = (
-            list(schema.classes[1:]) * len(prediction.labels) if schema.outputs == 1 else prediction.labels
-        )
-        return Explained(prediction, toward, np.concatenate(bases), np.concatenate(terms))
+        prediction, base = self.prediction(model, parts), bases(model, schema)
+        if schema.outputs == 1:
+            toward = list(schema.classes[1:]) * len(prediction.labels)
+            return Explained(prediction, toward, base.item(), np.concatenate(terms))
+        of_rows = base[prediction.probabilities.argmax(axis=1)].tolist()
+        return Explained(prediction, prediction.labels, of_rows, np.concatenate(terms))
 
     async def predict_slices(
         self,
@@ -314,21 +317,20 @@ class Service:
 
         return count, batches, observe
 
-    def _encoded(self, slices: Iterable[Rows], encode: Callable[[Rows], T]) -> Iterator[tuple[Rows, T, bool]]:
+    def _encoded(
+        self, slices: Iterable[Rows], encode: Callable[[Rows], T], most: int = SLICE_ROWS
+    ) -> Iterator[tuple[Rows, T, bool]]:
         """Each slice, its encoding, and whether the job has grown long enough to make way."""
-        seen = 0
+        seen, most = 0, min(most, self.slice_rows)
         for whole in slices:
             self.check_count(seen + len(whole))
-            for rows in self._cut(whole):
+            for rows in _cut(whole, most):
                 try:
                     encoded = encode(rows)
                 except RowError as error:
                     raise RowError(seen + error.row, error.column, error.reason) from None
-                yield rows, encoded, seen > 0 or len(rows) * 16 > self.slice_rows
+                yield rows, encoded, seen > 0 or len(rows) * 16 > most
                 seen += len(rows)
-
-    def _cut(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
-        return (items[at : at + self.slice_rows] for at in range(0, len(items), self.slice_rows))
 
     def _match_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
         self.check_count(max(len(ids), count))

@@ -12,7 +12,6 @@ from peer.daemon.api.access import Access, Need
 from peer.daemon.api.service import NoModel, Prediction, Service, describe
 from peer.daemon.listener import Refusal, answer_post, json_response, read_body
 from peer.learning.model import Floats
-from peer.learning.outputs import in_units
 
 if TYPE_CHECKING:
     from peer.daemon.peer import Peer
@@ -86,10 +85,8 @@ class V1:
         service, names = self._service, self._service.schema.names
         sent = await self._decode(await read_body(request, body.MAX_BODY_BYTES), body.ExplainBody)
         result = await service.explain(body.slices(sent.rows), sent.model == "shared", sent.version)
-        model = result.prediction.model
-        base = in_units(model.weights[0, -1], service.schema)
         answer = {
-            "base": base.item() if len(model.weights) == 1 else result.bases.tolist(),
+            "base": result.base,
             "contributions": await array_json(
                 service, result.contributions, lambda rows: [dict(zip(names, r, strict=True)) for r in rows]
             ),
