@@ -14,22 +14,8 @@ MODULES = {
 }
 
 # What is still to mend. Add to neither list.
-BACK_IMPORTS = {
-    ("peer.daemon.api.console", "peer.daemon.peer"),
-    ("peer.daemon.api.operating", "peer.daemon.peer"),
-    ("peer.daemon.api.server", "peer.daemon.peer"),
-    ("peer.daemon.api.service", "peer.daemon.peer"),
-    ("peer.daemon.api.v1", "peer.daemon.peer"),
-    ("peer.daemon.controls", "peer.daemon.peer"),
-    ("peer.protocol.methods", "peer.protocol.cluster"),
-    ("peer.scan.result", "peer.scan.changes"),
-    ("peer.testbed.controls", "peer.testbed.experiment"),
-}
-# Once for each class beyond the first.
-NAMESAKES = """
-Batch Bookmark Choices Drift Experiment History Job Labelled NoModel Prediction Profile Quality Record
-Request Result RowBuffer Sample Sample Scored Settings Settings Split Survey _Header
-"""
+BACK_IMPORTS = {("peer.scan.result", "peer.scan.changes")}
+NAMESAKES = "RowBuffer Scored"  # once for each class beyond the first
 
 
 def imports(tree):

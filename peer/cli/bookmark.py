@@ -17,7 +17,7 @@ from peer.schema.names import fold_case
 VERSION = 1
 
 
-class Bookmark(msgspec.Struct):
+class FeedBookmark(msgspec.Struct):
     """Saved before each request. Rows are counted after skipped ones are left out."""
 
     version: int = VERSION
@@ -37,17 +37,17 @@ class Bookmark(msgspec.Struct):
         self.sums = _checksums(batch, self.sums)
         self.rows += len(batch)
 
-    def starts_like(self, other: "Bookmark") -> bool:
+    def starts_like(self, other: "FeedBookmark") -> bool:
         return _agree(self.first, other.first)
 
-    def matches(self, other: "Bookmark") -> bool:
+    def matches(self, other: "FeedBookmark") -> bool:
         return self.rows == other.rows and _agree(self.sums, other.sums)
 
-    def before_unended(self) -> "Bookmark | None":
+    def before_unended(self) -> "FeedBookmark | None":
         """The place before the last row, if that had no line end."""
         if self.whole_sums is msgspec.UNSET:
             return None
-        return Bookmark(rows=self.rows - 1, sums=self.whole_sums)
+        return FeedBookmark(rows=self.rows - 1, sums=self.whole_sums)
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".new")
@@ -58,11 +58,11 @@ class Bookmark(msgspec.Struct):
         draft.replace(path)
 
 
-def load_bookmark(path: Path) -> Bookmark:
+def load_bookmark(path: Path) -> FeedBookmark:
     try:
-        bookmark = msgspec.json.decode(path.read_bytes(), type=Bookmark)
+        bookmark = msgspec.json.decode(path.read_bytes(), type=FeedBookmark)
     except FileNotFoundError:
-        return Bookmark()
+        return FeedBookmark()
     except msgspec.DecodeError:
         raise ValueError(f"{path} is damaged, so feeding cannot resume; give --again or --skip") from None
     if bookmark.version != VERSION:

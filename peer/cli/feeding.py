@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from peer.cli.bookmark import Bookmark
+from peer.cli.bookmark import FeedBookmark
 from peer.cli.screening import BATCH_ROWS
 from peer.cli.tables import note
 from peer.client import Client
@@ -60,7 +60,7 @@ class Feed:
     ) -> None:
         self._is_unended = is_unended
         self._client, self._cursor, self._path = client, Cursor(batches), path
-        self._bookmark = Bookmark()
+        self._bookmark = FeedBookmark()
         self.passed = 0  # rows that the peer had before this run
         self.sent = 0  # and that it has acknowledged since
         self.in_doubt = 0  # rows of a request that is not answered yet
@@ -70,11 +70,11 @@ class Feed:
             self._add(batch)
         self.passed = self._bookmark.rows
 
-    def resume(self, saved: Bookmark, name: str) -> None:
+    def resume(self, saved: FeedBookmark, name: str) -> None:
         """Go past the rows that were sent before, having checked that they are the same rows."""
         if not saved.rows or not (first := self._cursor.peek()):
             return
-        start = Bookmark()
+        start = FeedBookmark()
         start.add(first[:1])
         if saved.finished and not start.starts_like(saved):
             return  # a new file under the old name
@@ -114,7 +114,7 @@ class Feed:
     def _add(self, batch: Batch) -> None:
         self._bookmark.add(batch, self._is_unended(batch))
 
-    def _next_row_changed(self, saved: Bookmark) -> bool:
+    def _next_row_changed(self, saved: FeedBookmark) -> bool:
         """Whether the next row is another than the last that `saved` counts."""
         if not (batch := self._cursor.peek()):
             return False

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from peer.cli.flags import FOLDER, TABLE
-from peer.cli.profiling import Request, request_options
+from peer.cli.profiling import TableFlags, request_options
 from peer.cli.tables import list_option
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def command(
     sources: tuple[str, ...],
     features: list[str],
     out: Path,
-    request: Request,
+    request: TableFlags,
     span: str | None,
     date_order: Literal["dmy", "mdy"] | None,
     force: bool,
@@ -86,7 +86,7 @@ def command(
     from peer.learning import modelfile
     from peer.protocol.cluster import Cluster
     from peer.schema.columns import Schema
-    from peer.schema.merge import Settings
+    from peer.schema.merge import SchemaSettings
 
     context = click.get_current_context()
     for extra in context.args:  # as `--from *.json` gives
@@ -100,7 +100,7 @@ def command(
     Cluster(Schema.of_numbers("x", "ab"), **cluster)  # checks the settings before a large file is read
     if (out / CLUSTER_FILE).exists() and not force:
         raise ValueError(f"{out / CLUSTER_FILE} exists; give another --out, or --force to replace it")
-    settings = Settings(request.classes, None if span is None else _target(span), date_order)
+    settings = SchemaSettings(request.classes, None if span is None else _target(span), date_order)
     run, report = ["driftpeer", "run", "--cluster", str(out), "--state", "state"], list[str]()
     if features:
         decision = from_flags(features, request, settings)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from peer.cli.flags import TABLE
-from peer.cli.profiling import Request, leak_warning, profile_table, request_options
+from peer.cli.profiling import TableFlags, leak_warning, profile_table, request_options
 
 
 @click.command("profile")
@@ -22,7 +22,7 @@ from peer.cli.profiling import Request, leak_warning, profile_table, request_opt
     help="Show no value or range that fewer rows have.",
 )
 @request_options
-def command(file: str, out: Path, min_rows: int, request: Request) -> None:
+def command(file: str, out: Path, min_rows: int, request: TableFlags) -> None:
     """Summarise the columns of FILE (- for stdin), so that sites can agree on a schema and send no rows.
 
     \b

@@ -16,20 +16,20 @@ if TYPE_CHECKING:
     from peer.data.survey import Survey
     from peer.data.table import Table
     from peer.schema.profile import Profile
-    from peer.schema.summarise import Choices
+    from peer.schema.summarise import ColumnRoles
 
 MAX_COUNTED = 150_000  # values of a column; once it has more, its later rows are not counted
 MANY_NUMBERS = 20  # a label with more is likely to be an amount
 
 
 @dataclass(frozen=True)
-class Request:
+class TableFlags:
     """What the flags say of a table."""
 
     label: str | None
     is_target: bool
     classes: list[str]
-    choices: "Choices"
+    choices: "ColumnRoles"
     reading: Reading
     skip_bad: bool
 
@@ -39,16 +39,16 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def gathered(label: str | None, target: str | None, classes: list[str], **arguments: Any) -> Any:
-        from peer.schema.summarise import Choices
+        from peer.schema.summarise import ColumnRoles
 
         if target is not None and (label is not None or classes):
             raise click.UsageError("--target names a number, so it goes with neither --label nor --classes")
         roles: Any = {r: name for r in ("id", "time", "weight") if (name := arguments.pop(r)) is not None}
-        choices = Choices(
+        choices = ColumnRoles(
             roles=roles, **{n: arguments.pop(n) for n in ("ignore", "categories", "numbers", "texts")}
         )
         reading, skip_bad = arguments.pop("reading"), arguments.pop("skip_bad")
-        request = Request(
+        request = TableFlags(
             label if target is None else target, target is not None, classes, choices, reading, skip_bad
         )
         return command(request=request, **arguments)
@@ -74,14 +74,14 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def profile_table(
-    source: str, request: Request, min_rows: int, alone: bool
+    source: str, request: TableFlags, min_rows: int, alone: bool
 ) -> tuple["Profile", "Survey", list[str]]:
     """Also gives lines to report. Unless the table is `alone`, it may lack columns that the flags name."""
     from peer.data.batch import TableError
     from peer.data.table import open_table
     from peer.schema.leaks import leaking_columns
     from peer.schema.names import find_column
-    from peer.schema.summarise import Sample, summarise
+    from peer.schema.summarise import SampledTable, summarise
 
     if request.label is None:
         raise click.UsageError("say which column to predict with --label, or with --target for a number")
@@ -91,7 +91,7 @@ def profile_table(
             choices = request.choices.among(table.names, strict=alone)
             found, counts = _survey(table, label, choices, request)
             declared = {name: values for name, values in table.values.items() if name != label}
-            sample = Sample(found.sample.columns, found.labelled, counts, declared)
+            sample = SampledTable(found.sample.columns, found.labelled, counts, declared)
             profile, report = summarise(sample, label, request.is_target, choices, min_rows)
         except TableError:
             raise
@@ -131,7 +131,7 @@ def leak_warning(profiles: Sequence["Profile"], ignored: Sequence[str] = ()) -> 
 
 
 def _survey(
-    table: "Table", label: str, choices: "Choices", request: Request
+    table: "Table", label: str, choices: "ColumnRoles", request: TableFlags
 ) -> tuple["Survey", dict[str, Counter[Any]]]:
     """With the counts of the label, and of each column that may be a category."""
     from peer.data.batch import TableError

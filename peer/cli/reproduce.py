@@ -33,7 +33,7 @@ def command(
     Example:
       driftpeer reproduce 2 table1 --out figures --quick
     """
-    from peer.lab.figure import Settings
+    from peer.lab.figure import FigureSettings
     from peer.lab.reproduce import FIGURES, missing_files, reproduce
 
     names = []
@@ -49,5 +49,5 @@ def command(
         else:
             names.append(name)
     with progress("reproducing") as update:
-        written = reproduce(names, Settings(quick, data_dir, out / "runs"), out, workers, update)
+        written = reproduce(names, FigureSettings(quick, data_dir, out / "runs"), out, workers, update)
     click.echo("\n".join(map(str, written)))

@@ -8,7 +8,7 @@ from peer.cli.progress import progress
 from peer.cli.scenario_flags import scenario_options
 
 if TYPE_CHECKING:
-    from peer.lab.trial import Result
+    from peer.lab.trial import TrialResult
     from peer.scenario import Scenario
 
 _HELD_BACK = 0.2  # a share of the rows, or of half a concept's time
@@ -81,7 +81,7 @@ def command(
     click.echo(msgspec.json.encode(fields) if as_json else _summary(result, cpu))
 
 
-def _held_back(scenario: "Scenario", result: "Result") -> str | None:
+def _held_back(scenario: "Scenario", result: "TrialResult") -> str | None:
     """Says so if sites take too long to gather `min_rows` rows, for this scenario."""
     if scenario.method != "challenger" or scenario.min_rows == 1:
         return None
@@ -96,7 +96,7 @@ def _held_back(scenario: "Scenario", result: "Result") -> str | None:
     return f"min_rows = {scenario.min_rows} holds this scenario back: {cause}. {advice}"
 
 
-def _summary(result: "Result", cpu: bool) -> str:
+def _summary(result: "TrialResult", cpu: bool) -> str:
     errors = {
         result.method: result.error,
         "each peer alone": result.error_alone,
@@ -119,7 +119,7 @@ def _summary(result: "Result", cpu: bool) -> str:
     )
 
 
-def _quality(result: "Result") -> list[str]:
+def _quality(result: "TrialResult") -> list[str]:
     from peer.lab.trial import Quality
 
     head, lines = [], []

@@ -9,11 +9,11 @@ from typing import Any
 import click
 import msgspec
 
-from peer.cli.profiling import Request, leak_warning, profile_table
+from peer.cli.profiling import TableFlags, leak_warning, profile_table
 from peer.learning.modelfile import load_model
 from peer.schema import profile as profile_file
 from peer.schema.columns import PARTS, TEXT_BUCKETS, Column, Schema
-from peer.schema.merge import WIDE_BUCKETS, Decision, Settings, merge
+from peer.schema.merge import WIDE_BUCKETS, Decision, SchemaSettings, merge
 from peer.schema.names import fold, listing, match_columns, show
 from peer.schema.profile import Profile
 
@@ -26,7 +26,9 @@ def holds(path: Path, format: str) -> bool:
         return re.search(rf'"format"\s*:\s*"{format}"'.encode(), file.read(4096)) is not None
 
 
-def from_sites(sources: Sequence[str], request: Request, settings: Settings) -> tuple[Decision, list[str]]:
+def from_sites(
+    sources: Sequence[str], request: TableFlags, settings: SchemaSettings
+) -> tuple[Decision, list[str]]:
     """Also gives what to say of the reading. A table counts as its profile, with nothing hidden."""
     profiles = {source: _load(source) for source in sources if holds(Path(source), profile_file.FORMAT)}
     for source, profile in profiles.items():
@@ -62,7 +64,7 @@ def from_sites(sources: Sequence[str], request: Request, settings: Settings) -> 
     return decision, report
 
 
-def from_model(source: str, request: Request, settings: Settings) -> Decision:
+def from_model(source: str, request: TableFlags, settings: SchemaSettings) -> Decision:
     choices = request.choices
     if request.classes or choices.ignore or choices.kinds or settings.target:
         raise click.UsageError("a model file settles the columns and classes; edit cluster.toml to add some")
@@ -75,7 +77,7 @@ def from_model(source: str, request: Request, settings: Settings) -> Decision:
     return Decision(schema)
 
 
-def from_flags(features: list[str], request: Request, settings: Settings) -> Decision:
+def from_flags(features: list[str], request: TableFlags, settings: SchemaSettings) -> Decision:
     choices, details = request.choices, _roles(request)
     if request.is_target != bool(settings.target):
         raise click.UsageError("with no rows to measure, --target and --range LOW,HIGH go together")
@@ -107,7 +109,7 @@ def _load(source: str) -> Profile:
         raise ValueError(f"{source}: {error}") from None
 
 
-def _roles(request: Request) -> dict[str, Any]:
+def _roles(request: TableFlags) -> dict[str, Any]:
     return {str(role): name for role, name in request.choices.roles.items()}
 
 

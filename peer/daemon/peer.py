@@ -19,14 +19,14 @@ import uvloop
 from peer.daemon import logs
 from peer.daemon.announce import AddressFile, notify_systemd
 from peer.daemon.api import serve
+from peer.daemon.api.controls import Controls
 from peer.daemon.api.service import describe
 from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.config import CLUSTER_FILE, Options, read_cluster
-from peer.daemon.controls import Controls
 from peer.daemon.diagnosis import EXCLUDED, RowDiagnosis, diagnose_files, diagnose_gossip
 from peer.daemon.events import Events
 from peer.daemon.keys import KEY_FILE, read_keys
-from peer.daemon.quality import Quality
+from peer.daemon.quality import QualityTracker
 from peer.daemon.seeds import Seeds
 from peer.daemon.store import Store
 from peer.daemon.store_file import StorageError
@@ -75,7 +75,6 @@ class Peer:
         self._cluster_file = WatchedFile(folder / CLUSTER_FILE, partial(read_cluster, folder), cluster)
         self._wrap_transport = wrap_transport
         self.replayed = asyncio.Event()  # set once the node has the stored rows again
-        self.controls = Controls(self)
         self._diagnosis: dict[str, str] = {}
         self._milestones = (False, False)  # has had a model, has had a view
 
@@ -90,7 +89,7 @@ class Peer:
             self._checkpoint.restore()
             self._start_from_earlier_model()
             self.versions = Versions(self.store, self.node.method, self.cluster.schema)
-            self.quality = Quality(self.store, self.node.method, self.cluster.schema)
+            self.quality = QualityTracker(self.store, self.node.method, self.cluster.schema)
             self.events = Events(self.store, self.node, lambda: self.quality.alone.features)
             self._checkpoint.on_replay, self.store.on_removed = self.quality.alone.add, self._unlearn
             await self._save()  # before any row: the method's secrets must outlive a crash
@@ -108,6 +107,7 @@ class Peer:
             self._seeds = Seeds(self.options, self.transport)
 
             self.api = await stack.enter_async_context(serve(self))
+            self.controls = Controls(self, self.api)
             self.http_address = join(*self.api.address)
             self._upkeep_due = asyncio.Event()
             for job in (self._seeds.follow(), self._learn(), self._keep_up()):

@@ -36,7 +36,7 @@ class _Arrival(NamedTuple):
     shared: Model | None
 
 
-class Quality:
+class QualityTracker:
     """Rows only queue as they come, with the models of that moment. `catch_up` does the work."""
 
     def __init__(self, store: Store, method: Method, schema: Schema) -> None:

@@ -19,7 +19,7 @@ from peer.daemon.config import Limits
 from peer.daemon.pacing import let_others_run, paced
 from peer.daemon.pending import PendingRows
 from peer.daemon.store_file import STRIDE, TOKEN_FILE, Database, StorageError, lock, read_tokens
-from peer.daemon.stored_rows import TICK, Batch, Details, StoredRows
+from peer.daemon.stored_rows import TICK, Details, StoredBatch, StoredRows
 from peer.daemon.transport import clock
 from peer.daemon.watch import WatchedFile
 from peer.learning.model import Labels
@@ -196,7 +196,7 @@ class Store:
             await self._file.run(job, then)
             await let_others_run()
 
-    async def append(self, batches: Sequence[Batch], observe: Observe, key: str | None) -> bool:
+    async def append(self, batches: Sequence[StoredBatch], observe: Observe, key: str | None) -> bool:
         """Store all of `batches` or none, and say whether they were new under `key`.
 
         A row with an id replaces the rows, labelled or pending, that had it.
@@ -248,7 +248,7 @@ class Store:
         await self._file.wipe()
 
     async def _change(
-        self, batches: Sequence[Batch], removed: erasure.Numbered, pending: Sequence[str]
+        self, batches: Sequence[StoredBatch], removed: erasure.Numbered, pending: Sequence[str]
     ) -> _Change:
         growth = await erasure.remove(self._db, removed) if removed else 0
         gone = await self.pending.remove(pending) if pending and not self.pending.is_empty() else (0, 0.0)
@@ -257,7 +257,7 @@ class Store:
     def _last_row(self) -> int:
         return self._db.execute("SELECT coalesce(max(last_row), 0) FROM batches").fetchone()[0]
 
-    async def _insert(self, batches: Sequence[Batch]) -> list[Provenance]:
+    async def _insert(self, batches: Sequence[StoredBatch]) -> list[Provenance]:
         end, places = self._last_row(), []
         async for size, json, times, ids in paced(batches, 1):
             end, steps, time = end + size, np.arange(size), max(clock(), self._time)
@@ -274,7 +274,7 @@ class Store:
             )
         return places
 
-    def _accept(self, batches: Sequence[Batch], change: _Change) -> None:
+    def _accept(self, batches: Sequence[StoredBatch], change: _Change) -> None:
         self.pending.account(-change.pending[0], -change.pending[1])
         if change.removed:
             replaced, numbers = {id for id, _ in change.removed}, [number for _, number in change.removed]
@@ -298,7 +298,7 @@ class Store:
     async def settle(
         self,
         ids: Sequence[str],
-        batches: Sequence[Batch],
+        batches: Sequence[StoredBatch],
         outcomes: bytes,
         observe: Observe,
         corrected: erasure.Numbered | None = None,

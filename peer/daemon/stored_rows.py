@@ -19,7 +19,7 @@ Row = dict[str, Any]
 TICK = 1e-6  # seconds between the rows of one request, which keeps their order
 
 
-class Batch(NamedTuple):
+class StoredBatch(NamedTuple):
     """Labelled rows as they were sent, so that a changed schema can encode them again."""
 
     size: int

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from peer.lab.experiment import Experiment
+from peer.lab.learners import Learners
 from peer.learning.model import Floats, Labels, outputs_for
 from peer.scenario import Faults, Rows, Scenario
-from peer.scenario.refit import History, design_matrix, fit_many, labels_of
+from peer.scenario.refit import RowWindows, design_matrix, fit_many, labels_of
 
 CACHE = 100  # rows in a sample cache, and models in a model cache
 MAX_CHUNK = 1_000  # of a peer's rows in one cycle, at most this many are learned from
@@ -37,7 +37,7 @@ BASELINES = {
 }
 
 
-class Baseline(Experiment):
+class Baseline(Learners):
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         self._cached, self._sharing = BASELINES[scenario.method]
@@ -51,7 +51,7 @@ class Baseline(Experiment):
         # Models in a cache are up to CACHE cycles old, and their rows must still be at hand.
         self._lags = CACHE if self._sharing == "gossip" else 1
         depth = MAX_CHUNK + CACHE + int(self._lags * scenario.rate)
-        self._history = History(scenario.peers, depth, self._design, self._classes)
+        self._history = RowWindows(scenario.peers, depth, self._design, self._classes)
         # By recent cycle and peer: how many rows it had had in all, and in its latest chunk.
         self._ends = np.zeros((self._lags, scenario.peers), np.intp)
         self._chunks = np.zeros((self._lags, scenario.peers), np.intp)

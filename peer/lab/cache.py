@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from peer.lab.figure import Job, Row
+from peer.lab.figure import FigureJob, Row
 
 
 def run_jobs(
-    jobs: Sequence[Job],
+    jobs: Sequence[FigureJob],
     folder: Path,
     workers: int | None = None,
     progress: Callable[[float], None] | None = None,
@@ -40,7 +40,7 @@ def code_version(package: Path = Path(__file__).parents[1]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()
 
 
-def _name(job: Job) -> str:
+def _name(job: FigureJob) -> str:
     identity = job.function.__module__, job.function.__qualname__, job.arguments, code_version()
     return hashlib.sha256(msgspec.json.encode(identity, enc_hook=os.fspath)).hexdigest()[:24]
 
@@ -52,7 +52,7 @@ def _load(path: Path) -> list[Row] | None:
         return None
 
 
-def _run(task: tuple[Path, Job]) -> None:
+def _run(task: tuple[Path, FigureJob]) -> None:
     path, job = task
     rows = job.function(*job.arguments)
     path.write_bytes(msgspec.json.encode(rows, enc_hook=lambda number: number.item()))

@@ -12,14 +12,14 @@ Row = dict[str, Any]  # one line of the figure's CSV file
 
 
 @dataclass(frozen=True)
-class Settings:
+class FigureSettings:
     quick: bool
     data_dir: Path | None
     work_dir: Path
 
 
 @dataclass(frozen=True)
-class Job:
+class FigureJob:
     """One run on one core. Figures that ask for the same function and arguments share it."""
 
     function: Callable[..., list[Row]]
@@ -30,6 +30,6 @@ class Job:
 @dataclass(frozen=True)
 class Figure:
     title: str
-    jobs: Callable[[Settings], list[Job]]
+    jobs: Callable[[FigureSettings], list[FigureJob]]
     draw: "Callable[[matplotlib.figure.Figure, list[Row]], None]"
     needs: tuple[str, ...] = ()  # files in the data folder

@@ -12,7 +12,7 @@ import numpy as np
 
 from peer.data.streams import sea
 from peer.data.table import open_table
-from peer.lab.figure import Figure, Job, Row, Settings
+from peer.lab.figure import Figure, FigureJob, FigureSettings, Row
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -113,13 +113,13 @@ def times(data_dir: Path | None, mappers: int, chunks: list[int]) -> list[Row]:
         ]
 
 
-def _jobs(function: Any, settings: Settings) -> list[Job]:
+def _jobs(function: Any, settings: FigureSettings) -> list[FigureJob]:
     folders: dict[str, Path | None] = {"SEA": None}
     if settings.data_dir and (settings.data_dir / USENET_FILE).is_file():
         folders["Usenet"] = settings.data_dir.resolve()
     counts, chunks = (QUICK_MAPPERS, QUICK_CHUNKS) if settings.quick else (MAPPERS, CHUNKS)
     return [
-        Job(function, (folder, mappers, list(chunks)), {"data": name, "mappers": mappers})
+        FigureJob(function, (folder, mappers, list(chunks)), {"data": name, "mappers": mappers})
         for name, folder in folders.items()
         for mappers in counts
     ]

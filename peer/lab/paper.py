@@ -7,7 +7,7 @@ from typing import Any
 from peer.lab import plots
 from peer.lab.baselines import BASELINES, CACHE, Baseline
 from peer.lab.datasets import INCREMENTAL, SEGMENTATION_FILES, SUDDEN, segmentation
-from peer.lab.figure import Figure, Job, Row, Settings
+from peer.lab.figure import Figure, FigureJob, FigureSettings, Row
 from peer.lab.trial import experiment_for, run_trial
 from peer.scenario import FAULTS, Scenario
 
@@ -39,15 +39,15 @@ def costs(method: str, peers: int) -> list[Row]:
     ]
 
 
-def _curve(settings: Settings, panel: str, line: str, scenario: dict[str, Any]) -> Job:
+def _curve(settings: FigureSettings, panel: str, line: str, scenario: dict[str, Any]) -> FigureJob:
     # In full, the models' ages have settled before the cycles shown.
     peers, cycles = (50, 3_000) if settings.quick else (100, 12_000)
-    return Job(
+    return FigureJob(
         error_curve, ({"peers": peers} | scenario, cycles, SHOWN, POINTS), {"panel": panel, "line": line}
     )
 
 
-def _datasets(settings: Settings) -> dict[str, dict[str, Any]]:
+def _datasets(settings: FigureSettings) -> dict[str, dict[str, Any]]:
     """Those at hand."""
     found = {"sudden": SUDDEN, "incremental": INCREMENTAL}
     folder = settings.data_dir
@@ -56,11 +56,11 @@ def _datasets(settings: Settings) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _burn_in(settings: Settings) -> list[Job]:
+def _burn_in(settings: FigureSettings) -> list[FigureJob]:
     # It takes very many cycles to show, and few peers: a model sees one row a cycle whatever their number.
     peers, cycles = (5, 100_000) if settings.quick else (20, 200_000)
     return [
-        Job(
+        FigureJob(
             error_curve,
             (SUDDEN | {"method": method, "peers": peers}, cycles, cycles, cycles // (2 * SHOWN)),
             {"panel": f"sudden drift every 1,000 cycles, {peers} peers", "line": method},
@@ -69,7 +69,7 @@ def _burn_in(settings: Settings) -> list[Job]:
     ]
 
 
-def _sampling_rates(dataset: str, settings: Settings) -> list[Job]:
+def _sampling_rates(dataset: str, settings: FigureSettings) -> list[FigureJob]:
     data = _datasets(settings)[dataset]
     return [
         _curve(settings, f"sampling rate {rate:g}", method, data | {"method": method, "rate": rate})
@@ -78,7 +78,9 @@ def _sampling_rates(dataset: str, settings: Settings) -> list[Job]:
     ]
 
 
-def _varying(name: str, values: Callable[[Settings], Any], line: str, settings: Settings) -> list[Job]:
+def _varying(
+    name: str, values: Callable[[FigureSettings], Any], line: str, settings: FigureSettings
+) -> list[FigureJob]:
     """AdaGoLF on each data set, with a line for each value of one setting."""
     return [
         _curve(settings, dataset, line.format(value), data | {"method": "adagolf", "rate": 1.0, name: value})
@@ -87,15 +89,15 @@ def _varying(name: str, values: Callable[[Settings], Any], line: str, settings: 
     ]
 
 
-def _table(settings: Settings) -> list[Job]:
+def _table(settings: FigureSettings) -> list[FigureJob]:
     return [
-        Job(costs, (method, peers), {"method": method, "peers": peers})
+        FigureJob(costs, (method, peers), {"method": method, "peers": peers})
         for method in (*BASELINES, "adagolf", "minadagolf")
         for peers in (20, 200)
     ]
 
 
-def _sizes(settings: Settings) -> tuple[int, ...]:
+def _sizes(settings: FigureSettings) -> tuple[int, ...]:
     return (10, 50, 200) if settings.quick else (20, 100, 1_000)
 
 

@@ -9,7 +9,7 @@ import matplotlib.figure
 
 from peer.lab import omr, paper
 from peer.lab.cache import run_jobs
-from peer.lab.figure import Figure, Row, Settings
+from peer.lab.figure import Figure, FigureSettings, Row
 
 FIGURES = paper.FIGURES | omr.FIGURES
 
@@ -20,7 +20,7 @@ def missing_files(name: str, data_dir: Path | None) -> list[str]:
 
 def reproduce(
     names: Iterable[str],
-    settings: Settings,
+    settings: FigureSettings,
     out: Path,
     workers: int | None = None,
     progress: Callable[[float], None] | None = None,

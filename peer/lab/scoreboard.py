@@ -9,7 +9,7 @@ from typing import Any
 
 from peer.lab.cache import run_jobs
 from peer.lab.datasets import INCREMENTAL, SUDDEN, segmentation
-from peer.lab.figure import Job, Row
+from peer.lab.figure import FigureJob, Row
 from peer.lab.trial import experiment_for, run_trial
 from peer.scenario import Scenario
 
@@ -57,7 +57,9 @@ def score(
 ) -> dict[str, dict[str, Entry]]:
     """Entries by cell and method."""
     jobs = [
-        Job(_run, (settings | {"method": method, "seed": seed}, cycles), {"cell": cell, "method": method})
+        FigureJob(
+            _run, (settings | {"method": method, "seed": seed}, cycles), {"cell": cell, "method": method}
+        )
         for seed in seeds
         for method in methods
         for cell, settings in cells.items()

@@ -9,7 +9,7 @@ from random import Random
 
 import numpy as np
 
-from peer.lab.experiment import Experiment
+from peer.lab.learners import Learners
 from peer.learning.fit import fit
 from peer.learning.model import Labels
 from peer.learning.outputs import outputs
@@ -30,7 +30,7 @@ MAX_SIZE_GAP = 251  # messages between two that are measured; encoding each woul
 FIRST_ADDRESS = IPv4Address("10.0.0.1")
 
 
-class Simulation(Experiment):
+class Simulation(Learners):
     """Peers start with random views, and each ticks at its own moment of the cycle. A cycle is a second.
 
     Between steps, a caller may change `faults`, `offline` and `link`, or replace one of `nodes`.

@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 
 from peer.lab.baselines import BASELINES, Baseline
-from peer.lab.experiment import SCORED_PEERS, Experiment
+from peer.lab.learners import SCORED_PEERS, Learners
 from peer.lab.simulator import VARIANTS, Simulation
 from peer.learning.metrics import measure, measure_values
 from peer.learning.model import Floats, Labels
 from peer.learning.outputs import in_units
 from peer.protocol.methods import METHODS, Factory
-from peer.scenario import Scenario, yardstick_for
-from peer.scenario.yardstick import KEPT_ROWS, KEPT_TESTS, Yardstick
+from peer.scenario import Scenario, reference_for
+from peer.scenario.reference import KEPT_ROWS, KEPT_TESTS, ReferenceLearner
 from peer.schema.columns import Schema
 
 ALL_METHODS = (*METHODS, *VARIANTS, *BASELINES)
@@ -25,7 +25,7 @@ DEFAULT_CYCLES = 2_000
 # Gossip is scored often, on a few peers: an occasional look at many could miss a quick recovery.
 SCORINGS = 6_000  # models scored in a run, at least
 MAX_SCORED = 4_000  # cycles
-LOOKS = 100  # at learners that must be fitted first: the baselines, and the yardstick
+LOOKS = 100  # at learners that must be fitted first: the baselines, and the reference learners
 
 
 class Point(msgspec.Struct):
@@ -51,7 +51,7 @@ class TargetQuality(msgspec.Struct):
     coverage: float | None  # of the 90% intervals, for a learner that gives some
 
 
-class Result(msgspec.Struct, kw_only=True):
+class TrialResult(msgspec.Struct, kw_only=True):
     method: str
     peers: int
     cycles: int
@@ -70,21 +70,21 @@ class Result(msgspec.Struct, kw_only=True):
     curve: list[Point]
 
 
-def experiment_for(scenario: Scenario, method: Factory | None = None) -> Experiment:
+def experiment_for(scenario: Scenario, method: Factory | None = None) -> Learners:
     if scenario.method not in ALL_METHODS:
         raise ValueError(f"unknown method {scenario.method!r}; choose from {', '.join(ALL_METHODS)}")
     return Baseline(scenario) if scenario.method in BASELINES else Simulation(scenario, method)
 
 
 def run_trial(
-    experiment: Experiment,
+    experiment: Learners,
     cycles: int | None = None,
     score_from: int | None = None,
     *,
     compare: bool = False,
     points: int = 100,
     progress: Callable[[float], None] | None = None,
-) -> Result:
+) -> TrialResult:
     """Run `experiment` on until it has done `cycles`, and score it from `score_from`.
 
     By default a stream is scored over the second half, and a table in order from end to end.
@@ -97,7 +97,7 @@ def run_trial(
     if score_from >= cycles:
         raise ValueError(f"score-from must be before the run's end, at cycle {cycles:,}")
 
-    yardstick = yardstick_for(workload) if compare else None
+    reference = reference_for(workload) if compare else None
     random, run = Random(scenario.seed), range(experiment.cycle, cycles)
     looks = _spread(score_from, cycles, LOOKS, random)
     scored: range | set[int] = run
@@ -126,10 +126,10 @@ def run_trial(
                 tally = experiment.error(sample=sample), 1
             curve[run.index(cycle) * stretches // len(run)] += tally
             total += tally if cycle >= score_from else 0
-        if yardstick is not None:
-            yardstick.observe(rows)
+        if reference is not None:
+            reference.observe(rows)
             if cycle in looks or (workload.in_order and cycle in (score_from - 1, cycles - 1)):
-                yardstick.measure(cycle)
+                reference.measure(cycle)
         if progress is not None:
             progress((cycle + 1) / cycles)
     if not total[1]:
@@ -137,10 +137,10 @@ def run_trial(
             f"no row arrives between cycles {score_from:,} and {cycles:,}, so none can be scored"
         )
 
-    alone, central = (None, None) if yardstick is None else yardstick.mean(score_from)
+    alone, central = (None, None) if reference is None else reference.mean(score_from)
     peer_cycles = scenario.peers * cycles
     seconds_per_cycle = experiment.time_fitting() if isinstance(experiment, Baseline) else seconds / len(run)
-    return Result(
+    return TrialResult(
         method=scenario.method,
         peers=scenario.peers,
         cycles=cycles,
@@ -150,7 +150,7 @@ def run_trial(
         error_alone=alone,
         error_central=central,
         error_repeat_previous=workload.repeat_error() if workload.in_order else None,
-        quality=_quality(predictions, yardstick, workload.schema),
+        quality=_quality(predictions, reference, workload.schema),
         rows_waiting=_waiting(experiment),
         messages_per_peer_cycle=experiment.messages / peer_cycles,
         bytes_per_peer_cycle=experiment.bytes_sent / peer_cycles,
@@ -165,15 +165,15 @@ def run_trial(
 
 
 def _quality(
-    joined: Sequence[tuple[Floats, Labels]], yardstick: Yardstick | None, schema: Schema
+    joined: Sequence[tuple[Floats, Labels]], reference: ReferenceLearner | None, schema: Schema
 ) -> dict[str, Quality | TargetQuality]:
-    if not joined or yardstick is None:
+    if not joined or reference is None:
         return {}
     together = (
         np.concatenate([chances for chances, _ in joined]),
         np.concatenate([truth for _, truth in joined]),
     )
-    sides = zip(("joined", "alone", "central"), (together, *yardstick.predictions()), strict=True)
+    sides = zip(("joined", "alone", "central"), (together, *reference.predictions()), strict=True)
 
     def judge(outputs: Floats, truth: Labels) -> Quality | TargetQuality:
         if schema.target:
@@ -183,7 +183,7 @@ def _quality(
     return {name: judge(*side) for name, side in sides if side}
 
 
-def _waiting(experiment: Experiment) -> float:
+def _waiting(experiment: Learners) -> float:
     if not isinstance(experiment, Simulation) or experiment.cluster.min_rows == 1:
         return 0.0
     methods = [node.method for node in experiment.nodes]

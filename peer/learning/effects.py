@@ -121,7 +121,7 @@ class _Dependence:
         feature_map, width = self._map, self._model.width
         own = np.flatnonzero((first <= feature_map.used % width) & (feature_map.used % width < end))
         used, slopes = feature_map.used[own], feature_map.padded[:, own]
-        moved = np.flatnonzero(slopes.any(axis=1)[feature_map.lineage].any(axis=0))
+        moved = np.flatnonzero(np.count_nonzero(slopes, axis=1)[feature_map.lineage].any(axis=0))
         lineage, weights = feature_map.lineage[:, moved], self._weights[:, width + moved]
         reference = self._sums[lineage] - (slopes @ self._inputs[own])[lineage]
         off = reference + (slopes @ np.where(used < width, self._off[used % width], 0))[lineage, None]

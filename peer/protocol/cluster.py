@@ -2,9 +2,9 @@
 
 import msgspec
 
-from peer.protocol.methods import METHODS
 from peer.schema.columns import Schema
 
+METHOD_NAMES = ("challenger", "adagolf", "minadagolf", "golf")
 DEFAULT_MIN_ROWS = 16
 
 
@@ -18,8 +18,8 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     linear: bool = False  # whether to keep to one weight for each of the schema's features
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise ValueError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        if self.method not in METHOD_NAMES:
+            raise ValueError(f"unknown method {self.method!r}; choose from {', '.join(METHOD_NAMES)}")
         if not 0.001 <= self.cycle <= 86_400:
             raise ValueError(f"cycle must be between 0.001 and 86400 seconds, not {self.cycle}")
         if not 2 <= self.view_size <= 1000:

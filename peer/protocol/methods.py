@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
 from numpy.random import Generator
 
+from peer.protocol.cluster import Cluster
 from peer.protocol.method import Method
 
-if TYPE_CHECKING:
-    from peer.protocol.cluster import Cluster
-
-Factory = Callable[["Cluster", Generator], Method]
+Factory = Callable[[Cluster, Generator], Method]
 
 
 def _on_demand(name: str) -> Factory:
-    # A method's module imports `Cluster`, which checks its name here.
+    # A peer's memory is tight, so it imports only its own method.
     return lambda cluster, rng: resolve_name(name)(cluster, rng)
 
 

@@ -46,7 +46,7 @@ def labels_of(scores: Floats) -> Labels:
     return to_labels(scores.reshape(-1, scores.shape[-1])).reshape(scores.shape[:-1])
 
 
-class History:
+class RowWindows:
     """The latest `depth` rows of each learner."""
 
     def __init__(self, learners: int, depth: int, design: Floats, classes: int) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from peer.schema.columns import Schema
-from peer.schema.merge import Settings, merge
+from peer.schema.merge import SchemaSettings, merge
 from peer.schema.names import find_column
-from peer.schema.summarise import Choices, Sample, summarise
+from peer.schema.summarise import ColumnRoles, SampledTable, summarise
 from peer.schema.values import count_values, in_order
 
 
@@ -30,10 +30,10 @@ def decide(
     `classes` defaults to the sample's labels. With `target`, the label is a number. A `narrow` schema,
     which a scan needs, ignores dates and lists only the few commonest values of a category.
     """
-    label, chosen = find_column(columns, label), Choices(**choices).among(columns)
-    sample = Sample(columns, counts={} if classes is None else {label: Counter(classes)})
+    label, chosen = find_column(columns, label), ColumnRoles(**choices).among(columns)
+    sample = SampledTable(columns, counts={} if classes is None else {label: Counter(classes)})
     profile, _ = summarise(sample, label, target, chosen, dates=not narrow)
-    decision = merge({"the table": profile}, chosen, Settings(narrow=narrow))
+    decision = merge({"the table": profile}, chosen, SchemaSettings(narrow=narrow))
     return decision.schema, decision.reasons
 
 

@@ -19,7 +19,7 @@ from peer.schema.columns import (
 )
 from peer.schema.names import fold, listing, show
 from peer.schema.profile import REASONS, ColumnProfile, Hint, Profile, Role
-from peer.schema.summarise import Choices
+from peer.schema.summarise import ColumnRoles
 from peer.schema.values import commonest, count_values, in_order
 
 FEW_VALUES = 50  # a category's commonest values get a feature each, however few rows they have
@@ -38,7 +38,7 @@ Sites = Mapping[str, Profile]  # by the name of each one's file
 
 
 @dataclass(frozen=True)
-class Settings:
+class SchemaSettings:
     """What the user has said of the schema as a whole."""
 
     classes: Sequence[str] = ()  # besides those that the profiles show
@@ -76,7 +76,7 @@ class _Category:
         return Column(self.name, "category", values=in_order(values), buckets=buckets)
 
 
-def merge(sites: Sites, choices: Choices, settings: Settings) -> Decision:
+def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decision:
     """A column that any site has is in the schema, as a kind that can take every site's cells."""
     labels = [profile.label for profile in sites.values()]
     label = labels[0].name
@@ -147,7 +147,7 @@ def _roles(sites: Sites, given: Mapping[Role, str]) -> dict[Role, str]:
 
 
 def _column(
-    name: str, at: Mapping[str, ColumnProfile], kind: Kind | None, settings: Settings, notes: list[str]
+    name: str, at: Mapping[str, ColumnProfile], kind: Kind | None, settings: SchemaSettings, notes: list[str]
 ) -> Column | _Category | str:
     """A column, or the reason to ignore it."""
     every = list(at.values())
@@ -193,7 +193,7 @@ def _counts(sites: list[ColumnProfile]) -> Counter[str]:
     return count_values(counts)
 
 
-def _date(name: str, sites: list[ColumnProfile], settings: Settings) -> Column | str:
+def _date(name: str, sites: list[ColumnProfile], settings: SchemaSettings) -> Column | str:
     forms = [form for form in sites[0].forms if all(form in own.forms for own in sites)]
     if not forms:
         return "dates that the sites write in different ways"

@@ -66,7 +66,7 @@ class Profile(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
             raise ValueError(f"a column comes twice ({listing(alike)}); letter case and spaces do not count")
 
 
-class _Header(msgspec.Struct):
+class _ProfileHeader(msgspec.Struct):
     version: int
 
 
@@ -78,7 +78,7 @@ def dump_profile(profile: Profile) -> bytes:
 def load_profile(data: bytes) -> Profile:
     try:
         text = data.decode("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Header).version) == VERSION:
+        if (version := msgspec.json.decode(text, type=_ProfileHeader).version) == VERSION:
             return msgspec.json.decode(text, type=Profile)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ValueError(f"not a valid profile: {error}") from None

@@ -22,7 +22,7 @@ FIRST_DATES = 50  # if most of a column's first values are dates, it is a column
 
 
 @dataclass(frozen=True)
-class Choices:
+class ColumnRoles:
     """What the user has said of the columns."""
 
     ignore: Sequence[str] = ()
@@ -31,7 +31,7 @@ class Choices:
     texts: Sequence[str] = ()
     roles: Mapping[Role, str] = field(default_factory=dict)
 
-    def among(self, names: Iterable[str], strict: bool = True) -> "Choices":
+    def among(self, names: Iterable[str], strict: bool = True) -> "ColumnRoles":
         """As `names` spells them. A column that is not there is an error if `strict`, and else left out."""
         names = list(names)
         known = set() if strict else set(map(fold, names))
@@ -43,7 +43,7 @@ class Choices:
         ignore, categories, numbers, texts = map(
             spelled, (self.ignore, self.categories, self.numbers, self.texts)
         )
-        return Choices(ignore, categories, numbers, texts, roles)
+        return ColumnRoles(ignore, categories, numbers, texts, roles)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -56,7 +56,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledTable:
     """Labelled rows as one array per column, and what is known of the table that they were drawn from."""
 
     columns: Mapping[str, Any]
@@ -66,7 +66,12 @@ class Sample:
 
 
 def summarise(
-    sample: Sample, label: str, target: bool, choices: Choices, min_rows: int = 1, dates: bool = True
+    sample: SampledTable,
+    label: str,
+    target: bool,
+    choices: ColumnRoles,
+    min_rows: int = 1,
+    dates: bool = True,
 ) -> tuple[Profile, list[str]]:
     """The profile, and notes that are for this site's eyes only. Without `dates`, those are ignored.
 
@@ -83,7 +88,7 @@ def summarise(
 
 
 class _Summariser:
-    def __init__(self, sample: Sample, choices: Choices, min_rows: int, dates: bool) -> None:
+    def __init__(self, sample: SampledTable, choices: ColumnRoles, min_rows: int, dates: bool) -> None:
         self._sample, self._min_rows, self._dates = sample, min_rows, dates
         self._roles, self._kinds = choices.roles, choices.kinds
         self._ignored = {*choices.ignore, *(name for role, name in choices.roles.items() if role != "time")}

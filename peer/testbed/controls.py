@@ -2,29 +2,35 @@
 
 import math
 import random
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Protocol
 
 import msgspec
 
-from peer.testbed.shared import PeerSlot
-
-if TYPE_CHECKING:
-    from peer.testbed.experiment import Experiment
+from peer.scenario import Workload
+from peer.testbed.shared import PeerSlot, SharedControls
 
 KILL_SHARE = 0.25
+
+
+class Controlled(Protocol):
+    """What controls act on."""
+
+    shared: SharedControls
+    workload: Workload
+    cycle: int
 
 
 class Control(msgspec.Struct, forbid_unknown_fields=True):
     @property
     def name(self) -> str:
-        return type(self).__name__.lower()
+        return next(name for name, kind in CONTROLS.items() if kind is type(self))
 
-    def apply(self, experiment: "Experiment") -> str:
+    def apply(self, experiment: Controlled) -> str:
         raise NotImplementedError
 
 
-class Drift(Control):
-    def apply(self, experiment: "Experiment") -> str:
+class CauseDrift(Control):
+    def apply(self, experiment: Controlled) -> str:
         experiment.workload.cause_drift(experiment.cycle)
         experiment.shared.header.drifts += 1
         return "the concept changed"
@@ -33,7 +39,7 @@ class Drift(Control):
 class Drop(Control):
     share: Annotated[float, msgspec.Meta(ge=0, le=1)]
 
-    def apply(self, experiment: "Experiment") -> str:
+    def apply(self, experiment: Controlled) -> str:
         experiment.shared.faults = msgspec.structs.replace(experiment.shared.faults, drop=self.share)
         return f"dropping {self.share:.0%} of messages"
 
@@ -41,7 +47,7 @@ class Drop(Control):
 class Delay(Control):
     most: Annotated[float, msgspec.Meta(ge=0, le=1000)]  # cycles
 
-    def apply(self, experiment: "Experiment") -> str:
+    def apply(self, experiment: Controlled) -> str:
         least = min(1.0, self.most)
         experiment.shared.faults = msgspec.structs.replace(experiment.shared.faults, delay=(least, self.most))
         return f"delaying messages by {least:g} to {self.most:g} cycles" if self.most else "no more delay"
@@ -50,7 +56,7 @@ class Delay(Control):
 class Kill(Control):
     peers: list[int] | None = None  # by default, a quarter of those alive
 
-    def apply(self, experiment: "Experiment") -> str:
+    def apply(self, experiment: Controlled) -> str:
         slots = [slot for slot in _slots(experiment, self.peers) if not slot.killed]
         if self.peers is None:
             slots = random.sample(slots, math.ceil(KILL_SHARE * len(slots)))
@@ -62,15 +68,15 @@ class Kill(Control):
 class Revive(Control):
     peers: list[int] | None = None  # by default, all
 
-    def apply(self, experiment: "Experiment") -> str:
+    def apply(self, experiment: Controlled) -> str:
         slots = [slot for slot in _slots(experiment, self.peers) if slot.killed]
         for slot in slots:
             slot.killed = False
         return f"restarted {_count(slots)} from saved state"
 
 
-class Split(Control):
-    def apply(self, experiment: "Experiment") -> str:
+class Partition(Control):
+    def apply(self, experiment: Controlled) -> str:
         slots = _slots(experiment, None)
         for slot in slots[len(slots) // 2 :]:
             slot.side = 1
@@ -79,15 +85,23 @@ class Split(Control):
 
 
 class Heal(Control):
-    def apply(self, experiment: "Experiment") -> str:
+    def apply(self, experiment: Controlled) -> str:
         experiment.shared.heal()
         return "healed the network"
 
 
-CONTROLS = {kind.__name__.lower(): kind for kind in (Drift, Drop, Delay, Kill, Revive, Split, Heal)}
+CONTROLS: dict[str, type[Control]] = {
+    "drift": CauseDrift,
+    "drop": Drop,
+    "delay": Delay,
+    "kill": Kill,
+    "revive": Revive,
+    "split": Partition,
+    "heal": Heal,
+}
 
 
-def _slots(experiment: "Experiment", peers: list[int] | None) -> list[PeerSlot]:
+def _slots(experiment: Controlled, peers: list[int] | None) -> list[PeerSlot]:
     present = experiment.shared.present()
     if peers is None:
         return list(present.values())

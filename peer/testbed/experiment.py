@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from peer.learning.model import Floats
-from peer.scenario import Churn, Workload, yardstick_for
-from peer.testbed.controls import Control, Heal, Split
+from peer.scenario import Churn, Workload, reference_for
+from peer.testbed.controls import Control, Heal, Partition
 from peer.testbed.feeder import Feeder
 from peer.testbed.observer import Observer
-from peer.testbed.record import Event, Record, Sample
+from peer.testbed.record import Event, Measurement, Recording
 from peer.testbed.shared import Absence
 from peer.testbed.swarm import Swarm
 
 SAMPLE_SECONDS = 0.5
 TRAFFIC_SAMPLES = 4  # rates are means over this many, since a cycle may be longer than a sample
-YARDSTICK_SHARE = 0.03  # of a core; refitting a wide model takes seconds
+REFERENCE_SHARE = 0.03  # of a core; refitting a wide model takes seconds
 ENOUGH_CYCLES = 0.9
 PATIENCE_SECONDS = 5.0
 COUNTERS = ("sent", "cut", "dropped", "passed", "delay")
@@ -30,12 +30,12 @@ COUNTERS = ("sent", "cut", "dropped", "passed", "delay")
 class Experiment:
     def __init__(self, swarm: Swarm, workload: Workload, absence: Absence = Absence.OFFLINE) -> None:
         self.swarm, self.shared, self.workload = swarm, swarm.shared, workload
-        self.observer, self.record = Observer(swarm, workload), Record()
+        self.observer, self.record = Observer(swarm, workload), Recording()
         self.cycle = 0  # the next to be dealt
         self.watched_until = 0.0  # a large swarm's links are read only while a dashboard draws them
 
         scenario = self._scenario = workload.scenario
-        self._feeder, self._yardstick = Feeder(swarm, workload), yardstick_for(workload)
+        self._feeder, self._reference = Feeder(swarm, workload), reference_for(workload)
         self._churn = Churn(scenario.peers, scenario.network.churn, scenario.rng("churn"))
         self._absence = absence
         self._started = time.monotonic()
@@ -103,7 +103,7 @@ class Experiment:
         if self.workload.in_order:  # each row counts once, however the samples fell
             _, wrong, tried = np.sum([row for row in self._scores_at if row[0] >= half], axis=0).tolist()
             error = _ratio(wrong, tried)
-        alone, central = self._yardstick.mean(self.cycle / 2)
+        alone, central = self._reference.mean(self.cycle / 2)
         return {
             "seconds": samples[-1].seconds,
             "cycles": self.cycle,
@@ -141,12 +141,12 @@ class Experiment:
         if on_schedule and cycle in self.workload.drifts(cycle):  # a gradual drift has no moment to mark
             self._note("drift", "the concept changed, on schedule")
         if scenario.split_at(cycle) != scenario.split_at(cycle - 1):
-            self.control(Split() if scenario.split_at(cycle) else Heal())
+            self.control(Partition() if scenario.split_at(cycle) else Heal())
         if scenario.network.churn:
             for slot, online in zip(self.shared.slots, self._churn.online(cycle).tolist(), strict=True):
                 slot.absence = Absence.NONE if online else self._absence
         rows = self.workload.rows(cycle)
-        self._yardstick.observe(rows)
+        self._reference.observe(rows)
         self._feeder.add(rows)
 
     async def _watch(self) -> None:
@@ -164,13 +164,13 @@ class Experiment:
             error = self._score_in_order()
         if self.cycle and self.seconds >= self._alone_due:
             before = time.thread_time()
-            self._alone, _ = self._yardstick.measure(self.cycle)
-            self._alone_due = self.seconds + (time.thread_time() - before) / YARDSTICK_SHARE
+            self._alone, _ = self._reference.measure(self.cycle)
+            self._alone_due = self.seconds + (time.thread_time() - before) / REFERENCE_SHARE
 
         now = self._count_traffic()
         seconds, sent, dropped = (now - self._traffic[0]).tolist()
         self._traffic.append(now)
-        sample = Sample(
+        sample = Measurement(
             seconds=round(self.seconds, 2),
             cycle=self.cycle,
             error=error,

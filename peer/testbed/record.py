@@ -13,7 +13,7 @@ MAX_SAMPLES = 200_000  # more than a day
 MAX_EVENTS = 10_000
 
 
-class Sample(msgspec.Struct, kw_only=True):
+class Measurement(msgspec.Struct, kw_only=True):
     seconds: float
     cycle: int
     error: float | None  # the mean, best and worst of the peers visited
@@ -32,19 +32,19 @@ class Event(NamedTuple):
     text: str
 
 
-class Record:
+class Recording:
     def __init__(self) -> None:
-        self.samples: deque[Sample] = deque(maxlen=MAX_SAMPLES)
+        self.samples: deque[Measurement] = deque(maxlen=MAX_SAMPLES)
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)
 
-    def latest(self, count: int) -> list[Sample]:
+    def latest(self, count: int) -> list[Measurement]:
         return list(islice(reversed(self.samples), count))[::-1]
 
     def as_csv(self) -> str:
         """A row for each sample, with the events since the row before."""
         text = io.StringIO()
         writer = csv.writer(text)
-        writer.writerow([*Sample.__struct_fields__, "events"])
+        writer.writerow([*Measurement.__struct_fields__, "events"])
         events = self.events.copy()
         for sample in self.samples:
             happened = []

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from peer.testbed.controls import Control, Delay, Drift, Drop, Heal, Kill, Revive, Split
+from peer.testbed.controls import CauseDrift, Control, Delay, Drop, Heal, Kill, Partition, Revive
 from peer.testbed.experiment import SAMPLE_SECONDS, Experiment
-from peer.testbed.record import Event, Sample
+from peer.testbed.record import Event, Measurement
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -28,7 +28,7 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def describe(sample: Sample) -> str:
+def describe(sample: Measurement) -> str:
     return (
         f"{sample.seconds:4.0f} s  error {percent(sample.error):>5}  alone {percent(sample.alone):>5}  "
         f"{sample.online:,} online  {sample.sent:,.0f} messages/s, {sample.dropped:,.0f} dropped"
@@ -87,10 +87,10 @@ async def show_live(experiment: Experiment, url: str, stop: asyncio.Event) -> No
 def _control_for(key: str, experiment: Experiment) -> Control | None:
     shared = experiment.shared
     return {
-        "d": Drift(),
+        "d": CauseDrift(),
         "k": Kill(),
         "r": Revive(),
-        "s": Heal() if shared.header.split else Split(),
+        "s": Heal() if shared.header.split else Partition(),
         "l": Drop(0.0 if shared.faults.drop else 0.5),
         "w": Delay(0.0 if shared.faults.delay[1] else 10.0),
     }.get(key)

@@ -34,7 +34,7 @@ def test_a_scenario_file_says_the_same_as_flags(tmp_path):
     assert "minadagolf" in from_file and from_file == invoke(*SMALL, *flags).stdout
 
 
-def test_a_table_is_shown_beside_its_yardsticks(tmp_path):
+def test_a_table_is_shown_beside_its_references(tmp_path):
     table = write_table(tmp_path / "t.csv")
     with open(table["data"], "a") as file:
         file.write("5000,red,1,\n")

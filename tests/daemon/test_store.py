@@ -14,7 +14,7 @@ from peer.daemon.config import Limits
 from peer.daemon.pending import Pending
 from peer.daemon.store import KeyConflict, Store
 from peer.daemon.store_file import VERSION, StateError
-from peer.daemon.stored_rows import Batch
+from peer.daemon.stored_rows import StoredBatch
 from peer.learning.encode import Encoder
 from peer.protocol.cluster import Cluster
 from peer.protocol.node import Node
@@ -61,7 +61,7 @@ async def opened(folder, **limits):
 
 def append(store, xs, key=None, label="yes"):
     rows = [{"x": x, "y": 0, "class": label} for x in xs]
-    return store.append([Batch(len(rows), json.dumps(rows).encode())], lambda _: None, key)
+    return store.append([StoredBatch(len(rows), json.dumps(rows).encode())], lambda _: None, key)
 
 
 def pending(id, json=b"{}", time=0.0):

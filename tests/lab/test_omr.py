@@ -4,7 +4,7 @@ import gzip
 import numpy as np
 
 from peer.lab import omr
-from peer.lab.figure import Settings
+from peer.lab.figure import FigureSettings
 from peer.lab.reproduce import reproduce
 from peer.scan import Drift
 
@@ -27,7 +27,9 @@ def test_figures_4_and_5_are_drawn(tmp_path, monkeypatch):
         csv.writer(file).writerows([[*"abcd", "class"], *np.column_stack((words, labels)).tolist()])
     monkeypatch.setattr(omr, "QUICK_MAPPERS", (2, 20))
     monkeypatch.setattr(omr, "QUICK_CHUNKS", (128,))
-    written = reproduce(["omr4", "omr5"], Settings(True, tmp_path, tmp_path / "runs"), tmp_path, workers=1)
+    written = reproduce(
+        ["omr4", "omr5"], FigureSettings(True, tmp_path, tmp_path / "runs"), tmp_path, workers=1
+    )
     assert [path.name for path in written] == ["omr4.csv", "omr4.png", "omr5.csv", "omr5.png"]
     rows = csv.DictReader(written[0].read_text().splitlines())
     error = {(row["data"], row["method"], int(row["mappers"])): float(row["located"]) for row in rows}

@@ -9,7 +9,7 @@ from peer.client import BadRows
 from peer.daemon.config import Limits
 from peer.daemon.pending import Pending
 from peer.daemon.store import Store
-from peer.daemon.stored_rows import Batch, StoredRows
+from peer.daemon.stored_rows import StoredBatch, StoredRows
 from peer.schema.times import to_seconds
 from tests.operating.shop import chances, gap, orders, settle, start
 from tests.peers import wait_until
@@ -79,7 +79,7 @@ async def test_records_that_sqlite_has_moved_leave_no_trace_either(tmp_path):
     for at in range(0, 3000, 10):
         ids = names[at : at + 10]
         json_rows = json.dumps([{"note": name, "class": "a"} for name in ids]).encode()
-        await store.append([Batch(10, json_rows, None, ids)], lambda places: None, None)
+        await store.append([StoredBatch(10, json_rows, None, ids)], lambda places: None, None)
     await store.pending.hold(
         [Pending(name, None, name.encode() * rng.integers(1, 30), 1.0) for name in names], 1.0
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from peer.learning.encode import Encoder
-from peer.scenario import Scenario, Workload, yardstick_for
+from peer.scenario import Scenario, Workload, reference_for
 from tests.scenario.tables import write_table
 
 
@@ -82,10 +82,10 @@ def test_records_are_what_a_peer_encodes_to_the_same_features(tmp_path, source):
 
 def measured(scenario, cycles):
     workload = Workload(scenario)
-    yardstick = yardstick_for(workload)
+    reference = reference_for(workload)
     for cycle in range(cycles):
-        yardstick.observe(workload.rows(cycle))
-    return yardstick.measure(cycles - 1)
+        reference.observe(workload.rows(cycle))
+    return reference.measure(cycles - 1)
 
 
 def test_a_central_learner_beats_peers_alone():
@@ -93,7 +93,7 @@ def test_a_central_learner_beats_peers_alone():
     assert central < 0.03 and alone > 0.15
 
 
-def test_the_yardstick_forgets_an_old_concept():
+def test_the_reference_forgets_an_old_concept():
     alone, central = measured(Scenario(peers=10, drift_every=500), 650)
     assert central < 0.05 and alone < 0.1
 

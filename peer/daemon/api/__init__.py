@@ -1,6 +1,8 @@
 """The HTTP API that users call."""
 
 from peer.daemon.api.server import serve
-from peer.daemon.api.service import NoModel, Service
+from peer.daemon.api.service import ModelUnavailable, Service
 
-__all__ = ["NoModel", "Service", "serve"]
+NoModel = ModelUnavailable  # the name under which programs that embed a peer catch it
+
+__all__ = ["ModelUnavailable", "NoModel", "Service", "serve"]

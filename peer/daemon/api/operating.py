@@ -1,35 +1,34 @@
 """The /v1 routes with which an operator inspects and steers the model."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from peer.daemon.api import body
+from peer.daemon.api.controls import Controls
 from peer.daemon.api.service import Service, describe
 from peer.daemon.listener import Refusal, json_response, read_body
+from peer.daemon.parts import PeerParts
 from peer.daemon.sites import list_sites
 from peer.learning.model import Model
 from peer.learning.modelfile import dump_model
 from peer.schema.names import show
-
-if TYPE_CHECKING:
-    from peer.daemon.peer import Peer
 
 SMALL_BODY = 2**14  # bytes
 IMPORTANCE_ROWS = 2_000
 
 
 class Operating:
-    def __init__(self, peer: "Peer", service: Service) -> None:
+    def __init__(self, peer: PeerParts, service: Service) -> None:
         self._peer, self._service = peer, service
+        self._controls = Controls(peer, service)
 
     async def versions(self, request: web.BaseRequest) -> web.Response:
         return json_response(self._peer.versions.listing())
 
     async def pin(self, request: web.BaseRequest) -> web.Response:
         version = body.decode(await read_body(request, SMALL_BODY), body.PinBody).version
-        await self._peer.controls.pin(version)
+        await self._controls.pin(version)
         return json_response({"pinned": version})
 
     async def sites(self, request: web.BaseRequest) -> web.Response:
@@ -38,16 +37,14 @@ class Operating:
     async def exclude(self, request: web.BaseRequest) -> web.Response:
         name = body.decode(await read_body(request, SMALL_BODY), body.SiteBody).name
         excluded = request.path.endswith("/exclude")
-        return json_response(
-            {"name": await self._peer.controls.exclude(name, excluded), "excluded": excluded}
-        )
+        return json_response({"name": await self._controls.exclude(name, excluded), "excluded": excluded})
 
     async def release(self, request: web.BaseRequest) -> web.Response:
-        return json_response({"released": await self._peer.controls.release()})
+        return json_response({"released": await self._controls.release()})
 
     async def forget(self, request: web.BaseRequest) -> web.Response:
         sent = body.decode(await read_body(request, body.MAX_BODY_BYTES), body.ForgetBody)
-        return json_response(await self._peer.controls.forget(body.decode_list(sent.ids, body.Id, "ids")))
+        return json_response(await self._controls.forget(body.decode_list(sent.ids, body.Id, "ids")))
 
     async def quality(self, request: web.BaseRequest) -> web.Response:
         return json_response(await self._peer.quality.report())

@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from aiohttp import web
 
 from peer.daemon.api import metrics
 from peer.daemon.api.access import Access, Need
 from peer.daemon.api.operating import Operating
-from peer.daemon.api.service import NoModel, Service, TooManyRows
+from peer.daemon.api.service import ModelUnavailable, Service, TooManyRows
 from peer.daemon.api.v1 import V1
 from peer.daemon.api.v2 import MODEL, SERVING, V2, version_in
 from peer.daemon.listener import Handler, Refusal, json_response, listen
+from peer.daemon.parts import PeerParts
 from peer.daemon.sites import UnknownSite
 from peer.daemon.sockets import cause_of
 from peer.daemon.store import KeyConflict
@@ -25,9 +26,6 @@ from peer.daemon.versions import UnknownVersion
 from peer.learning.encode import RowError
 from peer.protocol.address import split
 
-if TYPE_CHECKING:
-    from peer.daemon.peer import Peer
-
 STARTUP_CYCLES = 20  # ample to be sent a model, if any peer in reach has one
 
 _STATUSES: dict[type[Exception], int] = {
@@ -35,7 +33,7 @@ _STATUSES: dict[type[Exception], int] = {
     KeyConflict: 409,
     UnknownSite: 422,
     UnknownVersion: 422,
-    NoModel: 503,
+    ModelUnavailable: 503,
 }
 _REFUSED: tuple[type[Exception], ...] = (Refusal, RowError, StorageError, *_STATUSES)
 # These may have taken effect in part when the disk fails, and do no harm twice.
@@ -49,7 +47,7 @@ class Route(NamedTuple):
 
 
 class Router:
-    def __init__(self, peer: "Peer", service: Service) -> None:
+    def __init__(self, peer: PeerParts, service: Service) -> None:
         self._peer, self._service = peer, service
         options = peer.options
         self._access = Access(
@@ -181,7 +179,7 @@ def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
 
 
 @asynccontextmanager
-async def serve(peer: "Peer") -> AsyncIterator[Service]:
+async def serve(peer: PeerParts) -> AsyncIterator[Service]:
     tls = _tls(peer.options.tls_cert, peer.options.tls_key)
     host, port = split(peer.options.http)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,18 +13,16 @@ import numpy as np
 from peer.daemon.api.body import MAX_ROWS, too_many_rows
 from peer.daemon.api.intake import Intake, Rows, read_times, read_weights
 from peer.daemon.pacing import let_others_run
+from peer.daemon.parts import PeerParts
 from peer.daemon.pending import Pending
 from peer.daemon.store import Observe
 from peer.daemon.store_file import StorageError
-from peer.daemon.stored_rows import TICK, Batch, keep_columns
+from peer.daemon.stored_rows import TICK, StoredBatch, keep_columns
 from peer.daemon.transport import clock
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.outputs import output_width, outputs
 from peer.protocol.method import Provenance
-
-if TYPE_CHECKING:
-    from peer.daemon.peer import Peer
 
 T = TypeVar("T")
 
@@ -35,7 +33,7 @@ SLICE_ROWS = 1_000
 _to_json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # numpy's scalars
 
 
-class NoModel(RuntimeError):
+class ModelUnavailable(RuntimeError):
     """Nothing has been learned yet, here or by a peer that this one has heard from."""
 
 
@@ -44,7 +42,7 @@ class TooManyRows(ValueError):
 
 
 @dataclass(slots=True)
-class Prediction:
+class Predicted:
     """For a target, `values` and `intervals` are set, and there are no labels or classes."""
 
     labels: list[str]
@@ -60,13 +58,13 @@ class Prediction:
 class Explained:
     """A row's base and contributions add up to the score of its class in `toward`, or to its value."""
 
-    prediction: Prediction
+    prediction: Predicted
     toward: list[str]  # the second of two classes, or else the predicted one
     base: float | list[float]  # one for each row, if there are more than two classes
     contributions: Floats  # (rows, columns)
 
 
-class Labelled(msgspec.Struct):
+class LabelOutcome(msgspec.Struct):
     accepted: int
     unknown: list[str | int]  # never predicted here, labelled so already, or pushed out by newer rows
     live_accuracy: float | None
@@ -96,7 +94,7 @@ def _bears_out(truth: str | float, predicted: str) -> bool:
 
 
 class Service:
-    def __init__(self, peer: "Peer", address: tuple[str, int]) -> None:
+    def __init__(self, peer: PeerParts, address: tuple[str, int]) -> None:
         self._peer = peer
         self.address = address  # of the HTTP server
         self.schema = schema = peer.cluster.schema
@@ -114,7 +112,7 @@ class Service:
 
     async def predict(
         self, rows: Rows, ids: Sequence[str | int] | None = None, shared: bool = False
-    ) -> Prediction:
+    ) -> Predicted:
         """With `ids`, the rows are kept until `label` is called, even if this raises `NoModel`.
 
         `shared` asks the cluster's model in place of this site's own.
@@ -128,7 +126,7 @@ class Service:
         """
         return (await self.learn_slices([rows], key, ids))[0]
 
-    async def label(self, ids: Sequence[str | int], labels: Sequence[Any]) -> Labelled:
+    async def label(self, ids: Sequence[str | int], labels: Sequence[Any]) -> LabelOutcome:
         """Learn from rows that were predicted under `ids`, and score those predictions.
 
         A row that is stored with another label is corrected.
@@ -155,7 +153,7 @@ class Service:
                     _bears_out(truths[row.id], row.predicted) for row in held if row.predicted is not None
                 )
                 await store.settle([row.id for row in held], batches, outcomes, observe, corrected)
-        return Labelled(len(found), [id for id in ids if str(id) not in found], store.live_accuracy)
+        return LabelOutcome(len(found), [id for id in ids if str(id) not in found], store.live_accuracy)
 
     async def explain(
         self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
@@ -185,7 +183,7 @@ class Service:
         encode: Callable[[Rows], Floats] | None = None,
         shared: bool = False,
         version: str | None = None,
-    ) -> Prediction:
+    ) -> Predicted:
         may_lack = ids is not None and version is None
         model = self._peer.versions.serving(shared) if may_lack else self.model(shared, version)
         parts: list[Floats] = []
@@ -207,7 +205,7 @@ class Service:
         times = (now + TICK * np.arange(len(kept))).tolist()
         if model is None:
             await pending.hold(list(map(Pending, names, repeat(None), kept, times)), now)
-            raise NoModel("no trained model yet; the rows are kept, so send their labels")
+            raise ModelUnavailable("no trained model yet; the rows are kept, so send their labels")
         answer = self.prediction(model, parts)
         claims = answer.labels if answer.intervals is None else map(_interval_text, answer.intervals.tolist())
         try:
@@ -228,21 +226,23 @@ class Service:
         versions = self._peer.versions
         model = versions.serving(shared) if version is None else versions.get(version)
         if model is None and shared and versions.serving() is not None:
-            raise NoModel(
+            raise ModelUnavailable(
                 f"no shared model yet: no site has shared {self._peer.cluster.min_rows} rows (min_rows)"
             )
         if model is None:
-            raise NoModel("no trained model yet: send labelled rows, or join a peer that has a model")
+            raise ModelUnavailable(
+                "no trained model yet: send labelled rows, or join a peer that has a model"
+            )
         return model
 
-    def prediction(self, model: Model, parts: list[Floats]) -> Prediction:
+    def prediction(self, model: Model, parts: list[Floats]) -> Predicted:
         """`parts` are the model's `outputs`."""
         schema = self.schema
         found = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, output_width(schema))), *parts])
         self.predictions += len(found)
         if schema.target:
-            return Prediction([], (), found[:, :0], model, None, found[:, 0], found[:, 1:])
-        return Prediction(self._classes[found.argmax(1)].tolist(), schema.classes, found, model)
+            return Predicted([], (), found[:, :0], model, None, found[:, 0], found[:, 1:])
+        return Predicted(self._classes[found.argmax(1)].tolist(), schema.classes, found, model)
 
     def check_count(self, rows: int) -> None:
         if rows > self.max_rows:
@@ -278,15 +278,15 @@ class Service:
         slices: Iterable[Rows],
         ids: Sequence[str | int] | None = None,
         arrived: Sequence[float] | None = None,
-    ) -> tuple[int, list[Batch], Observe]:
+    ) -> tuple[int, list[StoredBatch], Observe]:
         """The number of rows, the batches to store, and what then gives them to the peer."""
-        batches: list[Batch] = []
+        batches: list[StoredBatch] = []
         encoded: list[tuple[Floats, Labels, Floats | None]] = []  # with the weight column
         intake = Intake(self.schema) if ids is not None or self.schema.roles else None
         count = 0
         for rows, pair, more in self._encoded(slices, self._peer.encoder.labelled_rows):
             if intake is None:
-                batches.append(Batch(len(rows), _to_json(self._storable(rows))))
+                batches.append(StoredBatch(len(rows), _to_json(self._storable(rows))))
             else:
                 intake.add(rows)
             encoded.append((*pair, None))
@@ -307,7 +307,7 @@ class Service:
                 rows = [intake.rows[place] for place in chosen]
                 json = _to_json(self._storable(rows))
                 names = [intake.ids[place] for place in chosen]
-                batches.append(Batch(len(chosen), json, None if times is None else times[part], names))
+                batches.append(StoredBatch(len(chosen), json, None if times is None else times[part], names))
                 encoded.append((features[chosen], labels[chosen], read_weights(rows, self.schema)))
 
         def observe(places: list[Provenance]) -> None:

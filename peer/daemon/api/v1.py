@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
 
 from peer.daemon.api import body, quick
 from peer.daemon.api.access import Access, Need
-from peer.daemon.api.service import NoModel, Prediction, Service, describe
+from peer.daemon.api.service import ModelUnavailable, Predicted, Service, describe
 from peer.daemon.listener import Refusal, answer_post, json_response, read_body
+from peer.daemon.parts import PeerParts
 from peer.learning.model import Floats
-
-if TYPE_CHECKING:
-    from peer.daemon.peer import Peer
 
 T = TypeVar("T")
 
@@ -51,7 +49,7 @@ async def array_json(
 
 
 class V1:
-    def __init__(self, peer: "Peer", service: Service, access: Access) -> None:
+    def __init__(self, peer: PeerParts, service: Service, access: Access) -> None:
         self._peer, self._service, self._access = peer, service, access
 
     @cached_property
@@ -70,7 +68,7 @@ class V1:
         if self._quick is not None:
             try:
                 return answer_post(request, await self._predict_quickly(self._quick, data))
-            except (ValueError, msgspec.DecodeError, NoModel):
+            except (ValueError, msgspec.DecodeError, ModelUnavailable):
                 pass
         sent = await self._decode(data, body.PredictBody)
         ids = None
@@ -108,7 +106,7 @@ class V1:
         slices = [rows] if rows else shortcut.slices(data)
         return await self._answer(await service.predict_slices(slices, None, shortcut.features))
 
-    async def _answer(self, result: Prediction) -> Answer | TargetAnswer:
+    async def _answer(self, result: Predicted) -> Answer | TargetAnswer:
         service, model = self._service, describe(result.model)
         if result.values is not None and result.intervals is not None:
             values, intervals = [

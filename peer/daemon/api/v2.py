@@ -13,7 +13,7 @@ from aiohttp import web
 from numpy.typing import NDArray
 
 from peer.daemon.api import body
-from peer.daemon.api.service import NoModel, Prediction, Service, describe
+from peer.daemon.api.service import ModelUnavailable, Predicted, Service, describe
 from peer.daemon.api.v1 import array_json
 from peer.daemon.listener import Refusal, json_response, read_body
 from peer.learning.encode import Encoder, RowError
@@ -93,7 +93,7 @@ class V2:
         name = {"name": MODEL} if request.path.startswith("/v2/models/") else {}
         try:
             self._service.model(version=version_in(request.path))
-        except NoModel as error:
+        except ModelUnavailable as error:
             return json_response({**name, "ready": False, "error": str(error)}, 400)
         return json_response({**name, "ready": True})
 
@@ -108,7 +108,7 @@ class V2:
             for name, shape in self._shapes.items()
         ]
         versions = [SERVING]
-        with suppress(NoModel):
+        with suppress(ModelUnavailable):
             versions.append(self._service.model(version=version_in(request.path)).version)
         return json_response(
             {
@@ -212,7 +212,7 @@ class V2:
             {n: c[rows].ravel() for n, c in columns.items()}
         )
 
-    async def _answer(self, inference: Inference, result: Prediction) -> web.Response:
+    async def _answer(self, inference: Inference, result: Predicted) -> web.Response:
         tensors, binary = [], []
         for wanted in inference.outputs or map(Output, self._shapes):
             if wanted.name not in self._shapes:

@@ -9,15 +9,12 @@ from functools import cache
 from html import escape
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from peer.daemon.api import page
+from peer.daemon.parts import PeerParts
 from peer.daemon.sites import list_sites
-
-if TYPE_CHECKING:
-    from peer.daemon.peer import Peer
 
 
 @cache
@@ -39,7 +36,7 @@ def headers() -> dict[str, str]:
     return {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
 
 
-async def render(peer: "Peer") -> str:
+async def render(peer: PeerParts) -> str:
     (template, style, script), schema = _files(), peer.cluster.schema
     quality, status = await peer.quality.report(), peer.status()
     data = {

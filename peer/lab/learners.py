@@ -11,7 +11,7 @@ from peer.scenario import Churn, Rows, Scenario, Workload
 SCORED_PEERS = 100  # as in the paper (Section VI-D)
 
 
-class Experiment(ABC):
+class Learners(ABC):
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.workload = Workload(scenario)

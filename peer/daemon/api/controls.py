@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 
+from peer.daemon.api.service import Service
+from peer.daemon.parts import PeerParts
 from peer.daemon.sites import find_site, name_of
 from peer.daemon.store_file import StorageError
-
-if TYPE_CHECKING:
-    from peer.daemon.peer import Peer
 
 log = structlog.get_logger()
 
 
 class Controls:
-    def __init__(self, peer: "Peer") -> None:
-        self._peer = peer
+    def __init__(self, peer: PeerParts, service: Service) -> None:
+        self._peer, self._service = peer, service
 
     async def pin(self, version: str | None) -> None:
         """Serve this version until it is called with None."""
@@ -51,8 +50,8 @@ class Controls:
     async def forget(self, ids: Sequence[str | int]) -> dict[str, Any]:
         """Erase the labelled and pending rows with these ids. The body of `POST /v1/forget`."""
         peer = self._peer
-        peer.api.check_count(len(ids))
-        async with peer.api.labelling:  # or a late label could bring a row back
+        self._service.check_count(len(ids))
+        async with self._service.labelling:  # or a late label could bring a row back
             found = await peer.store.forget(list(dict.fromkeys(map(str, ids))))
         if found:
             await peer.quality.save()

@@ -12,7 +12,7 @@ from peer.learning.loss import HuberLoss
 from peer.learning.metrics import row_losses
 from peer.learning.model import Floats, Labels, outputs_for, to_probabilities
 from peer.learning.outputs import in_units
-from peer.scenario.refit import History, design_matrix, labels_of, output_probabilities
+from peer.scenario.refit import RowWindows, design_matrix, labels_of, output_probabilities
 from peer.scenario.workload import Rows, Workload
 
 FOLLOWED = 32  # peers whose rows are kept track of
@@ -22,7 +22,7 @@ KEPT_TESTS, KEPT_ROWS = 10, 100_000  # the latest, whose probabilities are judge
 STEP_SIZES = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1.0])
 
 
-class Yardstick(ABC):
+class ReferenceLearner(ABC):
     def __init__(self, workload: Workload, kept: int) -> None:
         self._workload = workload
         self._design = design_matrix(workload.features)
@@ -86,13 +86,13 @@ def _errors(tally: Floats, best_in: Floats) -> tuple[float | None, float | None]
     return alone, central
 
 
-class _Refitting(Yardstick):
+class _Refitting(ReferenceLearner):
     """For a scenario with a test set: a linear model, fitted anew on a window of the latest rows."""
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload, KEPT_TESTS)
-        self._alone = History(self._followed, max(WINDOWS), self._design, self._classes)
-        self._central = History(1, max(WINDOWS), self._design, self._classes)
+        self._alone = RowWindows(self._followed, max(WINDOWS), self._design, self._classes)
+        self._central = RowWindows(1, max(WINDOWS), self._design, self._classes)
         self._rng = workload.scenario.rng("central")
 
     def observe(self, rows: Rows) -> None:
@@ -117,7 +117,7 @@ class _Refitting(Yardstick):
         return tally
 
 
-class _Online(Yardstick):
+class _Online(ReferenceLearner):
     """For a table in order: gradient descent, which like a peer predicts a cycle's rows, then learns them."""
 
     def __init__(self, workload: Workload) -> None:
@@ -153,5 +153,5 @@ class _Online(Yardstick):
         return tally
 
 
-def yardstick_for(workload: Workload) -> Yardstick:
+def reference_for(workload: Workload) -> ReferenceLearner:
     return _Online(workload) if workload.in_order else _Refitting(workload)
