@@ -1,4 +1,4 @@
-"""What the accuracy benchmarks share: public tables, ways to deal them to sites, and the pooled rival."""
+"""What the accuracy benchmarks share: tables, ways to deal them to sites, and a command line."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +16,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from peer.lab.datasets import SEGMENTATION_FILES
 
 Lines = Iterator[tuple[Any, ...]]
+RULES = ("linear", "non-linear")
+SITES = 10
 
 
 def load_table(data_dir: Path, name: str) -> pd.DataFrame:
@@ -29,6 +31,29 @@ def load_table(data_dir: Path, name: str) -> pd.DataFrame:
     files = SEGMENTATION_FILES if name == "segmentation" else [f"{name}.csv"]
     table = pd.concat([pd.read_csv(data_dir / file, dtype={"class": str}, na_values="?") for file in files])
     return table.drop_duplicates() if name == "segmentation" else table
+
+
+def generate(rule: str, rows: int, seed: int, changed: bool = False) -> pd.DataFrame:
+    """20 numbers and a noisy class, by one of `RULES`. A `changed` rule reads the columns in reverse."""
+    rng = np.random.default_rng([seed, changed])
+    points = rng.normal(size=(rows, 20)).round(3)
+    x = points.T[::-1] if changed else points.T
+    if rule == "linear":
+        scores = np.linspace(2, -1, 10) @ x[:10]
+    else:
+        scores = x[0] * x[1] + np.sin(2 * x[2]) + np.abs(x[3]) - 0.8 + (x[4] > 0.5) * x[5] + 0.5 * x[6]
+    labels = rng.logistic(size=rows) < 6 * scores / scores.std()
+    return pd.DataFrame(points).add_prefix("x").assign(**{"class": np.where(labels, "b", "a")})
+
+
+def label_of(table: pd.DataFrame) -> str:
+    return "class" if "class" in table else "target"
+
+
+def split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Shuffled: four fifths to learn from, and a fifth to test on."""
+    table, cut = table.sample(frac=1, random_state=seed), len(table) * 4 // 5
+    return table[:cut], table[cut:]
 
 
 def deal(table: pd.DataFrame, how: str, sites: int) -> list[pd.DataFrame]:
