@@ -2,6 +2,9 @@
 
 The peers' learner fits one rule to both runs. The evidence is the Bayes factor for giving each run a
 correction of its own, against keeping that rule as it is or with the runs' own class shares.
+
+`conflict` asks something else: whether a model has lost so much of its use that a peer should give it up.
+It decides here only where the runs have no inputs in common, so that no one rule can be fitted to both.
 """
 
 from operator import itemgetter
@@ -10,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from peer.drift.conflict import Reference, Scored, blame, conflicts, evidence, wild_features
+from peer.drift.dependence import correlation_time
+from peer.drift.groups import PRIOR_VARIANCE, Outcomes, compare_groups
+from peer.drift.jit import kernel
 from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
 from peer.learning.fit import fit
 from peer.learning.loss import Array, LogLoss
-from peer.learning.model import Floats, Labels, squash, to_probabilities
+from peer.learning.model import Floats, Labels, squash
 from peer.learning.solver import Problem, minimise
 
-PRIOR_VARIANCE = 4.0  # of the change in a row's log-odds
-CHANGED_SHARE = 0.3  # the prior chance that a change touches a given group of rows
 STRAY = 0.005  # the share of a run's values that may lie outside its range
 MOVED = 3.0  # standard errors
 ASSOCIATED = 4.5  # standard errors
@@ -40,96 +44,101 @@ class Predictions(NamedTuple):
 def compare(features: Array, labels: Array, split: int, predicted: Predictions | None = None) -> Comparison:
     """Rows in time order, of which those from `split` on are the later run.
 
-    With `predicted`, only the chance that these predictions are right may differ. That has far fewer
-    weights than a whole rule, and so is settled by far fewer rows.
+    With `predicted`, only the chance that these predictions are right may differ.
     """
     width, columns = features.shape[1], screen(features, labels)
-    values, (present, classes) = standardise(features[:, columns], slice(split)), renumber(labels)
+    values, (present, classes) = standardise(features[:, columns], split), renumber(labels)
     loss, later = LogLoss(max(2, len(present))), (np.arange(len(labels)) >= split).astype(np.intp)
-    kept = ~_bystanders(values, classes, split)
-    columns, values, most = columns[kept], values[:, kept], affordable_terms(len(labels), loss.outputs)
+    most = affordable_terms(len(labels), loss.outputs)
+    terms, sources = expand(standardise(values), most)
+    moved = _any_moved(np.ascontiguousarray(terms.T), split)
+    if moved and not (kept := ~_bystanders(values, classes, split)).all():
+        columns, values = columns[kept], values[:, kept]
+        terms, sources = expand(standardise(values), most)
+        moved = _any_moved(np.ascontiguousarray(terms.T), split)
     if wild_features(Scored(values[split:], classes[split:], np.empty(0), np.empty(0))).any():
         return _peers_test(values, classes, split, loss.classes, columns, width)
-    terms, sources = expand(standardise(values), most)
-    groups = renumber(predicted.groups)[1] if predicted else 0 * later
-    flags = (groups == np.arange(groups.max() + 1)[:, None]).T.astype(np.float32)
-    design = np.hstack((terms, flags)) if predicted and flags.shape[1] <= most else terms
-    # Inputs and shares that have not moved cannot explain a change. Then only the groups need fitting.
-    targets = loss.targets(classes)
-    moved = _any_moved(terms, split) or _any_moved(targets.T, split)
-    if moved or not predicted:
-        pooled = fit(design, classes, loss.classes).scores(design).T
-    else:
-        pooled = _as_scores(np.log(_counts(classes, groups, loss.classes)), loss).take(groups, axis=1)
-    # A row counts as far as its inputs could have come from the other run (Robinson's partialling out).
-    # So a new range of inputs is no evidence, even where the pooled rule fits it badly.
-    if moved:
-        propensity = fit(design, later, 2).probabilities(design)[:, 1]
-    else:
-        propensity = (np.bincount(groups, later) / np.bincount(groups))[groups]
-    counts = _counts(classes, later, loss.classes)
-    reweighted = pooled + _as_scores(np.log(counts / counts.sum(axis=1, keepdims=True)), loss).take(
-        later, axis=1
-    )
-    null: Array = min(
-        (pooled.astype(np.float32), reweighted.astype(np.float32)),
-        key=lambda scores: loss.evaluate(scores, targets)[0].sum(),
-    )
-    ones, runs = np.ones((len(labels), 1), np.float32), (later, propensity.astype(np.float32))
     if predicted:
-        chance = (to_probabilities(null.T).T * (present[:, None] == predicted.labels)).sum(axis=0)
-        odds = np.log((chance + 1e-4) / (1 - chance + 1e-4))[None]
-        right = _Null(LogLoss(2), (predicted.labels == labels)[None], odds, *runs)
-        return Comparison(*max(map(right.test_groups, (flags, ones)), key=itemgetter(0)), np.zeros(width))
-    penalty = np.append(np.full(terms.shape[1], terms.shape[1]), 1) / PRIOR_VARIANCE
-    found = _Null(loss, targets, null, *runs).correct(np.hstack((terms, ones)), penalty)
-    sizes = np.square(found.weights[:, :-1]).sum(axis=0) * terms.var(axis=0)
+        groups = renumber(predicted.groups)[1]
+        if moved:
+            flags = np.eye(groups.max() + 1, dtype=np.float32)[groups]
+            design = np.hstack((terms, flags)) if flags.shape[1] <= most else terms
+            rule = _fitted(design, classes, later, loss.classes, moved)
+        else:  # inputs that have not moved explain no change, so the groups' frequencies are rule enough
+            rule = _counted(groups, classes, later, loss.classes)
+        guesses = np.minimum(present.searchsorted(predicted.labels), len(present) - 1)
+        chances = rule.chances[guesses, rule.kinds] * (present[guesses] == predicted.labels)
+        rows = Outcomes(rule.kinds, predicted.labels == labels, later, chances, rule.propensities)
+        best = max((compare_groups(rows, own) for own in (groups, 0 * groups)), key=itemgetter(0))
+        return Comparison(*best, np.zeros(width))
+    nats, ratios, weights = _correct(_fitted(terms, classes, later, loss.classes, moved), terms, classes, later)
+    sizes = np.square(weights[:, :-1]).sum(axis=0) * terms.var(axis=0)
     shares = np.bincount(columns[sources].ravel(), np.tile(sizes / (2 * sizes.sum() + 1e-12), 2), width)
-    return Comparison(float(found.gains.sum() - found.costs.sum()), found.ratios, shares)
+    return Comparison(nats, ratios, shares)
 
 
-class _Correction(NamedTuple):
-    weights: Floats
-    gains: Floats  # each row's, in nats, discounted as far as rows depend on their neighbours
-    costs: Floats  # each term's, in nats: its prior, and Occam's factor by Laplace's approximation
-    ratios: Floats
+class _Rule(NamedTuple):
+    """One for both runs."""
+
+    chances: Floats  # (classes, kinds)
+    kinds: Labels  # each row's. Rows of one kind are in one run, and alike to the rule.
+    # A row counts as far as its inputs could have come from the other run (Robinson's partialling out).
+    # So a new range of inputs is no evidence, even where the rule fits it badly.
+    propensities: Floats  # each row's chance, by its inputs, of being a later one
 
 
-class _Null(NamedTuple):
-    """One rule's scores for both runs."""
+def _fitted(design: Array, labels: Labels, later: Labels, classes: int, moved: bool) -> _Rule:
+    chances = fit(design, labels, classes).probabilities(design).T
+    if moved:
+        propensities = fit(design, later, 2).probabilities(design)[:, 1].copy()
+    else:
+        propensities = np.full(len(later), later.mean())
+    kinds = np.arange(len(labels))
+    return _Rule(_with_shares(chances, later, kinds, _counts(labels, later, classes)), kinds, propensities)
 
-    loss: LogLoss
-    targets: Array
-    scores: Array
-    later: Labels
-    propensity: Array
 
-    def correct(self, terms: Array, penalty: Floats) -> _Correction:
-        """Fit the difference between the runs' rules."""
-        loss, targets, scores, later, propensity = self
-        exposure = later.astype(np.float32) - propensity
-        problem = Problem(loss, terms * exposure[:, None], targets, np.ones_like(exposure), scores)
-        zero = np.zeros((loss.outputs, len(penalty)))
-        weights = minimise(problem, zero, penalty, zero)
-        difference = weights.astype(np.float32) @ terms.T
-        (old, before), (new, after) = (
-            loss.evaluate(scores + (run - propensity) * difference, targets) for run in (0, 1)
-        )
-        predictions = np.where(later, after, before)
-        residuals = ((predictions - targets) * difference).sum(axis=0)
-        time = correlation_time(residuals - (np.bincount(later, residuals) / np.bincount(later))[later])
-        gains = (loss.evaluate(scores, targets)[0] - np.where(later, new, old)) / time
-        curvature = problem.hessians(predictions)
-        if curvature.ndim == 3:  # the squared diagonal of a Cholesky factor multiplies to the determinant
-            curvature = np.linalg.cholesky(curvature + np.diag(penalty)).diagonal(0, 1, 2) ** 2 - penalty
-        costs = 0.5 * (np.log1p(curvature / penalty) + penalty * np.square(weights)).sum(axis=0)
-        return _Correction(weights, gains, costs, old - new)
+def _counted(groups: Labels, labels: Labels, later: Labels, classes: int) -> _Rule:
+    counts, kinds = _counts(labels, groups, classes), 2 * groups + later
+    chances = (counts / counts.sum(axis=0)).repeat(2, axis=1)
+    runs, rows = np.arange(chances.shape[1]) % 2, np.bincount(kinds, minlength=chances.shape[1])
+    propensities = (rows[1::2] / (rows[::2] + rows[1::2])).take(groups)
+    return _Rule(_with_shares(chances, runs, kinds, _counts(labels, later, classes)), kinds, propensities)
 
-    def test_groups(self, flags: Array) -> tuple[float, Floats]:
-        """The evidence and the ratios, if each group of rows may or may not have changed."""
-        found = self.correct(flags, np.full(flags.shape[1], 1 / PRIOR_VARIANCE))
-        changed = np.log(CHANGED_SHARE) + found.gains @ flags - found.costs
-        return float(np.logaddexp(changed, np.log(1 - CHANGED_SHARE)).sum()), found.ratios
+
+def _with_shares(chances: Floats, runs: Labels, kinds: Labels, counts: Floats) -> Floats:
+    """As they are or, if that fits better, reweighted by the `counts` of each class in each kind's run."""
+    factors = counts / counts.sum(axis=1, keepdims=True)
+    reweighted = chances * factors.take(runs, axis=1)
+    totals = reweighted.sum(axis=0)
+    gain = np.vdot(counts.round(), np.log(factors)) - np.log(totals).take(kinds).sum()
+    return reweighted / totals if gain > 0 else chances
+
+
+def _correct(rule: _Rule, terms: Array, labels: Labels, later: Labels) -> tuple[float, Floats, Floats]:
+    """Fit the difference between the runs' rules: the nats for it, each row's ratio, and its weights."""
+    loss, logs = LogLoss(len(rule.chances)), np.log(rule.chances + 1e-300).astype(np.float32)
+    scores, targets = (logs - logs[0])[-loss.outputs :], loss.targets(labels)
+    penalty = np.append(np.full(terms.shape[1], terms.shape[1]), 1) / PRIOR_VARIANCE
+    terms = np.hstack((terms, np.ones((len(terms), 1), np.float32)))
+    propensities = rule.propensities.astype(np.float32)
+    exposure = later.astype(np.float32) - propensities
+    problem = Problem(loss, terms * exposure[:, None], targets, np.ones_like(exposure), scores)
+    zero = np.zeros((loss.outputs, len(penalty)))
+    weights = minimise(problem, zero, penalty, zero)
+    difference = weights.astype(np.float32) @ terms.T
+    (old, before), (new, after) = (
+        loss.evaluate(scores + (run - propensities) * difference, targets) for run in (0, 1)
+    )
+    predictions = np.where(later, after, before)
+    residuals = ((predictions - targets) * difference).sum(axis=0)
+    time = correlation_time(residuals - (np.bincount(later, residuals) / np.bincount(later))[later])
+    gain = (loss.evaluate(scores, targets)[0] - np.where(later, new, old)).sum() / time
+    curvature = problem.hessians(predictions)
+    if curvature.ndim == 3:  # the squared diagonal of a Cholesky factor multiplies to the determinant
+        curvature = np.linalg.cholesky(curvature + np.diag(penalty)).diagonal(0, 1, 2) ** 2 - penalty
+    # The prior, and Occam's factor by Laplace's approximation.
+    cost = 0.5 * (np.log1p(curvature / penalty) + penalty * np.square(weights)).sum()
+    return float(gain - cost), old - new, weights
 
 
 def _peers_test(
@@ -146,31 +155,28 @@ def _peers_test(
     return Comparison(nats * conflicts(rows, earlier, reference.shares), np.zeros(len(labels)), shares)
 
 
-def correlation_time(series: Floats) -> float:
-    """How many rows are worth one independent row, by Geyer's initial positive sequence."""
-    centred, size = series - series.sum() / max(len(series), 1), len(series) // 2 * 2
-    if centred[1:] @ centred[:-1] * np.sqrt(size) <= 3 * (centred @ centred):  # within chance at lag 1
-        return 1.0
-    covariances = np.fft.irfft(np.square(np.abs(np.fft.rfft(centred, 2 << size.bit_length()))))[:size]
-    pairs = covariances[::2] + covariances[1::2]
-    return max(1.0, 2 * pairs[np.logical_and.accumulate(pairs > 0)].sum() / covariances[0] - 1)
-
-
 def _counts(labels: Labels, groups: Labels, classes: int) -> Array:
     """(classes, groups), a little above 0 throughout."""
     size = groups.max() + 1
     return np.bincount(size * labels + groups, minlength=size * classes).reshape(-1, size) + 0.2 / classes
 
 
-def _as_scores(log_odds: Floats, loss: LogLoss) -> Floats:
-    return (log_odds - log_odds[0])[-loss.outputs :]
-
-
+@kernel(fastmath={"reassoc"})
 def _any_moved(terms: Array, split: int) -> bool:
-    steps = terms[split:].mean(axis=0) - terms[:split].mean(axis=0)
-    return bool(
-        (steps**2 > MOVED**2 * terms.var(axis=0) * (1 / split + 1 / (len(terms) - split)) + 1e-9).any()
-    )
+    """`terms` is (terms, rows)."""
+    rows = terms.shape[1]
+    for at in range(len(terms)):
+        total = earlier = squares = 0.0
+        for row in range(rows):
+            value = np.float64(terms[at, row])
+            total, squares = total + value, squares + value * value
+        for row in range(split):
+            earlier += terms[at, row]
+        step = (total - earlier) / (rows - split) - earlier / split
+        variance = (squares - total * total / rows) / (split * (rows - split))
+        if step * step > MOVED * MOVED * variance + 1e-9:
+            return True
+    return False
 
 
 def _bystanders(values: Floats, labels: Labels, split: int) -> Array:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from peer.drift import cusum
-from peer.drift.comparison import Predictions, correlation_time
+from peer.drift.comparison import Predictions
+from peer.drift.dependence import correlation_time
 from peer.drift.ddm import SKIPPED
 from peer.learning.model import Floats
 from peer.scan.associations import without_strays

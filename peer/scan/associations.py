@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from peer.drift.jit import kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import with_classes
 
@@ -10,43 +11,64 @@ SIGNIFICANT = 4.0  # standard errors
 
 def changed_features(old: Floats, new: Floats) -> list[int]:
     """Those whose association with the label has clearly changed, the clearest first."""
-    (old_associations, old_doubt), (new_associations, new_doubt) = (
-        _associations(with_classes(old, len(new))),
-        _associations(new),
-    )
-    sizes = (np.abs(new_associations - old_associations) / np.hypot(old_doubt, new_doubt)).max(axis=0)
+    sizes = _changes(with_classes(old, len(new)), new)
     return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > SIGNIFICANT)].tolist()
 
 
+@kernel(error_model="numpy")
+def _changes(old: Floats, new: Floats) -> Floats:
+    """In standard errors."""
+    sizes = np.zeros(new.shape[2] - 1)
+    for feature in range(len(sizes)):
+        earlier, later = _moments(old, feature), _moments(new, feature)
+        for label in range(len(new)):
+            before, doubt = _association(old, label, feature, earlier)
+            after, more_doubt = _association(new, label, feature, later)
+            sizes[feature] = max(sizes[feature], abs(after - before) / np.sqrt(doubt + more_doubt))
+    return sizes
+
+
+@kernel(error_model="numpy")
 def without_strays(learned: Floats, elsewhere: Floats) -> Floats:
     """`learned`, less the features that say nothing of the label and have other values `elsewhere`.
 
     A time, or a reading that wanders, gets a little weight by chance. Far from where that was learned it
     causes errors, which must not pass for a new concept.
     """
-    (rows, mean, deviation), (other_rows, other_mean, _) = _moments(learned), _moments(elsewhere)
-    moved = np.abs(other_mean - mean) > SIGNIFICANT * deviation * np.sqrt(1 / rows + 1 / other_rows)
-    if not moved.any():
-        return learned
-    associations, doubt = _associations(learned)
-    kept = ~moved | (np.abs(associations) > SIGNIFICANT * doubt).any(axis=0)
-    return learned * np.append(kept, True)
+    kept = learned.copy()
+    for feature in range(learned.shape[2] - 1):
+        rows, mean, variance = moments = _moments(learned, feature)
+        other_rows, other_mean, _ = _moments(elsewhere, feature)
+        stray = np.square(other_mean - mean) > SIGNIFICANT**2 * variance * (1 / rows + 1 / other_rows)
+        for label in range(len(learned) if stray else 0):
+            association, doubt = _association(learned, label, feature, moments)
+            stray &= association * association <= SIGNIFICANT**2 * doubt
+        for label in range(len(learned) if stray else 0):
+            kept[label, 0, feature] = kept[label, 1, feature] = kept[label, 2, feature] = 0.0
+    return kept
 
 
-def _moments(statistics: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each feature's number of cells, mean and standard deviation."""
-    present, sums, squares = statistics.sum(axis=0)[:, :-1]
-    rows = np.maximum(present, 1)
-    mean = sums / rows
-    return rows, mean, np.sqrt(np.maximum(squares / rows - mean**2, 1e-9))
+@kernel(error_model="numpy")
+def _moments(statistics: Floats, feature: int) -> tuple[float, float, float]:
+    """A feature's number of cells, mean and variance."""
+    present = total = squares = 0.0
+    for label in range(len(statistics)):
+        present += statistics[label, 0, feature]
+        total += statistics[label, 1, feature]
+        squares += statistics[label, 2, feature]
+    rows = max(present, 1.0)
+    return rows, total / rows, max(squares / rows - np.square(total / rows), 1e-9)
 
 
-def _associations(statistics: Floats) -> tuple[Floats, Floats]:
-    """How far each class's mean of each feature is from the overall mean, and the standard error.
+@kernel(error_model="numpy")
+def _association(
+    statistics: Floats, label: int, feature: int, moments: tuple[float, float, float]
+) -> tuple[float, float]:
+    """How far a class's mean of a feature is from the overall mean, and the variance of that.
 
-    Both are in standard deviations, so a column that only grows or shifts keeps its association.
+    It is in standard deviations, so a column that only grows or shifts keeps its association.
     """
-    rows, mean, deviation = _moments(statistics)
-    present, sums = statistics[:, 0, :-1], statistics[:, 1, :-1]
-    own_rows = np.maximum(present, 1e-9)
-    return (sums - present * mean) / (own_rows * deviation), np.sqrt((rows - present + 1) / rows / own_rows)
+    (rows, mean, variance), present = moments, statistics[label, 0, feature]
+    own_rows = max(present, 1e-9)
+    distance = (statistics[label, 1, feature] - present * mean) / (own_rows * np.sqrt(variance))
+    return distance, (rows - present + 1) / rows / own_rows

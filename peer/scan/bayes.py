@@ -33,12 +33,25 @@ def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
     """Features scaled, squashed as a peer's model does but over the encoder's whole range, on the grid."""
     cells = np.empty(features.shape, np.float32)
     for row in range(features.shape[0]):
-        for feature in range(features.shape[1]):
+        far = False
+        for feature in range(features.shape[1]):  # has no branch, so that it can use vector instructions
             value = (features[row, feature] - center[feature]) / scale[feature]
-            if LINEAR_RANGE < abs(value) < np.inf:
-                value = np.copysign(LINEAR_RANGE + np.log1p(min(abs(value), LIMIT) - LINEAR_RANGE), value)
             cells[row, feature] = np.rint(value * GRID) / GRID
+            far |= abs(value) > LINEAR_RANGE
+        for feature in range(features.shape[1] if far else 0):
+            size = abs((features[row, feature] - center[feature]) / scale[feature])
+            if LINEAR_RANGE < size < np.inf:
+                size = LINEAR_RANGE + np.log1p(min(size, LIMIT) - LINEAR_RANGE)
+                cells[row, feature] = np.copysign(np.rint(size * GRID) / GRID, cells[row, feature])
     return cells
+
+
+@kernel(inline="always")
+def unsquashed(cell: float) -> float:
+    """`model.unsquash`, for compiled code."""
+    if abs(cell) <= LINEAR_RANGE:
+        return cell
+    return np.copysign(LINEAR_RANGE + np.expm1(abs(cell) - LINEAR_RANGE), cell)
 
 
 def untrained(classes: int, width: int) -> Floats:
@@ -125,8 +138,8 @@ def _test(
 ) -> None:
     width = cells.shape[1]
     for row in range(len(cells)):
-        winner, best, second = 0, -np.inf, -np.inf
-        for label in range(len(weights)):
+        winner, best, second = 0, weights[0, 0, width], -np.inf
+        for label in range(1, len(weights)):
             total = weights[label, 0, width]
             for feature in range(width):
                 value = np.float64(cells[row, feature])
@@ -142,7 +155,10 @@ def _test(
 
 @kernel(error_model="numpy")
 def _weigh(statistics: Floats, weights: Floats) -> None:
-    """Write each feature's log-likelihood in each class as a quadratic: Bernoulli if 0/1, else normal."""
+    """Write each feature's log-likelihood in each class as a quadratic: Bernoulli if 0/1, else normal.
+
+    Each is less the first class's, which so needs no sum over the features.
+    """
     classes, width = statistics.shape[0], statistics.shape[2] - 1
     weights[:] = 0.0
     for label in range(classes):
@@ -180,3 +196,7 @@ def _weigh(statistics: Floats, weights: Floats) -> None:
                 weights[label, 0, feature] = -0.5 * (np.log(spread) + center * center / spread)
                 weights[label, 1, feature] = center / spread
                 weights[label, 2, feature] = -0.5 / spread
+    for label in range(1, classes):
+        for power in range(3):
+            for feature in range(width):
+                weights[label, power, feature] -= weights[0, power, feature]

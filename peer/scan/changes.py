@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peer.drift.jit import kernel
 from peer.learning.model import Floats, Labels, unsquash
-from peer.scan.bayes import Cells, Classes
+from peer.scan.bayes import Cells, Classes, unsquashed
 from peer.scan.result import Change, ColumnChange, Drift, Period
 from peer.scan.sample import Sample
 from peer.scan.shifts import Step
@@ -73,23 +74,32 @@ def class_mean_changes(
         best: tuple[float, ColumnChange | None] = (CLEAR, None)
         for feature in (at for at, column in enumerate(units.columns) if column == name):
             (before, doubt), (after, more_doubt) = (
-                _class_means(units.values(cells, feature), labels, len(classes)) for cells, labels in segments
+                _class_means(cells, labels, feature, len(classes)) for cells, labels in segments
             )
             sizes = np.abs(after - before) / np.hypot(doubt, more_doubt)
             if sizes[at := int(sizes.argmax())] > best[0]:
-                best = sizes[at], units.change(feature, "mean", before[at], after[at], classes[at])
+                means = (own[at] * units.scale[feature] + units.center[feature] for own in (before, after))
+                best = sizes[at], units.change(feature, "mean", next(means), next(means), classes[at])
         changes += [best[1]] if best[1] else []
     return changes
 
 
-def _class_means(values: Floats, labels: Classes, classes: int) -> tuple[Floats, Floats]:
-    """With their standard errors."""
-    if not (present := ~np.isnan(values)).all():
-        values, labels = values[present], labels[present]
-    rows = np.bincount(labels, minlength=classes)
-    spread = values.std() + 1e-300 if len(values) else np.inf
-    doubt = np.where(rows > 0, spread / np.sqrt(np.maximum(rows, 1)), np.inf)
-    return np.bincount(labels, values, classes) / np.maximum(rows, 1), doubt
+@kernel(error_model="numpy")
+def _class_means(cells: Cells, labels: Classes, feature: int, classes: int) -> tuple[Floats, Floats]:
+    """Of a feature, unsquashed, with their standard errors."""
+    rows, means, doubts = np.zeros(classes), np.zeros(classes), np.empty(classes)
+    count = total = squares = 0.0
+    for row, label in enumerate(labels):
+        if not np.isnan(cells[row, feature]):
+            value = unsquashed(np.float64(cells[row, feature]))
+            rows[label] += 1
+            means[label] += value
+            count, total, squares = count + 1, total + value, squares + value * value
+    variance = max((squares - total * total / count) / count, 1e-12)
+    for label in range(classes):
+        means[label] /= max(rows[label], 1.0)
+        doubts[label] = np.sqrt(variance / rows[label]) if rows[label] else np.inf
+    return means, doubts
 
 
 class Boundary(NamedTuple):

@@ -9,7 +9,7 @@ from peer.drift.jit import kernel
 from peer.learning.model import Floats, Labels
 from peer.learning.sampling import sampling_rates
 from peer.scan.bayes import Cells, Classes
-from peer.scan.sample import lot
+from peer.scan.sample import lot, rows_at
 
 SAMPLE_ROWS = 2048  # of the shorter side, at most; the longer gives as many, or twice the shorter's
 ROWS_PER_CLASS = 24  # raises that, if classes are many
@@ -34,7 +34,7 @@ def judge(cells: Cells, labels: Classes, row: int, predicted: Predictions | None
     if min(split, len(kept) - split) < MIN_ROWS or labels[kept].min() == labels[kept].max():
         return Verdict(row, 0.0, np.zeros(cells.shape[1]))
     found = compare(
-        cells[kept], labels[kept], split, predicted and Predictions(*(own[kept] for own in predicted))
+        rows_at(cells, kept), labels[kept], split, predicted and Predictions(*(own[kept] for own in predicted))
     )
     misfit = found.ratios[:-1].cumsum()  # of a change after each row
     if misfit[split - 1] - misfit.min() > (MISPLACED if predicted else 0):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.drift.comparison import CHANGED_SHARE
+from peer.drift.groups import CHANGED_SHARE
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.drift.jit import kernel
 from peer.learning.model import Floats
@@ -20,6 +20,9 @@ MAX_BANDS = 8  # of margin, within a predicted class
 BAND_ROWS = 100  # the fewest rows that are worth a band
 PRIOR = 0.5  # rows of each outcome that a group's error rate starts from
 FINENESS = 64  # a change is placed to within this fraction of its distance from the window's end
+
+# Margins are ranked in bins, by the leading bits of their floats: 32 bins to each doubling, from 2**-10.
+BIN_SHIFT, FIRST_BIN, BINS = 18, (127 - 10) * 32, 24 * 32
 
 Indices = NDArray[np.intp]
 
@@ -36,44 +39,56 @@ def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
     A change may be spread thinly or touch few rows, so three groupings are averaged: all rows as one,
     by predicted class, and by band of margin within that.
     """
-    rows = _candidates(len(correct))
     ranks = np.argsort(-np.bincount(predicted), kind="stable").argsort()
     by_class = np.minimum(ranks, MAX_CLASSES).take(predicted)
-    groupings = (np.zeros_like(by_class), by_class, _bands(by_class, margins))
-    log_factors = np.array([_log_factors(groups, correct, rows) for groups in groupings])
-    top = log_factors.max()
-    mass = (np.exp(log_factors - top).sum(axis=0) * (rows[1:] - rows[:-1])).cumsum()
-    median = rows[mass.searchsorted(mass[-1] / 2)]
-    return Split(int(median), float(top + np.log(mass[-1] / len(groupings))), groupings[-1])
+    groupings = (np.zeros(len(correct), np.intp), by_class, _bands(by_class, margins.view(np.int32)))
+    return Split(*_weigh_rows(groupings, correct), groupings[-1])
+
+
+@kernel()
+def _weigh_rows(groupings: tuple[Indices, ...], correct: Correctness) -> tuple[int, float]:
+    rows = _candidates(len(correct))
+    mass, top = np.zeros(len(rows) - 1), -np.inf
+    for groups in groupings:
+        factors, last = _log_factors(groups, correct, rows), top
+        for factor in factors:
+            top = max(top, factor)
+        total, rescale = 0.0, np.exp(last - top)
+        for index, factor in enumerate(factors):
+            total += np.exp(factor - top) * (rows[index + 1] - rows[index])
+            mass[index] = mass[index] * rescale + total
+    median = 0
+    while mass[median] < mass[-1] / 2:
+        median += 1
+    return rows[median], top + np.log(mass[-1] / len(groupings))
 
 
 @kernel()
 def _candidates(size: int) -> Indices:
     """The rows to weigh, each standing for those up to the next, and then the window's end."""
-    rows = [0]
-    while rows[-1] < size:
-        rows.append(rows[-1] + 1 + (size - rows[-1]) // FINENESS)
-    return np.array(rows)
-
-
-def _bands(predicted: Indices, margins: Margins) -> Indices:
-    sizes = np.bincount(predicted)
-    cuts = np.full((len(sizes), MAX_BANDS - 1), np.inf, np.float32)
-    for label, size in enumerate(sizes.tolist()):
-        if (bands := min(MAX_BANDS, size // BAND_ROWS)) > 1:
-            own = np.sort(margins.compress(predicted == label))
-            cuts[label, : bands - 1] = own[size // bands :: size // bands][: bands - 1]
-    return _band_of_each(predicted, margins, cuts)
+    rows, count = np.zeros(size + 1, np.intp), 1
+    while rows[count - 1] < size:
+        rows[count] = rows[count - 1] + 1 + (size - rows[count - 1]) // FINENESS
+        count += 1
+    return rows[:count]
 
 
 @kernel()
-def _band_of_each(predicted: Indices, margins: Margins, cuts: Margins) -> Indices:
-    groups = np.empty_like(predicted)
+def _bands(predicted: Indices, bits: NDArray[np.int32]) -> Indices:
+    """Of about equal size within each predicted class. `bits` are the margins'."""
+    table, groups = np.zeros((predicted.max() + 1, BINS), np.int32), np.empty_like(predicted)
     for row, label in enumerate(predicted):
-        band = 0
-        for cut in range(MAX_BANDS - 1):
-            band += margins[row] > cuts[label, cut]
-        groups[row] = label * MAX_BANDS + band
+        groups[row] = min(max((bits[row] >> BIN_SHIFT) - FIRST_BIN, 0), BINS - 1)
+        table[label, groups[row]] += 1
+    for label in range(len(table)):  # each bin's rows give way to its band
+        size, below, band = table[label].sum(), 0, 0
+        bands = min(MAX_BANDS, size // BAND_ROWS)
+        for at in range(BINS):
+            below, table[label, at] = below + table[label, at], label * MAX_BANDS + band
+            while band + 1 < bands and below * bands > (band + 1) * size:
+                band += 1
+    for row, label in enumerate(predicted):
+        groups[row] = table[label, groups[row]]
     return groups
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from peer.drift import mosum
 from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
+from peer.drift.jit import kernel
+from peer.scan.sample import rows_at
 from peer.learning.fit import fit
 from peer.learning.model import Floats, outputs_for
 from peer.scan.bayes import Cells, Classes
@@ -47,29 +49,47 @@ def _suspects(cells: Cells, labels: Classes) -> list[tuple[int, int, int]]:
     present, classes = renumber(labels[kept])
     if len(kept) < BINS * MIN_BIN_ROWS or len(present) < 2:
         return []
-    outputs, features = outputs_for(len(present)), cells.take(kept, axis=0)
+    outputs, features = outputs_for(len(present)), rows_at(cells, kept)
     values = standardise(features[:, screen(features, classes)])
     terms = expand(values, affordable_terms(len(kept), outputs)).terms
-    members = (classes == np.arange(len(present))[:, None]).T.astype(np.float32)
+    members = (classes == np.arange(len(present))[-outputs:, None]).astype(np.float32)
     # The class shares alone are a first model, which spares most histories the fit.
-    if not _steps(terms, (members - members.mean(axis=0))[:, -outputs:]):
+    if not _steps(terms, members - members.sum(axis=1, keepdims=True) / len(kept)):
         return []
-    residuals = members - fit(terms, classes, len(present)).probabilities(terms)
+    residuals = members - fit(terms, classes, len(present)).probabilities(terms).T[-outputs:]
     edges = np.append(kept, len(labels))[np.r_[np.arange(BINS) * (len(kept) // BINS), len(kept)]].tolist()
     return [
         (edges[start], edges[step], edges[stop])
-        for start, step, stop in _steps(terms, residuals[:, -outputs:])
+        for start, step, stop in _steps(terms, residuals)
     ]
 
 
 def _steps(terms: Floats, residuals: Floats) -> list[tuple[int, int, int]]:
-    """In bins."""
-    size = len(terms) // BINS
-    right = np.vstack((terms.T - terms.mean(axis=0)[:, None], np.ones(len(terms), terms.dtype)))
-    left = residuals[: BINS * size].astype(terms.dtype).reshape(BINS, size, -1)
-    right = right[:, : BINS * size].reshape(-1, BINS, size).transpose(1, 0, 2)
-    sums, squares = ((right**power @ left**power).reshape(BINS, -1).astype(float) for power in (1, 2))
-    series, spans = mosum.Series(np.full_like(sums, size), sums, squares), mosum.windows(BINS, 2)
+    """In bins. `residuals` is (outputs, rows)."""
+    sums, squares = _binned(np.ascontiguousarray(terms.T), np.ascontiguousarray(residuals, np.float32))
+    series, spans = mosum.Series(np.full_like(sums, len(terms) // BINS), sums, squares), mosum.windows(BINS, 2)
     steps, variances = mosum.contrasts(*series, spans)
     scores = np.square(steps) / variances - mosum.critical_value(steps.size, SUSPECT)
     return [(spans[at, 0], step, spans[at, 2]) for at, step in mosum.strongest(series, spans, scores, [])]
+
+
+@kernel(fastmath={"reassoc"})
+def _binned(terms: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+    """Each bin's sums, and sums of squares, of each residual times each centred term and then times 1."""
+    (width, rows), outputs = terms.shape, len(residuals)
+    size, centred = rows // BINS, np.empty(rows, np.float32)
+    sums, squares = np.empty((BINS, (width + 1) * outputs)), np.empty((BINS, (width + 1) * outputs))
+    for term in range(width + 1):
+        mean = np.float32(0)
+        for row in range(rows if term < width else 0):
+            mean += terms[term, row] / np.float32(rows)
+        for row in range(rows):
+            centred[row] = terms[term, row] - mean if term < width else np.float32(1)
+        for output in range(outputs):
+            for at in range(BINS):
+                total = square = np.float32(0)
+                for row in range(np.uint64(at * size), np.uint64((at + 1) * size)):
+                    product = centred[row] * residuals[output, row]
+                    total, square = total + product, square + product * product
+                sums[at, term * outputs + output], squares[at, term * outputs + output] = total, square
+    return sums, squares

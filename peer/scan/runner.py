@@ -39,9 +39,10 @@ class Runner:
     def ahead(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         """The results in order, with a few tasks for each worker running ahead of the caller."""
         running: deque[Future[T]] = deque()
+        lead = 0 if isinstance(self.readers, _Inline) else 2 * self.workers + READ_AHEAD
         for task in tasks:
             running.append(self.readers.submit(task))
-            if len(running) > 2 * self.workers + (READ_AHEAD if self.workers > 1 else 0):
+            if len(running) > lead:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -70,11 +71,11 @@ class _OnDask(ThreadPoolExecutor):
 
 @contextmanager
 def local(mappers: int | None, from_file: bool = False) -> Iterator[Runner]:
-    """Threads, since the parser and the compiled mappers release the GIL."""
+    """Threads, since the parser and the compiled mappers release the GIL. Rows in memory need no parser."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(mappers or cores, cores)
     pool = _Inline if workers == 1 else partial(ThreadPoolExecutor, workers)
-    with pool() as first, pool() as second:
+    with pool() as first, pool() if from_file else _Inline() as second:
         yield Runner(first, second, workers, THREAD_GRAIN, from_file * PARSING / max(workers - 1, 1))
 
 

@@ -67,7 +67,7 @@ class SegmentLog:
             return
         self._recent = np.concatenate((self._recent, correct))[-self._buffer.reach :]
         for sample in (self.sample, self._current):
-            sample.add(self.rows, *self._buffer.rows(self.rows, self.rows + len(correct)))
+            self._draw(sample, self.rows, self.rows + len(correct))
         self.timeline.add(correct)
         self._buffer.settle(self.rows)
         self._on_rows(self.rows)
@@ -84,10 +84,13 @@ class SegmentLog:
         self.boundaries.append(Boundary(drift, self.timeline.before(drift.position)))
         start = max(drift.position, self.rows - self._buffer.reach)
         self._current, self._blame = Sample(self._buffer.width), blame
-        self._current.add(start, *self._buffer.rows(start, self.rows))
+        self._draw(self._current, start, self.rows)
 
     def finish(self, statistics: Floats) -> None:
         self._add_segment(self.rows, Tally(0, 0), statistics)
+
+    def _draw(self, sample: Sample, start: int, stop: int) -> None:
+        sample.add(start, *self._buffer.rows(start, stop), self._buffer.extras(start, stop))
 
     def _add_segment(self, stop: int, tail: Tally, statistics: Floats) -> None:
         closed, sample = self.total.less(tail), self._current.before(stop)

@@ -1,5 +1,6 @@
 """Lasting steps in the classes' shares and in the inputs, found in the timeline once all rows are read."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,18 +31,23 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
     rows, missing = np.broadcast_arrays(bins.count(ROWS)[:, None], bins.moment(MISSING))
     labelled = bins.classes.sum(axis=1, keepdims=True) + 0 * bins.classes
     shares = mosum.Series(labelled, bins.classes.copy(), bins.classes.copy())
-    inputs = mosum.Series(  # each feature's values, then its squares, then its gaps
-        np.hstack((bins.present, bins.present, rows)),
-        np.hstack((bins.moment(FIRST), bins.moment(SECOND), missing)),
-        np.hstack((bins.moment(SECOND), bins.moment(FOURTH), missing)),
+    # Each feature's values, then its squares unless it is a flag, then its gaps if it has any.
+    first, second, present = bins.moment(FIRST), bins.moment(SECOND), bins.present
+    spread, gappy = (first != second).any(axis=0), missing.any(axis=0)
+    sources = np.flatnonzero(np.concatenate((np.ones(bins.width, bool), spread, gappy)))
+    inputs = mosum.Series(
+        np.hstack((present, present[:, spread], rows[:, gappy])),
+        np.hstack((first, second[:, spread], missing[:, gappy])),
+        np.hstack((second, bins.moment(FOURTH)[:, spread], missing[:, gappy])),
     )
     share_steps, share_sizes = _scores(shares, spans, SHARES_STEP)
     steps, scores = _scores(inputs, spans, INPUTS_STEP)
 
     def moved(window: int) -> list[tuple[int, bool]]:
-        explained = share_steps[window] @ _class_means(sample, spans[window] << shift, labelled.shape[1])
+        means = _class_means(sample, spans[window] << shift, labelled.shape[1])
+        explained = share_steps[window] @ means[:, sources]
         own = (scores[window] > 0) & (np.abs(steps[window] - explained) > UNEXPLAINED * np.abs(steps[window]))
-        ranked = sorted(np.flatnonzero(own).tolist(), key=lambda series: -scores[window, series])
+        ranked = sources[own][np.argsort(-scores[window, own], kind="stable")].tolist()
         return list(dict.fromkeys((series % bins.width, series >= 2 * bins.width) for series in ranked))
 
     by_shares = list(mosum.strongest(shares, spans, share_sizes, [round(row / 2**shift) for row in drifts]))
@@ -54,7 +60,7 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
 
 def _scores(series: mosum.Series, spans: Labels, least: float) -> tuple[Floats, Floats]:
     """Each window's step in each series, and its squared standard errors if it counts, or else 0."""
-    steps, variances = mosum.contrasts(*series, spans)
+    steps, variances = mosum.contrasts(*map(np.ascontiguousarray, series), spans)
     bar, scores = mosum.critical_value(steps.size, CHANCE), np.zeros_like(steps)
     active = np.flatnonzero((np.square(steps) > bar * variances).any(axis=0))
     if not len(active):
@@ -62,11 +68,13 @@ def _scores(series: mosum.Series, spans: Labels, least: float) -> tuple[Floats, 
     count, total, squares = (part[:, active].sum(axis=0) for part in series)
     sizes, halves = np.square(steps[:, active]), spans[:, 1] - spans[:, 0]
     noise = np.empty_like(sizes)
-    for half in np.unique(halves):
-        if half == halves[0] or half * BLOCKS <= len(series.sums):
-            swings = np.sort(sizes[halves == half], axis=0)
+    ends = [*(np.flatnonzero(halves[1:] != halves[:-1]) + 1).tolist(), len(halves)]
+    for start, stop in pairwise([0, *ends]):  # the windows of each scale
+        half = int(halves[start])
+        if not start or half * BLOCKS <= len(series.sums):
+            swings = np.sort(sizes[start:stop], axis=0)
             usual = half * swings[: max(1, int((1 - OUTLIERS) * len(swings)))].mean(axis=0)
-        noise[halves == half] = usual / half
+        noise[start:stop] = usual / half
     surprise = sizes / np.maximum(variances[:, active], noise)
     large = sizes > least**2 * (squares / count - np.square(total / count))
     explained = sizes * halves[:, None] * large * (surprise > bar)

@@ -6,8 +6,8 @@ import numpy as np
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.drift.jit import kernel
-from peer.learning.model import LINEAR_RANGE, Floats, Labels
-from peer.scan.bayes import Cells, Classes
+from peer.learning.model import Floats, Labels
+from peer.scan.bayes import Cells, Classes, unsquashed
 from peer.scan.buffer import RowBuffer
 from peer.scan.history import TARGET, TIME
 from peer.scan.times import first_time
@@ -150,12 +150,11 @@ def _add_cells(sums: Floats, cells: Cells) -> None:
         sums[SQUARES],
     )
     for row in range(len(cells)):
-        cell = value = np.float64(cells[row])
-        if not abs(cell) <= LINEAR_RANGE:
-            if cell != cell:
-                sums[MISSING] += 1
-                continue
-            value = np.copysign(LINEAR_RANGE + np.expm1(abs(cell) - LINEAR_RANGE), cell)
+        cell = np.float64(cells[row])
+        if cell != cell:
+            sums[MISSING] += 1
+            continue
+        value = unsquashed(cell)
         first, second, fourth = first + cell, second + cell * cell, fourth + (cell * cell) * (cell * cell)
         values, squares = values + value, squares + value * value
     sums[FIRST], sums[SECOND], sums[FOURTH], sums[VALUES], sums[SQUARES] = (

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from peer.drift.comparison import compare, correlation_time
+from peer.drift.comparison import compare
+from peer.drift.dependence import correlation_time
 
 LATER = np.arange(3000) >= 1500
 
