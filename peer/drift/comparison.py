@@ -14,16 +14,17 @@ import numpy as np
 
 from peer.drift.conflict import Reference, Scored, blame, conflicts, evidence, wild_features
 from peer.drift.dependence import correlation_time
+from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
 from peer.drift.groups import PRIOR_VARIANCE, Outcomes, compare_groups
 from peer.drift.jit import kernel
-from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
+from peer.drift.mosum import critical_value
 from peer.learning.fit import fit
 from peer.learning.loss import Array, LogLoss
 from peer.learning.model import Floats, Labels, squash
 from peer.learning.solver import Problem, minimise
 
 STRAY = 0.005  # the share of a run's values that may lie outside its range
-MOVED = 3.0  # standard errors
+FALSE_MOVE = 0.15  # a loose bound on the chance that inputs or shares seem to move when they do not
 ASSOCIATED = 4.5  # standard errors
 HELD_OUT = 4  # the last of so many parts of the earlier run shows how a model fitted to the rest usually does
 
@@ -39,6 +40,7 @@ class Predictions(NamedTuple):
 
     labels: Array
     groups: Labels  # of rows that it predicts alike, and is about as sure of
+    enough: float  # nats of evidence, beyond which no more is sought
 
 
 def compare(features: Array, labels: Array, split: int, predicted: Predictions | None = None) -> Comparison:
@@ -51,27 +53,36 @@ def compare(features: Array, labels: Array, split: int, predicted: Predictions |
     loss, later = LogLoss(max(2, len(present))), (np.arange(len(labels)) >= split).astype(np.intp)
     most = affordable_terms(len(labels), loss.outputs)
     terms, sources = expand(standardise(values), most)
-    moved = _any_moved(np.ascontiguousarray(terms.T), split)
+    moved = _any_moved(terms, split)
     if moved and not (kept := ~_bystanders(values, classes, split)).all():
         columns, values = columns[kept], values[:, kept]
         terms, sources = expand(standardise(values), most)
-        moved = _any_moved(np.ascontiguousarray(terms.T), split)
+        moved = _any_moved(terms, split)
     if wild_features(Scored(values[split:], classes[split:], np.empty(0), np.empty(0))).any():
         return _peers_test(values, classes, split, loss.classes, columns, width)
     if predicted:
         groups = renumber(predicted.groups)[1]
-        if moved:
-            flags = np.eye(groups.max() + 1, dtype=np.float32)[groups]
-            design = np.hstack((terms, flags)) if flags.shape[1] <= most else terms
-            rule = _fitted(design, classes, later, loss.classes, moved)
-        else:  # inputs that have not moved explain no change, so the groups' frequencies are rule enough
-            rule = _counted(groups, classes, later, loss.classes)
         guesses = np.minimum(present.searchsorted(predicted.labels), len(present) - 1)
-        chances = rule.chances[guesses, rule.kinds] * (present[guesses] == predicted.labels)
-        rows = Outcomes(rule.kinds, predicted.labels == labels, later, chances, rule.propensities)
-        best = max((compare_groups(rows, own) for own in (groups, 0 * groups)), key=itemgetter(0))
-        return Comparison(*best, np.zeros(width))
-    nats, ratios, weights = _correct(_fitted(terms, classes, later, loss.classes, moved), terms, classes, later)
+        possible, right = present[guesses] == predicted.labels, predicted.labels == labels
+
+        def against(rule: _Rule) -> Comparison:
+            chances = rule.chances[guesses, rule.kinds] * possible
+            rows = Outcomes(rule.kinds, right, later, chances, rule.propensities)
+            best = max((compare_groups(rows, own) for own in (groups, 0 * groups)), key=itemgetter(0))
+            return Comparison(*best, np.zeros(width))
+
+        # Inputs that have not moved explain no change, so the groups' frequencies are rule enough.
+        # But new class shares may seem to explain one that a fitted rule shows they do not.
+        if not moved:
+            found = against(_counted(groups, classes, later, loss.classes))
+            if found.evidence > predicted.enough or not _any_moved(loss.targets(classes).T, split):
+                return found
+        flags = np.eye(groups.max() + 1, dtype=np.float32)[groups]
+        design = np.hstack((terms, flags)) if flags.shape[1] <= most else terms
+        return against(_fitted(design, classes, later, loss.classes, moved=True))
+    nats, ratios, weights = _correct(
+        _fitted(terms, classes, later, loss.classes, moved), terms, classes, later
+    )
     sizes = np.square(weights[:, :-1]).sum(axis=0) * terms.var(axis=0)
     shares = np.bincount(columns[sources].ravel(), np.tile(sizes / (2 * sizes.sum() + 1e-12), 2), width)
     return Comparison(nats, ratios, shares)
@@ -161,10 +172,15 @@ def _counts(labels: Labels, groups: Labels, classes: int) -> Array:
     return np.bincount(size * labels + groups, minlength=size * classes).reshape(-1, size) + 0.2 / classes
 
 
-@kernel(fastmath={"reassoc"})
 def _any_moved(terms: Array, split: int) -> bool:
-    """`terms` is (terms, rows)."""
-    rows = terms.shape[1]
+    largest = _largest_step(np.ascontiguousarray(terms.T, np.float32), split)
+    return largest > critical_value(terms.shape[1], FALSE_MOVE)
+
+
+@kernel(fastmath={"reassoc"})
+def _largest_step(terms: Array, split: int) -> float:
+    """In the mean of any of (terms, rows), in squared standard errors."""
+    rows, largest = terms.shape[1], 0.0
     for at in range(len(terms)):
         total = earlier = squares = 0.0
         for row in range(rows):
@@ -174,9 +190,8 @@ def _any_moved(terms: Array, split: int) -> bool:
             earlier += terms[at, row]
         step = (total - earlier) / (rows - split) - earlier / split
         variance = (squares - total * total / rows) / (split * (rows - split))
-        if step * step > MOVED * MOVED * variance + 1e-9:
-            return True
-    return False
+        largest = max(largest, step * step / max(variance, 1e-10))
+    return largest
 
 
 def _bystanders(values: Floats, labels: Labels, split: int) -> Array:

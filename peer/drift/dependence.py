@@ -13,5 +13,3 @@ def correlation_time(series: Floats) -> float:
     covariances = np.fft.irfft(np.square(np.abs(np.fft.rfft(centred, 2 << size.bit_length()))))[:size]
     pairs = covariances[::2] + covariances[1::2]
     return max(1.0, 2 * pairs[np.logical_and.accumulate(pairs > 0)].sum() / covariances[0] - 1)
-
-

@@ -99,7 +99,7 @@ def affordable_terms(rows: int, outputs: int) -> int:
 
 
 def standardise(features: Array, by: int | None = None) -> Array:
-    """Scaled by the first `by` rows, in single precision. NaN stays, and a constant column is only centred."""
+    """Scaled by the first `by` rows, as single precision. NaN stays; a constant column is only centred."""
     columns = features.T.astype(np.float32, order="C")
     _standardise(columns, len(features) if by is None else by)
     return columns.T

@@ -4,8 +4,8 @@ import numpy as np
 
 from peer.drift import cusum
 from peer.drift.comparison import Predictions
-from peer.drift.dependence import correlation_time
 from peer.drift.ddm import SKIPPED
+from peer.drift.dependence import correlation_time
 from peer.learning.model import Floats
 from peer.scan.associations import without_strays
 from peer.scan.bayes import count, score
@@ -43,9 +43,10 @@ class AlarmCheck:
         usual, share = scored.correct[: split.row], 0.0  # of the evidence that is needed
         time = correlation_time(usual[usual != SKIPPED] * 1.0)  # errors that come in runs say less
         if split.evidence > bar * time and (time == 1 or split.row > MIN_RUNS * time):
-            verdict = judge(*window, split.row, Predictions(scored.predicted, split.bands))
             # The k-th suspect needs k squared times the odds, which bounds the chance of any false drift.
-            share = verdict.evidence / (EVIDENCE + 2 * np.log1p(self._dismissed))
+            needed = EVIDENCE + 2 * np.log1p(self._dismissed)
+            verdict = judge(*window, split.row, Predictions(scored.predicted, split.bands, needed))
+            share = verdict.evidence / needed
             if share > 1:
                 return verdict._replace(row=first + verdict.row)
         # A near miss is soon tried again, and hardly counts against the next try.

@@ -18,7 +18,7 @@ MAX_REACH, REACH_CELLS = 65_536, 2**23
 class RowBuffer:
     def __init__(self, pieces: Iterator[Encoded], plan: Plan) -> None:
         schema = plan.schema
-        self.width = schema.width
+        self.width, self.extra_count = schema.width, plan.extras
         self.reach = max(2048, min(MAX_REACH, REACH_CELLS // self.width))  # rows that can be gone back over
         self.classes: list[str] = []  # in the order in which they first appear
         self._label, self._pieces = schema.label, pieces

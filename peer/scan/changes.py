@@ -12,7 +12,7 @@ from peer.scan.bayes import Cells, Classes, unsquashed
 from peer.scan.result import Change, ColumnChange, Drift, Period
 from peer.scan.sample import Sample
 from peer.scan.shifts import Step
-from peer.scan.timeline import MISSING, ROWS, SQUARES, TARGETS, VALUES, Sums
+from peer.scan.timeline import FIRST, FIRST_LOST, MISSING, ROWS, SECOND, SECOND_LOST, TARGETS, Sums
 from peer.scan.times import first_time, iso
 from peer.schema.columns import Schema
 
@@ -44,7 +44,9 @@ class Units:
             if measure == "empty":
                 return sums.moment(MISSING)[..., feature] / sums.count(ROWS)
             mean, square = (
-                sums.moment(own)[..., feature] / sums.present[..., feature] for own in (VALUES, SQUARES)
+                (sums.moment(own)[..., feature] + sums.moment(lost)[..., feature])
+                / sums.present[..., feature]
+                for own, lost in ((FIRST, FIRST_LOST), (SECOND, SECOND_LOST))
             )
         if measure == "spread":
             return np.sqrt(np.maximum(square - mean**2, 0)) * self.scale[feature]

@@ -1,19 +1,17 @@
-"""What sets segments apart: the concept that each follows, its model, and the columns that changed."""
+"""What sets segments apart: the concept that each follows, and the columns that changed."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from peer.drift.ddm import WRONG
-from peer.learning.fit import fit
-from peer.learning.model import LINEAR_RANGE, Floats, Model, unsquash
-from peer.learning.modelfile import adapt
+from peer.learning.model import Floats, Model
 from peer.scan.associations import changed_features, without_strays
 from peer.scan.bayes import Cells, Classes, count, score
 from peer.scan.confirm import judge
+from peer.scan.models import ConceptModels
 from peer.scan.review import EVIDENCE
 from peer.scan.sample import Sample
 from peer.schema.columns import Schema
@@ -25,9 +23,6 @@ NEGLIGIBLE = 0.01  # in error: so small a gap counts for nothing, however sure
 UNPROVEN = 0.2  # in error: two segments that may be this far apart are not called the same
 NEARER = 0.5  # a new concept resembles an earlier one that is within this share of the gap to the last
 CHECKED = 3  # of the concepts that naive Bayes cannot tell from a segment, so many get a closer look
-ROWS_PER_WEIGHT = 200  # of the rarest class, beyond which a model hardly improves
-# A fit gets so many rows times classes, and this share of its concept's rows, which cost what scanning did.
-FIT_SCORES, FIT_SHARE = 2**19, 1 / 64
 NAMED_COLUMNS = 3
 
 
@@ -76,12 +71,11 @@ class _Concept:
 
 
 class Concepts:
-    def __init__(self, columns: list[str], with_models: bool, confirmed: bool) -> None:
+    def __init__(self, columns: list[str], models: ConceptModels | None, confirmed: bool) -> None:
         """`columns` names each feature's. If drifts are `confirmed`, no concept follows itself."""
-        self._with_models, self._confirmed, self._columns = with_models, confirmed, columns
+        self._models, self._confirmed, self._columns = models, confirmed, columns
         self._remembered: list[_Concept] = []  # the latest last
         self._named = 0
-        self._models: dict[str, Model] = {}
         self._last: Floats | None = None
 
     def identify(self, sample: Sample) -> tuple[str, bool, str | None]:
@@ -117,18 +111,15 @@ class Concepts:
 
     def models(self, schema: Schema | None, classes: list[str]) -> dict[str, Model]:
         """At the end: each concept's model for `schema`. `classes` are those that the labels have indexed."""
-        if schema is None:
+        if schema is None or self._models is None:
             return {}
         while self._remembered:
             self._retire(self._remembered.pop())
-        return {
-            name: adapt(model, replace(schema, classes=tuple(classes[: max(2, len(model.weights))])), schema)
-            for name, model in sorted(self._models.items(), key=lambda item: (len(item[0]), item[0]))
-        }
+        return self._models.for_schema(schema, classes)
 
     def _retire(self, concept: _Concept) -> None:
-        if self._with_models:
-            self._models[concept.name] = _fit(*_enough(concept.sample))
+        if self._models:
+            self._models.fit(concept.name, concept.sample)
 
 
 def _conflict(one: Sample, other: Sample) -> bool:
@@ -137,30 +128,6 @@ def _conflict(one: Sample, other: Sample) -> bool:
     return (
         judge(np.vstack((cells, more_cells)), np.append(labels, more_labels), len(labels)).evidence > EVIDENCE
     )
-
-
-def _enough(sample: Sample) -> tuple[Cells, Classes]:
-    """The sample, or as much of it as a model can gain from and afford."""
-    cells, labels = sample.part()
-    counts = np.bincount(labels, minlength=2)
-    wanted = ROWS_PER_WEIGHT * (cells.shape[1] + 1) / counts[counts > 0].min(initial=len(labels) + 1)
-    affordable = FIT_SCORES / max(1, len(labels) * len(counts)) + FIT_SHARE / sample.share
-    return sample.part(0.0, min(1.0, wanted, affordable))
-
-
-def _fit(cells: Cells, labels: Classes) -> Model:
-    """For the classes up to the highest among `labels`."""
-    features = unsquash(cells.astype(float))
-    center, scale = np.zeros(cells.shape[1]), np.ones(cells.shape[1])
-    # The schema's scaling is that of the first rows, which a column may have left far behind.
-    moved = (np.abs(cells) > LINEAR_RANGE).sum(axis=0) > len(cells) / 4
-    for feature in np.flatnonzero(moved):
-        low, center[feature], high = np.nanpercentile(features[:, feature], (16, 50, 84))
-        scale[feature] = (high - low) / 2 or 1.0
-    model = fit((features - center) / scale, labels.astype(np.intp), int(labels.max(initial=1)) + 1)
-    if moved.any():
-        model.center, model.scale = center, scale
-    return model
 
 
 def _wrong(statistics: Floats, cells: Cells, labels: Classes) -> Floats:

@@ -33,9 +33,9 @@ def judge(cells: Cells, labels: Classes, row: int, predicted: Predictions | None
     kept, split = kept[max(0, middle - most) : middle + most], min(middle, most)
     if min(split, len(kept) - split) < MIN_ROWS or labels[kept].min() == labels[kept].max():
         return Verdict(row, 0.0, np.zeros(cells.shape[1]))
-    found = compare(
-        rows_at(cells, kept), labels[kept], split, predicted and Predictions(*(own[kept] for own in predicted))
-    )
+    if predicted:
+        predicted = predicted._replace(labels=predicted.labels[kept], groups=predicted.groups[kept])
+    found = compare(rows_at(cells, kept), labels[kept], split, predicted)
     misfit = found.ratios[:-1].cumsum()  # of a change after each row
     if misfit[split - 1] - misfit.min() > (MISPLACED if predicted else 0):
         mass = np.exp(misfit.min() - misfit).cumsum()

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.drift.groups import CHANGED_SHARE
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.groups import CHANGED_SHARE
 from peer.drift.jit import kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import Classes, Margins

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from peer.data.batch import Kind
 from peer.data.cells import decimal_marks, guess_kind, numbers
 from peer.data.table import SAMPLE_ROWS
-from peer.scan.target import Quartiles
+from peer.scan.target import Quartiles, sample_values
 from peer.scan.times import TimeColumn, read_as_time
+from peer.schema import guess
 from peer.schema.columns import Schema
 from peer.schema.frames import is_missing
 from peer.schema.infer import decide
@@ -50,18 +52,15 @@ def make_plan(sample: Columns, read: Reader, label: str, choices: Choices) -> tu
         raise ValueError(f"column {show(label)} cannot be both the time and what is predicted")
     asked = [*match_columns(sample, choices.ignore), *given]
     empty = [name for name, cells in sample.items() if _is_empty(cells) and name not in (label, *asked)]
-    schema, ignored = decide(
-        {**sample, **_first_values(read, empty)},
-        label,
-        classes=("0", "1"),
-        ignore=asked,
-        categories=choices.categories,
-        numbers=choices.numbers,
-    )
 
     def column(name: str, kind: Kind | None = None) -> Iterator[NDArray[Any]]:
         return (part[name] for part in read({name: kind}))
 
+    columns, target = {**sample, **_first_values(read, empty)}, None
+    if choices.numeric:
+        columns[label] = sample_values(label, column(label, "number"))
+        target = Quartiles.of(label, columns[label])
+    schema, ignored = _decide(columns, label, choices._replace(ignore=asked))
     dated = given or [name for name, why in ignored.items() if "dates" in why and name not in empty]
     times = (read_as_time(name, column(name)) for name in dated)
     time = next((own for own in times if own and (given or own.ordered)), None)
@@ -80,12 +79,37 @@ def make_plan(sample: Columns, read: Reader, label: str, choices: Choices) -> tu
         )
     elif time and not given:
         notes.append(f"Changes are dated by column {show(time.name)}.")
-    target = Quartiles.of(label, column(label, "number")) if choices.numeric else None
     return Plan(schema, time, bool(time and (given or time.newest_first)), target), notes
 
 
+def _decide(columns: Columns, label: str, choices: Choices) -> tuple[Schema, dict[str, str]]:
+    """A wide table is mostly of flags, which all become the same kind of column. So one stands for all."""
+    named = {label, *match_columns(columns, [*choices.ignore, *choices.categories, *choices.numbers])}
+    flags = [name for name, cells in columns.items() if name not in named and _is_flag(name, cells)]
+    others = set(flags[1:])
+    schema, ignored = decide(
+        {name: cells for name, cells in columns.items() if name not in others},
+        label,
+        classes=("0", "1"),
+        target=choices.numeric,
+        ignore=choices.ignore,
+        categories=choices.categories,
+        numbers=choices.numbers,
+    )
+    if others:
+        kept = dict(zip(schema.names, schema.columns, strict=True))
+        kept |= {name: replace(kept[flags[0]], name=name) for name in others}
+        schema = replace(schema, columns=tuple(kept[name] for name in columns if name in kept))
+    return schema, ignored
+
+
+def _is_flag(name: str, cells: NDArray[Any]) -> bool:
+    binary = cells.dtype.kind in "fiu" and guess.only_0_and_1(cells)
+    return binary and not guess.by_name(name) and guess.of_numbers(name, cells, alone=False) == "number"
+
+
 def _is_empty(cells: NDArray[Any]) -> bool:
-    return all(map(is_missing, cells))
+    return bool(np.isnan(cells).all()) if cells.dtype.kind == "f" else all(map(is_missing, cells))
 
 
 def _first_values(read: Reader, names: list[str]) -> Columns:

@@ -9,11 +9,11 @@ import numpy as np
 from peer.drift import mosum
 from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
 from peer.drift.jit import kernel
-from peer.scan.sample import rows_at
 from peer.learning.fit import fit
 from peer.learning.model import Floats, outputs_for
 from peer.scan.bayes import Cells, Classes
 from peer.scan.confirm import Verdict, balanced, judge, sample_size
+from peer.scan.sample import rows_at
 
 BINS = 64
 MIN_BIN_ROWS = 4
@@ -58,16 +58,16 @@ def _suspects(cells: Cells, labels: Classes) -> list[tuple[int, int, int]]:
         return []
     residuals = members - fit(terms, classes, len(present)).probabilities(terms).T[-outputs:]
     edges = np.append(kept, len(labels))[np.r_[np.arange(BINS) * (len(kept) // BINS), len(kept)]].tolist()
-    return [
-        (edges[start], edges[step], edges[stop])
-        for start, step, stop in _steps(terms, residuals)
-    ]
+    return [(edges[start], edges[step], edges[stop]) for start, step, stop in _steps(terms, residuals)]
 
 
 def _steps(terms: Floats, residuals: Floats) -> list[tuple[int, int, int]]:
     """In bins. `residuals` is (outputs, rows)."""
     sums, squares = _binned(np.ascontiguousarray(terms.T), np.ascontiguousarray(residuals, np.float32))
-    series, spans = mosum.Series(np.full_like(sums, len(terms) // BINS), sums, squares), mosum.windows(BINS, 2)
+    series, spans = (
+        mosum.Series(np.full_like(sums, len(terms) // BINS), sums, squares),
+        mosum.windows(BINS, 2),
+    )
     steps, variances = mosum.contrasts(*series, spans)
     scores = np.square(steps) / variances - mosum.critical_value(steps.size, SUSPECT)
     return [(spans[at, 0], step, spans[at, 2]) for at, step in mosum.strongest(series, spans, scores, [])]

@@ -1,6 +1,6 @@
 """A bounded, uniform sample of rows, which does not depend on how they arrived."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from peer.scan.bayes import Cells, Classes
 MAX_ROWS, MIN_ROWS, MAX_CELLS = 16_384, 1024, 2**21
 
 Rows = NDArray[np.int64]
-
+Places = NDArray[np.uint32]  # unsigned, which numba indexes faster by
 
 
 class Drawn(NamedTuple):
@@ -23,13 +23,14 @@ class Drawn(NamedTuple):
 
 
 class Sample:
-    """Each row's number hashes to a draw from 0 to 1. Labelled rows with a draw below `share` are kept."""
+    """Each row's number hashes to a draw from 0 to 1. Labelled rows with a draw below `share` are kept.
 
-    def __init__(self, width: int, share: float = 1.0) -> None:
-        self._width, self.share = width, share
-        self._most = max(MIN_ROWS, min(MAX_ROWS, MAX_CELLS // width))
-        self._parts: list[Drawn] = []
-        self._size = 0
+    The arrays that it gives out hold until it next takes rows.
+    """
+
+    def __init__(self, width: int, extras: int) -> None:
+        self.share, self._size = 1.0, 0
+        self._room = _room(max(MIN_ROWS, min(MAX_ROWS, MAX_CELLS // width)), width, extras)
 
     def __len__(self) -> int:
         return self._size
@@ -39,49 +40,45 @@ class Sample:
 
     def merge(self, other: Self) -> None:
         self._thin(min(self.share, other.share))
-        for part in other._parts:
-            self._extend(part)
+        self._extend(other.drawn())
 
-    def before(self, stop: int) -> "Sample":
-        sample, whole = Sample(self._width, self.share), self._joined()
-        sample._size = int(whole.rows.searchsorted(stop))
-        sample._parts = [Drawn._make(own[: sample._size] for own in whole)]
-        return sample
+    def end_at(self, stop: int) -> None:
+        self._size = int(self.drawn().rows.searchsorted(stop))
 
     def between(self, start: int, stop: int) -> tuple[Cells, Classes]:
         """The rows with these numbers, of a sample that was not merged."""
-        rows, cells, labels, _ = self._joined()
+        rows, cells, labels, _ = self.drawn()
         span = slice(*rows.searchsorted((start, stop)))
         return cells[span], labels[span]
 
     def drawn(self, low: float = 0.0, high: float = 1.0) -> Drawn:
         """A random part of the sample, between two fractions of it."""
-        whole = self._joined()
-        return whole if (low, high) == (0, 1) else Drawn(*_draw(*whole, low * self.share, high * self.share))
+        whole = Drawn._make([own[: self._size] for own in self._room])
+        if (low, high) == (0, 1):
+            return whole
+        taken = _draw(whole.rows, whole.labels, low * self.share, high * self.share)
+        part = _room(len(taken), whole.cells.shape[1], whole.extras.shape[1])
+        _copy(taken, tuple(whole), tuple(part), 0)
+        return part
 
     def part(self, low: float = 0.0, high: float = 1.0) -> tuple[Cells, Classes]:
         """The cells and labels of `drawn`."""
         return self.drawn(low, high)[1:3]
 
-    def _extend(self, rows: Drawn) -> None:
-        self._parts.append(Drawn(*_draw(*rows, 0.0, self.share)))
-        self._size += len(self._parts[-1].rows)
-        while self._size > self._most:
+    def _extend(self, new: Drawn) -> None:
+        while self._size + len(taken := _draw(new.rows, new.labels, 0.0, self.share)) > len(self._room.rows):
             self._thin(self.share / 2)
+        self._size = _copy(taken, tuple(new), tuple(self._room), self._size)
 
     def _thin(self, share: float) -> None:
         if share < self.share:
-            self._parts, self.share = [Drawn(*_draw(*part, 0.0, share)) for part in self._parts], share
-            self._parts = [part for part in self._parts if len(part.rows)]
-            self._size = sum(len(part.rows) for part in self._parts)
+            self.share, whole = share, self.drawn()
+            self._size = _copy(_draw(whole.rows, whole.labels, 0.0, share), tuple(whole), tuple(whole), 0)
 
-    def _joined(self) -> Drawn:
-        if not self._parts:
-            cells = np.empty((0, self._width), np.float32)
-            return Drawn(np.empty(0, np.int64), cells, np.empty(0, np.int16), np.empty((0, 2)))
-        if len(self._parts) > 1:
-            self._parts = [Drawn._make(map(np.concatenate, zip(*self._parts, strict=True)))]
-        return self._parts[0]
+
+def _room(rows: int, width: int, extras: int) -> Drawn:
+    cells = np.empty((rows, width), np.float32)
+    return Drawn(np.empty(rows, np.int64), cells, np.empty(rows, np.int16), np.empty((rows, extras)))
 
 
 def rows_at(cells: Cells, places: Labels) -> Cells:
@@ -97,22 +94,25 @@ def lot(row: int) -> float:
 
 
 @kernel()
-def _draw(
-    rows: Rows, cells: Cells, labels: Classes, extras: Floats, low: float, high: float
-) -> tuple[Rows, Cells, Classes, Floats]:
-    taken, size = np.empty(len(rows), np.uint32), np.uint64(0)  # unsigned, which numba indexes faster by
+def _draw(rows: Rows, labels: Classes, low: float, high: float) -> Places:
+    taken, size = np.empty(len(rows), np.uint32), np.uint64(0)
     for index in range(len(rows)):
         draw = lot(rows[index])
         taken[size] = index
         size += np.uint64((low <= draw) & (draw < high) & (labels[index] >= 0))
-    count = np.int64(size)
-    own_rows, own_cells = np.empty(count, np.int64), np.empty((count, cells.shape[1]), np.float32)
-    own_labels, own_extras = np.empty(count, np.int16), np.empty((count, extras.shape[1]))
-    for at in range(count):
-        index = taken[at]
-        own_rows[at], own_labels[at] = rows[index], labels[index]
+    return taken[:size]
+
+
+@kernel()
+def _copy(taken: Places, source: tuple[Any, ...], destination: tuple[Any, ...], size: int) -> int:
+    """Between the arrays of two `Drawn`, from row `size` of the second. Gives the rows that it then holds."""
+    (rows, cells, labels, extras), (to_rows, to_cells, to_labels, to_extras) = source, destination
+    at = np.uint64(size)
+    for index in taken:
+        to_rows[at], to_labels[at] = rows[index], labels[index]
         for column in range(cells.shape[1]):
-            own_cells[at, column] = cells[index, column]
+            to_cells[at, column] = cells[index, column]
         for column in range(extras.shape[1]):
-            own_extras[at, column] = extras[index, column]
-    return own_rows, own_cells, own_labels, own_extras
+            to_extras[at, column] = extras[index, column]
+        at += np.uint64(1)
+    return size + len(taken)

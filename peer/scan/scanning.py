@@ -13,6 +13,7 @@ from peer.scan import history, omr, prefix, runner
 from peer.scan.buffer import RowBuffer
 from peer.scan.changes import Traces, Units, describe
 from peer.scan.concepts import Concepts
+from peer.scan.models import ConceptModels
 from peer.scan.ordering import in_time_order
 from peer.scan.plan import Choices, Plan
 from peer.scan.result import Result, Shift
@@ -115,14 +116,18 @@ def scan_history(
     if plan.time and plan.sort:
         pieces = in_time_order(pieces, width, plan.time.newest_first)
     buffer, units = RowBuffer(pieces, plan), Units(plan.schema)
-    concepts = Concepts(units.columns, models, confirmed=method == "cusum")
+    concepts = Concepts(
+        units.columns, ConceptModels(plan.schema) if models else None, confirmed=method == "cusum"
+    )
     log = SegmentLog(buffer, units, concepts, lambda rows: progress(source.fraction(rows), rows))
     _RUNS[method, sync](buffer, log, workers, mappers, chunk)
 
     classes, timeline, total = buffer.classes, log.timeline, log.total
     if not classes:
         raise ValueError(f"column {show(plan.schema.label)} holds no labels")
-    schema = replace(plan.schema, classes=infer_classes(classes)) if len(classes) > 1 else None
+    schema = None
+    if len(classes) > 1:
+        schema = plan.schema if plan.target else replace(plan.schema, classes=infer_classes(classes))
     bins, edges = timeline.bins, timeline.edges
     traces = Traces(
         units, classes, bool(plan.target), bins, edges, timeline.times[: len(edges) - 1], log.sample

@@ -45,9 +45,9 @@ class SegmentLog:
         self.segments: list[Segment] = []
         self.boundaries: list[Boundary] = []  # one for each drift
         self.timeline = Timeline(buffer)
-        self.sample = Sample(buffer.width)  # of the whole history
+        self.sample = Sample(buffer.width, buffer.extra_count)  # of the whole history
         self._buffer, self._units, self._concepts, self._on_rows = buffer, units, concepts, on_rows
-        self._current = Sample(buffer.width)
+        self._current = Sample(buffer.width, buffer.extra_count)
         self._previous: tuple[Cells, Classes] | None = None  # the last segment's sample
         self._blame: Floats | None = None  # for the last drift
         self._closed = Tally(0, 0)  # the part of `total` that is in `segments`
@@ -83,7 +83,7 @@ class SegmentLog:
         self.drifts.append(drift)
         self.boundaries.append(Boundary(drift, self.timeline.before(drift.position)))
         start = max(drift.position, self.rows - self._buffer.reach)
-        self._current, self._blame = Sample(self._buffer.width), blame
+        self._current, self._blame = Sample(self._buffer.width, self._buffer.extra_count), blame
         self._draw(self._current, start, self.rows)
 
     def finish(self, statistics: Floats) -> None:
@@ -93,7 +93,8 @@ class SegmentLog:
         sample.add(start, *self._buffer.rows(start, stop), self._buffer.extras(start, stop))
 
     def _add_segment(self, stop: int, tail: Tally, statistics: Floats) -> None:
-        closed, sample = self.total.less(tail), self._current.before(stop)
+        closed, sample = self.total.less(tail), self._current
+        sample.end_at(stop)
         start, rows = (
             self.segments[-1].stop if self.segments else 0,
             sample.part(0.0, DESCRIBED_ROWS / max(DESCRIBED_ROWS, len(sample))),

@@ -6,7 +6,7 @@ import numpy as np
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.drift.jit import kernel
-from peer.learning.model import Floats, Labels
+from peer.learning.model import LINEAR_RANGE, Floats, Labels
 from peer.scan.bayes import Cells, Classes, unsquashed
 from peer.scan.buffer import RowBuffer
 from peer.scan.history import TARGET, TIME
@@ -15,10 +15,10 @@ from peer.scan.times import first_time
 MIN_BINS, MAX_BINS, BIN_CELLS = 128, 1024, 2**16
 FIRST_SHIFT = 3
 
-# A bin's sums: these four, then MOMENTS for each feature, then the rows of each class.
+# A bin's sums: these four, then each of the MOMENTS of every feature, then the rows of each class.
 ROWS, SCORED, ERRORS, TARGETS, HEAD = range(5)
-# Of a feature's cells: how many are missing, three powers of them, and two powers of them unsquashed.
-MISSING, FIRST, SECOND, FOURTH, VALUES, SQUARES, MOMENTS = range(7)
+# Of a feature's cells: how many are missing, three powers of them, and what squashing took from two powers.
+MISSING, FIRST, SECOND, FOURTH, FIRST_LOST, SECOND_LOST, MOMENTS = range(7)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Sums:
         return self.flat[..., which]
 
     def moment(self, which: int) -> Floats:
-        return self.flat[..., HEAD + which : HEAD + MOMENTS * self.width : MOMENTS]
+        return self.flat[..., HEAD + which * self.width : HEAD + (which + 1) * self.width]
 
     @property
     def present(self) -> Floats:
@@ -87,7 +87,7 @@ class Timeline:
             return self._bins[: row >> self.shift].sum(axis=0)
         since, skipped = np.zeros_like(self._bins[:1]), np.full(self.rows - row, SKIPPED, np.int8)
         _add(since, 62, 0, *self._buffer.rows(row, self.rows), self._buffer.extras(row, self.rows), skipped)
-        return self._bins.sum(axis=0) - since[0]
+        return self.bins.flat.sum(axis=0) - since[0]
 
     def time_at(self, row: int) -> float:
         """Of the first row from there on that has one, or NaN. It is exact where `before` is."""
@@ -97,7 +97,7 @@ class Timeline:
 
     def _double(self) -> None:
         half = len(self._bins) // 2
-        self._bins[:half], self._bins[half:] = self._bins[::2] + self._bins[1::2], 0.0
+        _add_pairs(self._bins)
         self.times[:half], self.times[half:] = np.fmin(self.times[::2], self.times[1::2]), np.nan
         self.shift += 1
 
@@ -111,6 +111,16 @@ class Timeline:
 
 
 @kernel()
+def _add_pairs(bins: Floats) -> None:
+    """In place, which leaves the later half empty."""
+    for at in range(len(bins) // 2):
+        joined, first, second = bins[at], bins[2 * at], bins[2 * at + 1]
+        for index in range(len(joined)):
+            joined[index] = first[index] + second[index]
+    bins[len(bins) // 2 :] = 0.0
+
+
+@kernel()
 def _add(
     bins: Floats, shift: int, start: int, cells: Cells, labels: Classes, extras: Floats, correct: Correctness
 ) -> None:
@@ -119,8 +129,7 @@ def _add(
         at = (start + row) >> shift
         rows = slice(row, min(len(labels), ((at + 1) << shift) - start))
         _add_outcomes(bins[at], HEAD + MOMENTS * width, labels[rows], extras[rows], correct[rows])
-        for feature in range(width):
-            _add_cells(bins[at, HEAD + MOMENTS * feature :], cells[rows, feature])
+        _add_cells(bins[at, HEAD : HEAD + MOMENTS * width].reshape(MOMENTS, width), cells[rows])
         row = rows.stop
 
 
@@ -139,28 +148,23 @@ def _add_outcomes(sums: Floats, classes: int, labels: Classes, extras: Floats, c
     sums[ERRORS] += errors
 
 
-@kernel(inline="always")
+@kernel()
 def _add_cells(sums: Floats, cells: Cells) -> None:
-    """One cell after another, as the order decides the rounding."""
-    first, second, fourth, values, squares = (
-        sums[FIRST],
-        sums[SECOND],
-        sums[FOURTH],
-        sums[VALUES],
-        sums[SQUARES],
-    )
+    """One row after another, as the order decides the rounding."""
+    width = cells.shape[1]
     for row in range(len(cells)):
-        cell = np.float64(cells[row])
-        if cell != cell:
-            sums[MISSING] += 1
-            continue
-        value = unsquashed(cell)
-        first, second, fourth = first + cell, second + cell * cell, fourth + (cell * cell) * (cell * cell)
-        values, squares = values + value, squares + value * value
-    sums[FIRST], sums[SECOND], sums[FOURTH], sums[VALUES], sums[SQUARES] = (
-        first,
-        second,
-        fourth,
-        values,
-        squares,
-    )
+        odd = False
+        for feature in range(width):  # has no branch, so that it can use vector instructions
+            cell = np.float64(cells[row, feature])
+            odd |= not abs(cell) <= LINEAR_RANGE
+            cell = cell if cell == cell else np.float64(0)
+            sums[FIRST, feature] += cell
+            sums[SECOND, feature] += cell * cell
+            sums[FOURTH, feature] += (cell * cell) * (cell * cell)
+        for feature in range(width if odd else 0):
+            cell = np.float64(cells[row, feature])
+            sums[MISSING, feature] += cell != cell
+            if abs(cell) > LINEAR_RANGE:
+                value = unsquashed(cell)
+                sums[FIRST_LOST, feature] += value - cell
+                sums[SECOND_LOST, feature] += value * value - cell * cell

@@ -3,16 +3,18 @@
 A time is a number of seconds since 1970, on the clock that it was written by. Zones are not converted.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.model import Floats
-from peer.schema.times import ANY_DAYS
+from peer.schema.times import ANY_DAYS, NUMBER, Form, to_moment
 
 DAY = 86_400
 UNIX_EPOCH = 25_569  # as a spreadsheet's day
@@ -21,12 +23,9 @@ STEPS = 200  # from one time to another, by which a column is judged
 MOSTLY = 0.95  # of its cells must be readable, and of its steps go one way
 
 _UNIX_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_NUMBER_FORMS, _TEXT_FORMS = (*_UNIX_UNITS, "spreadsheet", "yyyymmdd"), ("ymd", "mdy", "dmy")
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_WRITTEN = (
-    r"^\s*(?P<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?P<b>\d\d?|[a-z]{3,9})(?:[-/., ]+(?P<c>\d{1,4}))?"
-    r"(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?\s*(?P<half>[ap]m)?)?(?:\D|$)"
-)
+_NUMBER_FORMS, _TEXT_FORMS = (*_UNIX_UNITS, "spreadsheet", "yyyymmdd"), ("mdy", "dmy")
+_CLOCK_START = re.compile(r"[ ,]+(?=\d\d?:)")
+_EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,12 @@ class TimeColumn:
         if self.form == "datetime":
             return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         if self.form in _TEXT_FORMS:
-            return _from_text(cells, self.form)
+            return np.array([_from_text(str(cell), cast(Form, self.form)) for cell in cells.tolist()])
         values = cells.astype(float)
         if self.form == "yyyymmdd":
-            return _midnights(values // 10_000, values // 100 % 100, values % 100, least_year=1900)
+            days, places = np.unique(_within(values, 19_000_101, 21_001_231), return_inverse=True)
+            texts = (f"{day:08.0f}" for day in days.tolist())
+            return np.array([_read(f"{text[:4]}-{text[4:6]}-{text[6:]}", "iso") for text in texts])[places]
         if self.form == "spreadsheet":
             return (_within(values, *ANY_DAYS) - UNIX_EPOCH) * DAY
         return _within(values / _UNIX_UNITS[self.form], *UNIX_RANGE)
@@ -72,7 +73,7 @@ def iso(seconds: float) -> str | None:
     """A date, with its time of day unless that is midnight."""
     if np.isnan(seconds):
         return None
-    return (datetime(1970, 1, 1) + timedelta(seconds=round(seconds))).isoformat().removesuffix("T00:00:00")
+    return (_EPOCH + timedelta(seconds=round(seconds))).isoformat().removesuffix("T00:00:00")
 
 
 def first_time(times: Floats) -> float:
@@ -95,35 +96,22 @@ def _within(values: Floats, low: float, high: float) -> Floats:
     return np.where((low <= values) & (values <= high), values, np.nan)
 
 
-def _midnights(year: Floats, month: Floats, day: Floats, least_year: int = 1000) -> Floats:
-    valid = ~np.isnan(_within(year, least_year, 9998) + _within(month, 1, 12) + _within(day, 1, 31))
-    months = np.where(valid, 12 * (year - 1970) + month - 1, 0).astype("M8[M]")
-    first, following = (own.astype("M8[D]").astype(float) for own in (months, months + 1))
-    return np.where(valid & (first + day <= following), (first + day - 1) * DAY, np.nan)
+def _from_text(text: str, form: Form) -> float:
+    """Days repeat, and so do times of day. Reading them apart spares most of the parser's work."""
+    if text[4:5] == "-":  # ISO, which is quick as it is
+        return _read(text, form)
+    day, *clock = _CLOCK_START.split(text, maxsplit=1)
+    return _remembered(day, form) + (_remembered(clock[0], "clock") if clock else 0.0)
 
 
-def _from_text(cells: NDArray[Any], order: str) -> Floats:
-    import pyarrow as pa  # here, since a scan of plain arrays has no other use for it
-    import pyarrow.compute as pc
-
-    texts = pa.array([cell if type(cell) is str else str(cell) for cell in cells.tolist()], pa.string())
-    parts = pc.extract_regex(pc.ascii_lower(texts), _WRITTEN)
-
-    def field(name: str, absent: float) -> Floats:
-        coded = pc.struct_field(parts, name).fill_null("?").dictionary_encode()
-        values = [_number(text) if text else absent for text in coded.dictionary.to_pylist()]
-        return np.array(values, float)[coded.indices.to_numpy()]
-
-    date = dict(zip(order, (field("a", np.nan), field("b", np.nan), field("c", 1.0)), strict=True))
-    year, hour, half = date["y"], field("hour", 0), field("half", np.nan)
-    if order != "ymd":
-        year = year + np.select([year < 69, year < 100], [2000, 1900])  # as POSIX reads a short year
-    hour = np.where(np.isnan(half), hour, hour % 12 + half)
-    return _midnights(year, date["m"], date["d"]) + 3600 * hour + 60 * field("minute", 0) + field("second", 0)
+def _read(text: str, form: Form) -> float:
+    try:
+        moment = None if NUMBER.fullmatch(text) else to_moment(text, form)
+    except ValueError:
+        moment = None
+    if moment is None:
+        return np.nan
+    return ((moment.replace(tzinfo=None) if moment.tzinfo else moment) - _EPOCH).total_seconds()
 
 
-_WORDS = {"am": 0.0, "pm": 12.0} | {name: number + 1.0 for number, name in enumerate(_MONTHS)}
-
-
-def _number(text: str) -> float:
-    return float(text) if text[0].isdigit() else _WORDS.get(text[:3], np.nan)
+_remembered = lru_cache(maxsize=2**12)(_read)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from peer.learning.encode import Encoder
 from peer.scan import scan
 from tests.scan.histories import near, positions, sea_history
 
@@ -133,7 +134,11 @@ def test_a_target_is_reported_in_its_own_units(rng):
     [change] = result.changes
     assert change.kind == "rule" and abs(change.position - 7000) < 30
     assert change.after.mean == pytest.approx(price[change.position :].mean())
-    assert len(result.schema.classes) == 4 and set(result.models) == {"A", "B"}
+    target, features = result.schema.target, Encoder(result.schema).matrix(np.array([[-1.0, 0], [2, 1]]))
+    for concept, prices in (("A", [80, 140]), ("B", [95, 155])):
+        model = result.models[concept]
+        assert model.predict(features) * target.scale + target.center == pytest.approx(prices, abs=1.5)
+        assert model.margin * target.scale == pytest.approx(1.645 * 5, rel=0.1)
 
 
 @pytest.mark.parametrize(
