@@ -116,20 +116,24 @@ def _blank(rows: int) -> tuple[Correctness, Classes, Margins]:
 
 @kernel()
 def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
-    width = cells.shape[1]
+    width, rows = cells.shape[1], np.zeros(len(statistics), np.int64)
     statistics[ROWS_SEEN] += len(labels)
     for row in range(len(labels)):
-        label = labels[row]
-        if label < 0:
+        if labels[row] < 0:
             continue
-        statistics[label, 0, width] += 1
+        label, gaps = np.uint16(labels[row]), False
+        rows[label] += 1
         for feature in range(width):
             value = np.float64(cells[row, feature])
-            present = value == value
-            value = value if present else np.float64(0)
-            statistics[label, 0, feature] += present
+            gaps |= value != value
+            value = value if value == value else np.float64(0)
             statistics[label, 1, feature] += value
             statistics[label, 2, feature] += value * value
+        for feature in range(width if gaps else 0):
+            statistics[label, 0, feature] -= np.isnan(cells[row, feature])
+    for at in range(len(rows)):
+        for feature in range(width + 1 if rows[at] else 0):
+            statistics[at, 0, feature] += rows[at]
 
 
 @kernel(fastmath={"reassoc"})  # lets the sum over features use vector instructions

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from peer.drift.ddm import WRONG
+from peer.drift.expansion import screen
+from peer.learning.capacity import FIRST_GENERATION
 from peer.learning.model import Floats, Model
 from peer.scan.associations import changed_features, without_strays
 from peer.scan.bayes import Cells, Classes, count, score
@@ -23,6 +25,7 @@ NEGLIGIBLE = 0.01  # in error: so small a gap counts for nothing, however sure
 UNPROVEN = 0.2  # in error: two segments that may be this far apart are not called the same
 NEARER = 0.5  # a new concept resembles an earlier one that is within this share of the gap to the last
 CHECKED = 3  # of the concepts that naive Bayes cannot tell from a segment, so many get a closer look
+LATEST_FUNCTIONS = 256  # of the last concept's feature map, since that is the model that peers start from
 NAMED_COLUMNS = 3
 
 
@@ -46,7 +49,7 @@ class _Probe(NamedTuple):
     @classmethod
     def of(cls, sample: Sample) -> "_Probe":
         cut = min(0.5, PROBE_ROWS / max(1, len(sample)))
-        cells, labels = sample.part(cut, 2 * cut)
+        cells, labels = sample.masked(cut, 2 * cut)
         statistics, test = count(cells, labels, int(labels.max(initial=0)) + 1), sample.part(0.0, cut)
         return cls(statistics, *test, _wrong(statistics, *test))
 
@@ -98,7 +101,7 @@ class Concepts:
             self._named += 1
         self._remembered.append(concept)
         if len(self._remembered) > REMEMBERED:
-            self._retire(self._remembered.pop(0))
+            self._retire(self._remembered.pop(0), functions=0)
         return concept.name, returns, like
 
     def changed_columns(self, statistics: Floats) -> tuple[str, ...]:
@@ -113,21 +116,22 @@ class Concepts:
         """At the end: each concept's model for `schema`. `classes` are those that the labels have indexed."""
         if schema is None or self._models is None:
             return {}
-        while self._remembered:
-            self._retire(self._remembered.pop())
+        for concept in self._remembered:
+            self._retire(concept, LATEST_FUNCTIONS if concept is self._remembered[-1] else FIRST_GENERATION)
+        self._remembered.clear()
         return self._models.for_schema(schema, classes)
 
-    def _retire(self, concept: _Concept) -> None:
+    def _retire(self, concept: _Concept, functions: int) -> None:
         if self._models:
-            self._models.fit(concept.name, concept.sample)
+            self._models.fit(concept.name, concept.sample, functions)
 
 
 def _conflict(one: Sample, other: Sample) -> bool:
     """Whether their rules differ in a way that naive Bayes may miss, as in a rare class."""
-    (cells, labels), (more_cells, more_labels) = one.part(), other.part()
-    return (
-        judge(np.vstack((cells, more_cells)), np.append(labels, more_labels), len(labels)).evidence > EVIDENCE
-    )
+    sides = one.part(), other.part()
+    columns = np.union1d(*(screen(*side) for side in sides))  # first, as a wide table is costly to copy
+    cells = np.vstack([own.take(columns, axis=1) for own, _ in sides])
+    return judge(cells, np.concatenate([labels for _, labels in sides]), len(one)).evidence > EVIDENCE
 
 
 def _wrong(statistics: Floats, cells: Cells, labels: Classes) -> Floats:

@@ -1,11 +1,20 @@
-"""Each concept's model, of the kind that peers serve, fitted to a bounded sample of its rows."""
+"""Each concept's model, of the kind that peers serve, fitted to a bounded sample of its rows.
+
+The search for a feature map costs more than scanning 100,000 rows. So it is made only for recent
+concepts, and only where a quick test finds that a linear model is not enough.
+"""
 
 import numpy as np
 from msgspec.structs import replace
 
-from peer.learning.fit import fit
-from peer.learning.model import LINEAR_RANGE, Model, unsquash
+from peer.drift.expansion import affordable_terms, expand, screen, standardise
+from peer.learning.fit import PENALTY, fit
+from peer.learning.loss import loss_for
+from peer.learning.rich import fit_rich
+from peer.learning.trial import SURE, WORTH
+from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, unsquash
 from peer.learning.modelfile import adapt
+from peer.scan.bayes import Cells, Classes
 from peer.scan.history import TARGET
 from peer.scan.sample import Drawn, Sample
 from peer.schema.columns import Schema
@@ -13,6 +22,7 @@ from peer.schema.columns import Schema
 ROWS_PER_WEIGHT = 200  # of the rarest class, beyond which a model hardly improves
 # A fit gets so many rows times classes, and this share of its concept's rows, which cost what scanning did.
 FIT_SCORES, FIT_SHARE = 2**19, 1 / 64
+MAP_ROWS = 8192  # on which a feature map is fitted
 
 
 class ConceptModels:
@@ -21,8 +31,19 @@ class ConceptModels:
         self._schema = schema
         self._models: dict[str, Model] = {}
 
-    def fit(self, concept: str, sample: Sample) -> None:
-        self._models[concept] = _fit(_enough(sample), self._schema)
+    def fit(self, concept: str, sample: Sample, functions: int) -> None:
+        """With a feature map of up to so many `functions`, where that does better."""
+        enough, affordable = _shares(sample)
+        rows = sample.drawn(0.0, min(enough, affordable))
+        center, scale = _scaling(rows.cells)
+        features, labels, classes = self._examples(rows, center, scale)
+        model = fit(features, labels, classes)
+        if functions and _is_curved(model, features, labels, classes, rows.labels):
+            rows = sample.drawn(0.0, min(affordable, MAP_ROWS / len(sample)))
+            model = fit_rich(*self._examples(rows, center, scale), most_functions=functions)
+        if center.any() or (scale != 1).any():
+            model.center, model.scale = center, scale
+        self._models[concept] = model
 
     def for_schema(self, schema: Schema, classes: list[str]) -> dict[str, Model]:
         """By concept, in order. `classes` are those that the labels have indexed."""
@@ -34,30 +55,46 @@ class ConceptModels:
             for name, model in models
         }
 
+    def _examples(self, rows: Drawn, center: Floats, scale: Floats) -> tuple[Floats, Labels, int]:
+        """As `fit` takes them: for a target, or for the classes up to the highest among the rows'."""
+        features = (unsquash(rows.cells.astype(float)) - center) / scale
+        if target := self._schema.target:
+            return features, (rows.extras[:, TARGET] - target.center) / target.scale, 0
+        return features, rows.labels.astype(np.intp), int(rows.labels.max(initial=1)) + 1
 
-def _enough(sample: Sample) -> Drawn:
-    """The sample, or as much of it as a model can gain from and afford."""
+
+def _shares(sample: Sample) -> tuple[float, float]:
+    """As much of the sample as a linear model can gain from, and as much as a fit can afford."""
     cells, labels = sample.part()
     counts = np.bincount(labels, minlength=2)
-    wanted = ROWS_PER_WEIGHT * (cells.shape[1] + 1) / counts[counts > 0].min(initial=len(labels) + 1)
-    affordable = FIT_SCORES / max(1, len(labels) * len(counts)) + FIT_SHARE / sample.share
-    return sample.drawn(0.0, min(1.0, wanted, affordable))
+    enough = ROWS_PER_WEIGHT * (cells.shape[1] + 1) / counts[counts > 0].min(initial=len(labels) + 1)
+    return enough, min(1.0, FIT_SCORES / max(1, len(labels) * len(counts)) + FIT_SHARE / sample.share)
 
 
-def _fit(rows: Drawn, schema: Schema) -> Model:
-    """For a target, or for the classes up to the highest among the rows'."""
-    if schema.target:
-        labels, classes = (rows.extras[:, TARGET] - schema.target.center) / schema.target.scale, 0
-    else:
-        labels, classes = rows.labels.astype(np.intp), int(rows.labels.max(initial=1)) + 1
-    features = unsquash(rows.cells.astype(float))
-    center, scale = np.zeros(schema.width), np.ones(schema.width)
-    # The schema's scaling is that of the first rows, which a column may have left far behind.
-    moved = (np.abs(rows.cells) > LINEAR_RANGE).sum(axis=0) > len(labels) / 4
-    for feature in np.flatnonzero(moved):
-        low, center[feature], high = np.nanpercentile(features[:, feature], (16, 50, 84))
+def _scaling(cells: Cells) -> tuple[Floats, Floats]:
+    """A correction to the schema's, which is that of the first rows: a column may have left it far behind."""
+    center, scale = np.zeros(cells.shape[1]), np.ones(cells.shape[1])
+    for feature in np.flatnonzero((np.abs(cells) > LINEAR_RANGE).sum(axis=0) > len(cells) / 4):
+        low, center[feature], high = np.nanpercentile(unsquash(cells[:, feature].astype(float)), (16, 50, 84))
         scale[feature] = (high - low) / 2 or 1.0
-    model = fit((features - center) / scale, labels, classes)
-    if moved.any():
-        model.center, model.scale = center, scale
-    return model
+    return center, scale
+
+
+def _is_curved(model: Model, features: Floats, labels: Labels, classes: int, strata: Classes) -> bool:
+    """Whether hinges and products would take a fair part off a linear model's loss, by Rao's score test."""
+    loss = loss_for(classes).in_nats(model.unit)
+    if not (most := affordable_terms(len(labels), loss.outputs)):
+        return False
+    values = standardise(features[:, screen(features, strata)])
+    targets = loss.targets(labels)
+    losses, predictions = loss.evaluate(model.scores(features).T, targets)
+    # The prediction is a plain term too. Being too sure or not sure enough leaves a boundary straight.
+    terms = np.column_stack((np.ones(len(labels)), predictions[-1], expand(values, most).terms))
+    # Rows count as far as they are near a boundary, so that wrong labels far from it do not.
+    bends = loss.curvature(predictions).mean(axis=0)
+    near = bends / (bends.max() + 1e-12)
+    pulls, bends = loss.gradient(predictions, targets) * near, bends * near**2
+    root = np.linalg.cholesky((terms.T * bends) @ terms + PENALTY * np.eye(terms.shape[1]))
+    scores = np.linalg.solve(root, (pulls @ terms).T)[2 + values.shape[1] :]
+    excess = np.square(scores).sum() - scores.size  # over what chance gives
+    return bool(excess > max(SURE * np.sqrt(2 * scores.size), 2 * WORTH * losses.sum()))

@@ -109,7 +109,7 @@ def _is_flag(name: str, cells: NDArray[Any]) -> bool:
 
 
 def _is_empty(cells: NDArray[Any]) -> bool:
-    return bool(np.isnan(cells).all()) if cells.dtype.kind == "f" else all(map(is_missing, cells))
+    return all(map(is_missing, cells))
 
 
 def _first_values(read: Reader, names: list[str]) -> Columns:

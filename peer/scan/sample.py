@@ -65,6 +65,13 @@ class Sample:
         """The cells and labels of `drawn`."""
         return self.drawn(low, high)[1:3]
 
+    def masked(self, low: float, high: float) -> tuple[Cells, Classes]:
+        """All rows, of which only those of `part` have labels. That spares a copy."""
+        rows, cells, labels, _ = self.drawn()
+        taken, kept = _draw(rows, labels, low * self.share, high * self.share), np.full_like(labels, -1)
+        kept[taken] = labels[taken]
+        return cells, kept
+
     def _extend(self, new: Drawn) -> None:
         while self._size + len(taken := _draw(new.rows, new.labels, 0.0, self.share)) > len(self._room.rows):
             self._thin(self.share / 2)
