@@ -72,6 +72,8 @@ def strongest(series: Series, spans: Labels, scores: Floats, taken: list[int]) -
 
     A window is passed over if it holds a step that is in `taken`, or that was given earlier.
     """
+    if not scores.max(initial=0.0):
+        return
     best = scores.max(axis=1, initial=0.0)
     for step in taken:
         best[(spans[:, 0] < step) & (step < spans[:, 2])] = 0

@@ -134,7 +134,9 @@ def describe(traces: Traces, boundaries: list[Boundary], steps: list[Step]) -> l
     units, flat, edges = traces.units, traces.bins.flat, traces.edges
     marks = (0, int(edges[-1]), *(step.position for step in steps))
     totals = {row: flat[: edges.searchsorted(row)].sum(axis=0) for row in marks}
-    totals |= {own.drift.position: np.pad(own.sums, (0, flat.shape[1] - len(own.sums))) for own in boundaries}
+    totals |= {
+        own.drift.position: np.append(own.sums, np.zeros(flat.shape[1] - len(own.sums))) for own in boundaries
+    }
     by_rule = [*marks[:2], *(own.drift.position for own in boundaries)]
     by_shares = by_rule + [step.position for step in steps if step.of_shares]
 

@@ -39,8 +39,10 @@ def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
     A change may be spread thinly or touch few rows, so three groupings are averaged: all rows as one,
     by predicted class, and by band of margin within that.
     """
-    ranks = np.argsort(-np.bincount(predicted), kind="stable").argsort()
-    by_class = np.minimum(ranks, MAX_CLASSES).take(predicted)
+    by_class = predicted.astype(np.intp)
+    if by_class.max() > MAX_CLASSES:
+        ranks = np.argsort(-np.bincount(by_class), kind="stable").argsort()
+        by_class = np.minimum(ranks, MAX_CLASSES).take(by_class)
     groupings = (np.zeros(len(correct), np.intp), by_class, _bands(by_class, margins.view(np.int32)))
     return Split(*_weigh_rows(groupings, correct), groupings[-1])
 

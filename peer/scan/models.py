@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from peer.drift.expansion import affordable_terms, expand, screen, standardise
 from peer.learning.fit import PENALTY, fit
 from peer.learning.loss import loss_for
-from peer.learning.rich import fit_rich
-from peer.learning.trial import SURE, WORTH
 from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, unsquash
 from peer.learning.modelfile import adapt
+from peer.learning.rich import fit_rich
+from peer.learning.trial import SURE, WORTH
 from peer.scan.bayes import Cells, Classes
 from peer.scan.history import TARGET
 from peer.scan.sample import Drawn, Sample

@@ -19,6 +19,8 @@ from peer.schema.frames import is_missing
 from peer.schema.infer import decide
 from peer.schema.names import find_column, match_columns, show
 
+FLAG_ROWS = 20  # of a column of 0 and 1, which are enough to ask what its name makes it
+
 Columns = Mapping[str, NDArray[Any]]
 # Goes through some columns from the first row, in parts. A kind of None is the one that the first rows have.
 Reader = Callable[[Mapping[str, Kind | None]], Iterator[Columns]]
@@ -104,8 +106,9 @@ def _decide(columns: Columns, label: str, choices: Choices) -> tuple[Schema, dic
 
 
 def _is_flag(name: str, cells: NDArray[Any]) -> bool:
-    binary = cells.dtype.kind in "fiu" and guess.only_0_and_1(cells)
-    return binary and not guess.by_name(name) and guess.of_numbers(name, cells, alone=False) == "number"
+    if cells.dtype.kind not in "fiu" or not guess.only_0_and_1(cells) or guess.by_name(name):
+        return False
+    return guess.of_numbers(name, cells[:FLAG_ROWS], alone=False) == "number"
 
 
 def _is_empty(cells: NDArray[Any]) -> bool:

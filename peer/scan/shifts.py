@@ -62,7 +62,7 @@ def _scores(series: mosum.Series, spans: Labels, least: float) -> tuple[Floats, 
     """Each window's step in each series, and its squared standard errors if it counts, or else 0."""
     steps, variances = mosum.contrasts(*map(np.ascontiguousarray, series), spans)
     bar, scores = mosum.critical_value(steps.size, CHANCE), np.zeros_like(steps)
-    active = np.flatnonzero((np.square(steps) > bar * variances).any(axis=0))
+    active = np.flatnonzero(np.bincount(np.flatnonzero(np.square(steps) > bar * variances) % steps.shape[1]))
     if not len(active):
         return steps, scores
     count, total, squares = (part[:, active].sum(axis=0) for part in series)

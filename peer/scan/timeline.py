@@ -55,7 +55,7 @@ class Timeline:
         self.last_time = np.nan
         size = 1 << int(np.log2(np.clip(BIN_CELLS // buffer.width, MIN_BINS, MAX_BINS)))
         self._buffer = buffer
-        self._bins = np.zeros((size, HEAD + MOMENTS * buffer.width))
+        self._bins = np.zeros((size, HEAD + MOMENTS * buffer.width + buffer.class_count))
         self.times = np.full(size, np.nan)  # the first in each bin
 
     @property

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from peer.drift.comparison import compare
+from peer.drift.comparison import Predictions, compare
 from peer.drift.dependence import correlation_time
 
 LATER = np.arange(3000) >= 1500
@@ -38,3 +38,18 @@ def test_a_column_in_another_unit_is_blamed():
 def test_the_correlation_time_is_that_of_an_autoregression(memory):
     series = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=50_000))
     assert correlation_time(series) == pytest.approx((1 + memory) / (1 - memory), rel=0.15)
+
+
+@pytest.mark.parametrize("shift", [0.0, 1.0])
+def test_predictions_that_fail_more_often_are_evidence_unless_the_inputs_explain_it(shift):
+    rng = np.random.default_rng(0)
+    points = rng.normal(shift * ~LATER)[:, None]
+    sides = (points[:, 0] > 0).astype(int)
+    predicted = Predictions(sides, 2 * (np.abs(points[:, 0]) > 1) + sides, enough=4.0)
+    noise = rng.logistic(size=3000)
+    same, weaker = (
+        compare(points, (noise < slope * points[:, 0]).astype(int), 1500, predicted)
+        for slope in (3, np.where(LATER, 1.5, 3))
+    )
+    assert same.evidence < 1 and weaker.evidence > 10
+    assert weaker.ratios[:1500].sum() < 0 < weaker.ratios[1500:].sum()

@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 
 from peer.learning.encode import Encoder
 from peer.scan import scan
+from peer.schema.infer import decide
 from tests.scan.histories import near, positions, sea_history
 
 ROWS = 12_000
@@ -154,3 +155,20 @@ def test_a_target_is_reported_in_its_own_units(rng):
 def test_a_column_in_the_wrong_role_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         scan({"x": [0.5, 2.5], "z": [3.5, 1.5], "y": ["a", "b"]}, **settings)
+
+
+def test_only_a_curved_rule_gets_a_feature_map(rng):
+    points = rng.normal(size=(ROWS, 3))
+    rules = points[:, 0] + points[:, 1] > 0, points[:, 0] * points[:, 1] > 0
+    result = scan(points, np.where(ROW < 6000, *rules))
+    features = Encoder(result.schema).matrix(points)
+    assert [model.feature_map.size > 0 for model in result.models.values()] == [False, True]
+    for model, rule in zip(result.models.values(), rules, strict=True):
+        assert (model.predict(features) == rule).mean() > 0.97
+
+
+def test_flags_get_the_columns_that_each_would_get_alone(rng):
+    names = ["a", "shop_id", "b", "sample_weight", "c", "d", "y"]
+    table = {name: rng.integers(0, 2, 500) for name in names} | {"b": rng.normal(size=500)}
+    expected = decide(table, "y", categories=["d"])[0]
+    assert scan(table, "y", categories=["d"]).schema == expected
