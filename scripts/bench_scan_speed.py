@@ -70,6 +70,14 @@ def long_sea(rows: int):
         yield points, add_noise(sea_labels(points, concept), 2, 0.1, rng)
 
 
+def turning(rows: int, width: int):
+    """Normal columns, and a logistic rule that is drawn anew for each quarter of the rows."""
+    rng = np.random.default_rng(10_000)
+    points = rng.normal(size=(4, rows // 4, width))
+    scores = (points @ rng.normal(size=(4, width, 1))).ravel()
+    return points.reshape(-1, width), (rng.logistic(size=rows) < scores).astype(int)
+
+
 def cpu_seconds(history, method: str, out: Path | None = None) -> float:
     times = []
     for _ in range(9):
@@ -84,6 +92,7 @@ def cpu_seconds(history, method: str, out: Path | None = None) -> float:
 def in_memory(moa: list, folder: Path, data_dir: Path | None) -> None:
     histories = {"SEA": (sea(60_000, np.random.default_rng(10_000)), "numeric")}
     histories["SEA, 600,000 rows"] = (sea(600_000, np.random.default_rng(10_000)), "numeric")
+    histories["12 columns, 4 concepts, 100,000 rows"] = (turning(100_000, 12), "numeric")
     if data_dir:
         histories["Usenet"] = (usenet(data_dir), "{0,1}")  # MOA is quicker on these than on numbers
     print(
@@ -126,6 +135,10 @@ def report_cost(folder: Path) -> None:
         "300 concepts, 300,000 rows": (
             points.reshape(-1, 10),
             (points @ rng.normal(size=(300, 10, 1)) > 0).ravel().astype(int),
+        ),
+        "300 curved concepts, 300,000 rows": (
+            points.reshape(-1, 10),
+            (points @ rng.normal(size=(300, 10, 1)) > 2 * np.square(points[..., :1]) - 2).ravel().astype(int),
         ),
     }
     print("\n| CPU-seconds | Plain | With --out |\n|---|---|---|")

@@ -6,7 +6,7 @@ import numpy as np
 
 from peer.drift.jit import kernel
 from peer.learning.loss import Array
-from peer.learning.model import LIMIT, LINEAR_RANGE, Floats, Labels
+from peer.learning.model import LIMIT, LINEAR_RANGE, Labels
 
 MAX_COLUMNS = 20  # of a wider table, those most associated with the label
 KNOTS = np.array([-0.8, 0.0, 0.8], np.float32)  # of a number's hinges, in standard deviations
@@ -133,7 +133,7 @@ def screen(features: Array, labels: Array, most: int = MAX_COLUMNS) -> Labels:
 
 
 @kernel()
-def _class_sums(features: Array, labels: Labels, classes: int) -> tuple[Floats, Floats]:
+def _class_sums(features: Array, labels: Labels, classes: int) -> tuple[Array, Array]:
     """Of each column in each class, and of its squares in all. A missing cell counts as 0."""
     width = features.shape[1]
     sums, squares = np.zeros((classes, width), np.float32), np.zeros(width, np.float32)

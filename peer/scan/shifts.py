@@ -60,7 +60,7 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
 
 def _scores(series: mosum.Series, spans: Labels, least: float) -> tuple[Floats, Floats]:
     """Each window's step in each series, and its squared standard errors if it counts, or else 0."""
-    steps, variances = mosum.contrasts(*map(np.ascontiguousarray, series), spans)
+    steps, variances = mosum.contrasts(*mosum.Series._make(map(np.ascontiguousarray, series)), spans)
     bar, scores = mosum.critical_value(steps.size, CHANCE), np.zeros_like(steps)
     active = np.flatnonzero(np.bincount(np.flatnonzero(np.square(steps) > bar * variances) % steps.shape[1]))
     if not len(active):

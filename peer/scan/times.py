@@ -98,8 +98,8 @@ def _within(values: Floats, low: float, high: float) -> Floats:
 
 def _from_text(text: str, form: Form) -> float:
     """Days repeat, and so do times of day. Reading them apart spares most of the parser's work."""
-    if text[4:5] == "-":  # ISO, which is quick as it is
-        return _read(text, form)
+    if text[4:5] == "-":  # ISO, which is quick as it is. A month stands for its first day.
+        return _read(f"{text}-01" if len(text) == len("2024-01") else text, form)
     day, *clock = _CLOCK_START.split(text, maxsplit=1)
     return _remembered(day, form) + (_remembered(clock[0], "clock") if clock else 0.0)
 

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from peer.scan import scan
@@ -52,6 +54,19 @@ def test_a_new_cluster_starts_from_the_latest_concept(tmp_path):
         peer = peers.start(args=["--model", str(out / "latest.json")])
         rows = [{"region": region, "income": 70_000} for region in ("north", "south", "east")]
         assert peer.post("/v1/predict", {"rows": rows})["labels"] == ["refuse", "review", "accept"]
+
+
+def test_a_cluster_with_a_target_starts_from_the_latest_concept(tmp_path):
+    rng, file, out = np.random.default_rng(0), tmp_path / "rows.csv", tmp_path / "scan"
+    size = rng.uniform(0, 10, 4000)
+    price = np.where(np.arange(4000) < 2000, 200 - 10 * size, 100 + size**2) + rng.normal(0, 2, 4000)
+    write(pd.DataFrame({"size": size, "price": price}), file)
+    assert driftpeer("scan", file, "--target", "price", "--out", out).returncode == 0
+    assert driftpeer("init", "--from", out / "latest.json", "--out", tmp_path / "cluster").returncode == 0
+    with Peers(tmp_path, tmp_path / "cluster") as peers:
+        peer = peers.start(args=["--model", str(out / "latest.json")])
+        answer = peer.post("/v1/predict", {"rows": [{"size": 1}, {"size": 5}, {"size": 9}]})
+        assert answer["values"] == pytest.approx([101, 125, 181], abs=2)
 
 
 def test_a_bad_cell_deep_in_the_file_is_named(tmp_path):

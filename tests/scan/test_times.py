@@ -35,6 +35,12 @@ def test_a_day_that_does_not_exist_is_no_time():
     assert list(map(iso, column.seconds(np.array([20210228, 20210229])))) == ["2021-02-28", None]
 
 
+def test_a_month_stands_for_its_first_day_and_other_text_for_no_time():
+    column = read_as_time("month", [np.array(["2024-01", "2024-02"], object)])
+    cells = np.array(["2024-03", "soon", "12", None], object)
+    assert list(map(iso, column.seconds(cells))) == ["2024-03-01", None, None, None]
+
+
 def dated():
     return loans().assign(born=HOURS.to_numpy()[np.random.default_rng(0).permutation(ROWS)], when=HOURS)
 
