@@ -73,7 +73,8 @@ class _PeerEstimator(BaseEstimator):  # type: ignore[misc]
             return np.column_stack((answer.values, answer.intervals))
         if (records := as_records(X)) is not None:
             return outputs(model, schema, Encoder(schema).rows(records))
-        return outputs(model, schema, Encoder(schema).columns(as_columns(X, list(schema.names))))
+        columns = as_columns(X, list(schema.names), known=(schema.label, *schema.ignore))
+        return outputs(model, schema, Encoder(schema).columns(columns))
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:

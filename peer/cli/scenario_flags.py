@@ -42,6 +42,7 @@ _FLAGS: tuple[tuple[str, Any, str, str], ...] = (
     ("partition", lambda text: _span(int, text), "FROM,TO", "Split the network in two between these cycles."),
     ("epsilon", float, "E", "Local differential privacy for each row (challenger only)."),
     ("min-rows", int, "N", "A site shares this many rows at a time, under noise; 1 hides no row.  [16]"),
+    ("linear", bool, "", "Keep the model linear: no curves or interactions."),
     ("seed", int, "N", "Seed of every random draw."),
 )  # fmt: skip
 _NAMES = tuple(flag.replace("-", "_") for flag, *_ in _FLAGS)
@@ -64,7 +65,10 @@ def scenario_options(**defaults: Any) -> Callable[[Callable[..., None]], Callabl
         for flag, kind, metavar, text in reversed(_FLAGS):
             default = defaults.get(flag.replace("-", "_"))
             shown = text if default is None else f"{text}  [default: {default}]"
-            decorated = click.option(f"--{flag}", type=kind, metavar=metavar, help=shown)(decorated)
+            form: Any = (
+                {"is_flag": True, "default": None} if kind is bool else {"type": kind, "metavar": metavar}
+            )
+            decorated = click.option(f"--{flag}", help=shown, **form)(decorated)
         return click.option(
             "--scenario",
             "scenario_file",

@@ -42,6 +42,8 @@ def _facts(status: dict[str, Any]) -> dict[str, str]:
         learned = f"age {model['age']:,}"
         if "version" in model:  # a peer of the first release has none
             learned += f", version {model['version']}" + " (pinned)" * bool(status.get("pinned"))
+        functions = status.get("model_functions")
+        learned += f", {functions:,} non-linear functions" if functions else ", linear"
     elif status["rows_accepted"]:
         learned = "none yet: learning from the first rows"
     else:

@@ -96,10 +96,16 @@ class _Schema(msgspec.Struct):
     id: str | None = None
     time: str | None = None
     weight: str | None = None
+    ignore: list[str] = []
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def others(self) -> list[str]:
+        """The columns that are no features."""
+        return [self.label, *self.ignore]
 
 
 class Calls:
@@ -160,7 +166,10 @@ class Calls:
                 schema = self._schema or (yield from self._fetch_schema())
                 try:
                     numeric = all(column.kind == "number" for column in schema.columns)
-                    if not numeric or (matrix := shapes.as_numbers(rows, schema.names)) is None:
+                    if (
+                        not numeric
+                        or (matrix := shapes.as_numbers(rows, schema.names, schema.others)) is None
+                    ):
                         break
                     return (yield from self._predict_binary(matrix, schema))
                 except _SchemaChanged:
@@ -313,7 +322,7 @@ class Calls:
             return _Parts(len(records), step, records.__getitem__)
         roles = shapes.present(rows, (schema.id, schema.time, schema.weight)) if stored else []
         columns = shapes.as_columns(
-            rows, schema.names + roles + [schema.label] * (labelled and labels is None)
+            rows, schema.names, roles + [schema.label] * (labelled and labels is None), schema.others
         )
         count = len(columns[schema.columns[0].name])
         if labels is not None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
 from peer.schema.frames import as_cells, column_names, is_missing
-from peer.schema.names import fold, match_columns
+from peer.schema.names import fold, lacking_columns, match_columns
 
 
 class Frame(Protocol):
@@ -51,28 +51,35 @@ def as_matrix(rows: Any, names: list[str]) -> NDArray[Any] | None:
     return matrix
 
 
-def as_columns(rows: Any, names: list[str]) -> Columns:
-    """The columns `names`. Any others stay behind."""
+def as_columns(rows: Any, names: list[str], needed: Sequence[str] = (), known: Sequence[str] = ()) -> Columns:
+    """The columns `names`, of which a frame may lack a few, and the `needed` ones. Any others stay behind.
+
+    A column that is `known` is not taken for a misspelling of one that is lacking.
+    """
     if hasattr(rows, "keys") and not hasattr(rows, "columns") and not isinstance(rows, Mapping):
         rows = {name: [cell] for name, cell in rows.items()}  # one row of a pandas frame
-    elif (matrix := as_matrix(rows, names)) is not None:
-        return dict(zip(names, matrix.T, strict=True))
+    elif (matrix := as_matrix(rows, [*names, *needed])) is not None:
+        return dict(zip([*names, *needed], matrix.T, strict=True))
     try:
-        spelled = match_columns(column_names(rows) or (), names)
+        given = column_names(rows) or ()
+        lacking = lacking_columns(given, names, known)
+        found = [name for name in (*names, *needed) if name not in lacking]
+        spelled = match_columns(given, found)
     except ValueError as error:
         raise BadRows(str(error)) from None
-    columns = {name: as_cells(rows[own]) for name, own in zip(names, spelled, strict=True)}
+    columns = {name: as_cells(rows[own]) for name, own in zip(found, spelled, strict=True)}
     if len(shapes := {cells.shape for cells in columns.values()}) > 1 or len(shapes.pop()) != 1:
         raise BadRows("the columns must be flat, of one length, and each named once")
-    return columns
+    blank = np.full(len(columns[found[0]]), np.nan)
+    return {name: columns.get(name, blank) for name in (*names, *needed)}
 
 
-def as_numbers(rows: Any, names: list[str]) -> NDArray[Any] | None:
+def as_numbers(rows: Any, names: list[str], known: Sequence[str]) -> NDArray[Any] | None:
     """The rows as one float matrix, if there are some and every cell is a number."""
     if isinstance(rows, np.ndarray) and not rows.dtype.names:
         matrix = as_matrix(rows, names)
     else:
-        columns = list(as_columns(rows, names).values())
+        columns = list(as_columns(rows, names, known=known).values())
         matrix = np.array(columns).T if all(column.dtype.kind in "fiub" for column in columns) else None
     if matrix is None or matrix.dtype.kind not in "fiub" or not len(matrix):
         return None

@@ -43,9 +43,10 @@ class Checkpoint:
         """Resume the node. It then needs `replay`, and `save` before it sends anything."""
         store, cluster = self._store, self._node.cluster
         # Each row spends its epsilon once: under any other terms it stays at this site.
-        terms = (
-            None if cluster.epsilon is None else cluster.method_variant.encode() + cluster.schema.fingerprint
-        )
+        variant = msgspec.structs.replace(
+            cluster, linear=False
+        ).method_variant  # which changes no row's noise
+        terms = None if cluster.epsilon is None else variant.encode() + cluster.schema.fingerprint
         spent_under, secret, private = store.setting("privacy") or (None, b"", 0)
         if spent_under not in (None, terms):
             private = store.rows_accepted
@@ -109,7 +110,9 @@ class Checkpoint:
             elif saved := store.setting("node"):
                 if self._node.restore(saved[1]):
                     return int(saved[0])
-                log.warning("the schema, method or epsilon has changed; learning again from the stored rows")
+                log.warning(
+                    "the schema, method, epsilon or linear has changed; learning again from the stored rows"
+                )
                 if last := store.setting("model"):
                     with suppress(ValueError):  # the schemas have nothing in common
                         schema = msgspec.convert(last[0], Schema)

@@ -23,7 +23,7 @@ EXCLUDED = (
 _MISMATCHES = {
     "key": ("Wrong key", "does not share this peer's key. If it is of this cluster, copy cluster.key again."),
     "schema": ("Different schema", "has other columns or classes. Give both the same cluster.toml."),
-    "method": ("Different method", "has another method or epsilon. Give both the same cluster.toml."),
+    "method": ("Different method", "has another method, epsilon or linear. Give both the same cluster.toml."),
     "version": ("Different protocol version", "runs a driftpeer that this one can't talk to. Upgrade both."),
 }
 

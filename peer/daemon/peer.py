@@ -89,7 +89,7 @@ class Peer:
             self._checkpoint.restore()
             self._start_from_earlier_model()
             self.versions = Versions(self.store, self.node.method, self.cluster.schema)
-            self.quality = QualityTracker(self.store, self.node.method, self.cluster.schema)
+            self.quality = QualityTracker(self.store, self.node.method, self.cluster)
             self.events = Events(self.store, self.node, lambda: self.quality.alone.features)
             self._checkpoint.on_replay, self.store.on_removed = self.quality.alone.add, self._unlearn
             await self._save()  # before any row: the method's secrets must outlive a crash
@@ -157,6 +157,7 @@ class Peer:
             "bytes_received": transport.bytes_received,
             "rejected": dict(node.rejected),
             "model": None if model is None else describe(model),
+            "model_functions": None if model is None else model.feature_map.size,
             "pinned": self.versions.pinned_version,
             "report": asdict(report),
             "network_error": report.error,

@@ -14,8 +14,8 @@ from peer.daemon.transport import clock
 from peer.learning.metrics import measure, measure_values, row_errors, row_losses
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.outputs import in_units, output_width, outputs
+from peer.protocol.cluster import Cluster
 from peer.protocol.method import Method, Provenance
-from peer.schema.columns import Schema
 from peer.schema.times import to_iso
 
 MODELS = ("site", "shared", "alone")
@@ -39,9 +39,10 @@ class _Arrival(NamedTuple):
 class QualityTracker:
     """Rows only queue as they come, with the models of that moment. `catch_up` does the work."""
 
-    def __init__(self, store: Store, method: Method, schema: Schema) -> None:
+    def __init__(self, store: Store, method: Method, cluster: Cluster) -> None:
+        schema = cluster.schema
         self._store, self._method, self._schema = store, method, schema
-        self.alone = Alone(schema)
+        self.alone = Alone(cluster)
         width, (label, output) = output_width(schema), ("<f8", "<f8") if schema.target else ("<i2", "<f4")
         self._window = min(WINDOW, WINDOW_CELLS // width)
         # A model that did not exist yet has NaN for its outputs.

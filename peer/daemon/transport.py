@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from peer.daemon.gossip_http import GossipClient, GossipServer
 from peer.daemon.sockets import bind_pair, is_loopback, source_address
+from peer.learning.capacity import MAX_WEIGHTS
 from peer.protocol import wire
 from peer.protocol.address import Address, split
 from peer.protocol.envelope import Envelope
@@ -77,7 +78,8 @@ class Transport(asyncio.DatagramProtocol):
         self._host, self._port = udp.getsockname()[:2]
         self.address = source_address(self._host, self._port)
         schema = self.node.cluster.schema
-        limit = (2 << 20) + 64 * schema.width * len(schema.classes)  # several times any method's need
+        weights = schema.width * max(len(schema.classes), 1) + MAX_WEIGHTS
+        limit = (2 << 20) + 64 * weights  # several times any method's need
         own_host = None if self._host in WILDCARDS else self._host
         self.client = GossipClient(self._http_reply, self._http_refusal, limit, own_host)
         server = GossipServer(self._http_request, self._reject, limit)

@@ -9,7 +9,7 @@ import structlog
 
 from peer.daemon.store import Store
 from peer.daemon.transport import clock
-from peer.learning.model import Model, outputs_for
+from peer.learning.model import Model
 from peer.learning.modelfile import adapt
 from peer.learning.packing import pack_model, unpack_model
 from peer.protocol.method import Method
@@ -31,14 +31,17 @@ class _Kept(NamedTuple):
     model: Model
     time: float  # when it was first seen
 
+    @property
+    def size(self) -> int:
+        """In bytes, on the disk."""
+        return self.model.weights.nbytes + 16 * self.model.width + self.model.feature_map.functions.nbytes
+
 
 class Versions:
     """A version is kept once it has given an answer, or has been the site's model when `note` was called."""
 
     def __init__(self, store: Store, method: Method, schema: Schema) -> None:
         self._store, self._method, self._schema = store, method, schema
-        size = 8 * (outputs_for(len(schema.classes)) + 2) * (schema.width + 1)
-        self._limit = min(max(MAX_BYTES // size, FEWEST), MOST)
         self._kept: dict[str, _Kept] = {}  # the oldest first
         self._saved: set[str] = set()
         self._saved_pin: str | None = None
@@ -107,13 +110,18 @@ class Versions:
             self._latest = model
             if model.version not in self._kept:
                 self._kept[model.version] = _Kept(model, clock())
-                if len(self._kept) > self._limit:
+                if self._too_many():
                     self._thin()
         return model
 
+    def _too_many(self) -> bool:
+        size = sum(kept.size for kept in self._kept.values())
+        return len(self._kept) > (MOST if size <= MAX_BYTES else FEWEST)
+
     def _thin(self) -> None:
         """Drop the versions that leave the smallest gaps for their age, so the past is ever sparser."""
-        for _ in range(1 + self._limit // 10):
+        most = len(self._kept) - 1 - len(self._kept) // 11
+        while len(self._kept) > most or self._too_many():
             versions, times = list(self._kept)[1:-1], np.array([kept.time for kept in self._kept.values()])
             gaps = (times[2:] - times[:-2]) / (np.abs(times[-1] - times[1:-1]) + 1e-9)
             if self.pinned_version in versions:

@@ -41,7 +41,12 @@ class Simulation(Learners):
         super().__init__(scenario)
         name, variant = VARIANTS.get(scenario.method, (scenario.method, None))
         self.cluster = Cluster(
-            self.workload.schema, name, cycle=1.0, epsilon=scenario.epsilon, min_rows=scenario.min_rows
+            self.workload.schema,
+            name,
+            cycle=1.0,
+            epsilon=scenario.epsilon,
+            min_rows=scenario.min_rows,
+            linear=scenario.linear,
         )
         self.faults = scenario.network
         # Sees each message as (sender, recipient, packet), and loses it by returning False.

@@ -39,4 +39,5 @@ class Cluster(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def method_variant(self) -> str:
         """Models mean the same only under the same variant: epsilon sets the scale that they learn in."""
-        return self.method if self.epsilon is None else f"{self.method} {float(self.epsilon)!r}"
+        variant = self.method if self.epsilon is None else f"{self.method} {float(self.epsilon)!r}"
+        return f"{variant} linear" if self.linear else variant

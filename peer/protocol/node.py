@@ -216,7 +216,7 @@ class Node:
         return [*self._terms, *addresses, self.method.snapshot()]
 
     def restore(self, snapshot: Payload) -> bool:
-        """Resume, or raise `Rejected`. False if the schema, method or epsilon has changed.
+        """Resume, or raise `Rejected`. False if the schema or the method's variant has changed.
 
         The addresses are kept even where the model is not.
         """

@@ -26,6 +26,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     method: str = "challenger"
     epsilon: float | None = None
     min_rows: int = 16
+    linear: bool = False
     seed: int = 0
 
     stream: str = STREAMS[0]

@@ -35,7 +35,7 @@ class Experiment:
         self.watched_until = 0.0  # a large swarm's links are read only while a dashboard draws them
 
         scenario = self._scenario = workload.scenario
-        self._feeder, self._reference = Feeder(swarm, workload), reference_for(workload)
+        self._feeder, self._reference = Feeder(swarm, workload), reference_for(workload, linear=True)
         self._churn = Churn(scenario.peers, scenario.network.churn, scenario.rng("churn"))
         self._absence = absence
         self._started = time.monotonic()

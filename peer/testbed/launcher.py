@@ -145,7 +145,7 @@ async def rehearse(folder: Folder) -> None:
             peer = await stack.enter_async_context(Peer(cluster, keys, options))
             clients.append(await stack.enter_async_context(AsyncClient(peer.http_address, peer.store.token)))
             seeds = (peer.gossip_address,)
-        for client, label in zip(clients * REHEARSALS, cycle(schema.classes)):
+        for client, label in zip(clients * REHEARSALS, cycle(schema.classes or (0.0,))):
             await client.learn([{name: random.random() for name in numbers} | {schema.label: label}])
             await asyncio.gather(client.status(), client.members(), client.model(), return_exceptions=True)
 

@@ -52,7 +52,12 @@ async def run_testbed(workload: Workload, settings: Settings, progress: Progress
     """Run until the duration is over, the table ends or a signal comes. Returns the summary."""
     began, scenario, loop = time.monotonic(), workload.scenario, asyncio.get_running_loop()
     cluster = Cluster(
-        workload.schema, scenario.method, settings.cycle, epsilon=scenario.epsilon, min_rows=scenario.min_rows
+        workload.schema,
+        scenario.method,
+        settings.cycle,
+        epsilon=scenario.epsilon,
+        min_rows=scenario.min_rows,
+        linear=scenario.linear,
     )
     if scenario.peers > (fit := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // PEER_BYTES):
         raise ValueError(f"this machine's memory holds about {fit:,} peers; `driftpeer simulate` runs more")

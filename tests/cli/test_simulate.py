@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from peer.cli.main import cli
 from tests.peers import driftpeer
-from tests.scenario.tables import write_table
+from tests.scenario.tables import write_disc, write_table
 
 SMALL = ["simulate", "--peers", "10", "--cycles", "60"]
 
@@ -57,6 +57,14 @@ def test_a_table_s_probabilities_are_judged_joined_alone_and_central(tmp_path, o
     for one in quality.values():
         assert 0.85 < one["auc"] < 0.97 and 0.65 < one["average_precision"] < 0.95 and one["log_loss"] < 0.45
     assert "average precision" in invoke(*flags).stdout
+
+
+def test_linear_keeps_every_learner_to_a_line(tmp_path):
+    table = write_disc(tmp_path / "t.csv")
+    flags = f"simulate --peers 2 --rate 25 --data {table['data']} --label kind --score-from 40 --json".split()
+    for more, low, high in (([], 0, 0.2), (["--linear"], 0.3, 0.7)):
+        result = json.loads(invoke(*flags, *more).stdout)
+        assert all(low < result[name] < high for name in ("error", "error_alone", "error_central"))
 
 
 def test_it_says_when_min_rows_holds_a_scenario_back():

@@ -109,6 +109,25 @@ def test_frames_with_categories_and_gaps(tmp_path):
                 assert client.learn(frame) == 3
 
 
+def test_a_frame_may_lack_a_column_but_not_misspell_it(tmp_path):
+    schema = Schema("class", ("no", "yes"), (Column("height", "number"), Column("colour", "category")))
+    with still(tmp_path, schema) as peers:
+        peer = start(peers, schema)
+        with Client(peer.url, peer.token) as client:
+            for row in ({"height": 1.5, "class": "no"}, {"colour": "red", "class": "no"}):
+                frame = pd.DataFrame([row])
+                assert_allclose(client.predict(frame).probabilities, client.predict(row).probabilities)
+                assert client.learn(frame) == 1
+            with pytest.raises(BadRows, match="did you mean 'hieght'"):
+                client.predict({"hieght": [1.5], "colour": ["red"]})
+            with pytest.raises(BadRows, match="no column is named 'class'"):
+                client.learn({"height": [1.5]})
+
+
+def test_a_frame_of_numbers_may_lack_one(client):
+    assert_allclose(client.predict({"a": [1.5]}).probabilities, client.predict({"a": 1.5}).probabilities)
+
+
 def test_a_batch_past_the_peers_limit_goes_in_parts(client):
     rows = np.random.default_rng(1).normal(size=(12_000, 2))
     expected = model_for(NUMBERS).probabilities(rows)
@@ -134,13 +153,14 @@ def test_a_bad_row_is_counted_from_the_start_of_the_call(client):
     ("rows", "message"),
     [
         (np.zeros((2, 3)), "rows of 2 cells"),
-        ({"a": [1]}, "no column is named 'b'"),
+        ({"a": [1], "bb": [1]}, "no column is named 'b'"),
+        ({"c": [1]}, "no column is named 'a'"),
         ({"a": [1], "b": [1, 2]}, "one length"),
         ([{"a": 1, "bb": 1}], "unknown column"),
         ([{"a": object()}], "not object"),
         ("rows.csv", "not str"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_rows_of_the_wrong_shape(client, rows, message):
     with pytest.raises(BadRows, match=message):

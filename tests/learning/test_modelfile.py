@@ -3,11 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from peer.learning.encode import Encoder
 from peer.learning.model import Model
 from peer.learning.modelfile import ModelFileError, adapt, dump_model, load_model
+from peer.learning.outputs import outputs
 from peer.schema.columns import Column, Schema, Target
+from tests.learning.rich import SCHEMAS, random_model, random_rows
 
 SCHEMA = Schema(
     "class",
@@ -34,6 +37,28 @@ def test_the_sample_file_opens():
     model, schema = load_model((Path(__file__).parents[1] / "samples" / "model-v1.json").read_bytes())
     assert (schema, model.age, model.ttl) == (SCHEMA, 120, 3000)
     assert np.array_equal(model.weights, MODEL.weights)
+
+
+def test_the_samples_of_version_2_give_their_answers():
+    samples, rows = Path(__file__).parents[1] / "samples", [{"size": 11, "colour": "red"}, {"new": True}]
+    model, schema = load_model(data := (samples / "model-v2-map.json").read_bytes())
+    # 1.5 * 0.5 + 1 + 2 * (0.75 - 0.5) - 4 * (0.75 - 0.25) + (0 - 0.125) - 0.25, and with no size:
+    # 0.5 + 2 * (0.5 - 0.5) - 4 * (0 - 0.25) + (1 - 0.125) - 0.25
+    assert model.scores(Encoder(schema).rows(rows)).ravel() == pytest.approx([-0.125, 2.125])
+    assert dump_model(model, schema) == data
+    model, schema = load_model(data := (samples / "model-v2-target.json").read_bytes())
+    assert outputs(model, schema, Encoder(schema).rows(rows)).tolist() == [[130, 120, 140], [105, 95, 115]]
+    assert dump_model(model, schema) == data
+
+
+def test_a_map_is_adapted_as_its_weights_are():
+    old, rows = SCHEMAS["three classes"], random_rows(200)
+    model, (x, _, kind, *rest) = random_model(old), old.columns
+    columns = *rest, replace(kind, values=("c", "a", "b")), replace(x, center=0.0, scale=9.0)
+    new = Schema("label", ("r", "p", "q"), columns, ignore=("y",))
+    without_y = Encoder(old).rows([row | {"y": None} for row in rows])
+    found = adapt(model, old, new).probabilities(Encoder(new).rows(rows))
+    np.testing.assert_allclose(found[:, [1, 2, 0]], model.probabilities(without_y), atol=1e-5)
 
 
 def test_a_model_with_its_own_scaling_comes_back_whole():

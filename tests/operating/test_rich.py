@@ -4,12 +4,14 @@ import msgspec
 import numpy as np
 import pytest
 
+from peer.daemon.alone import Alone
 from peer.daemon.config import write_cluster
 from peer.learning.encode import Encoder
 from peer.learning.modelfile import dump_model, load_model
 from peer.learning.outputs import outputs
 from peer.protocol.cluster import Cluster
-from peer.schema.columns import Column
+from peer.schema.columns import Column, Schema
+from tests.daemon.api.live import call
 from tests.learning.rich import SCHEMAS, random_model, random_rows, run_onnx
 from tests.operating.shop import start
 from tests.peers import Peers
@@ -48,6 +50,24 @@ def test_answers_explanations_and_exports_agree(served):
     )
     assert {column["name"] for column in peer.client.columns()} == set(schema.names)
     assert load_model(peer.client.model())[0].version == model.version
+
+
+def test_the_peer_says_how_many_functions_it_serves(served, cli):
+    _, peer, _, _ = served
+    assert "120 non-linear functions" in cli(peer, "status")
+    assert b"120 non-linear functions" in call(peer, "/").body
+    assert b"driftpeer_model_functions 120.0" in call(peer, "/metrics").body
+
+
+@pytest.mark.parametrize("linear", [False, True])
+async def test_alone_is_of_the_clusters_kind(linear):
+    cluster = Cluster(Schema.of_numbers("xy", "ab"), linear=linear)
+    alone, features = Alone(cluster), np.random.default_rng(0).normal(size=(2000, 2))
+    labels = (np.square(features).sum(axis=1) > 1.4).astype(int)
+    alone.add(features[:1500], labels[:1500], np.arange(1500), None)
+    error = ((await alone.model()).predict(features[1500:]) != labels[1500:]).mean()
+    assert error > 0.3 if linear else error < 0.1
+    assert cluster.method_variant == ("challenger linear" if linear else "challenger")
 
 
 def test_a_pin_outlives_a_restart_and_a_change_of_schema(served):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -8,10 +9,12 @@ from peer.client import AsyncClient, BadRows
 from peer.daemon import versions as versions_module
 from peer.daemon.config import Options
 from peer.daemon.store import Store
-from peer.daemon.versions import MOST, Versions
+from peer.daemon.versions import MAX_BYTES, MOST, Versions
 from peer.learning.model import Model
+from peer.learning.packing import pack_model
 from peer.schema.columns import Schema
 from tests.daemon.api.live import call
+from tests.learning.rich import random_model
 from tests.operating.shop import PROBES, orders, settle, start
 
 
@@ -30,6 +33,20 @@ async def test_the_history_is_bounded_thins_and_keeps_its_pin_under_a_new_schema
     await versions.save()
     wider = Versions(store, SimpleNamespace(model=None), Schema.of_numbers("wx", "ab"))
     assert wider.serving().weights.tolist() == [[0, 5, 1]] and len(wider.listing()["versions"]) == len(ages)
+    await store.close()
+
+
+async def test_large_models_keep_to_the_budget_of_bytes(tmp_path):
+    store, method, schema = (
+        Store(tmp_path),
+        SimpleNamespace(model=None),
+        Schema.of_numbers("x", "abcdefghijklmnop"),
+    )
+    versions, model = Versions(store, method, schema), random_model(schema, 1024)
+    for step in range(MOST):
+        method.model = replace(model, weights=model.weights + step)
+        versions.note()
+    assert MAX_BYTES / 2 < len(versions.listing()["versions"]) * len(pack_model(model)) <= MAX_BYTES
     await store.close()
 
 

@@ -14,3 +14,11 @@ def write_table(path, rows=400):
         lines.append(f"{height:.1f},{colour},{weight},{'abc'[kind]}")
     path.write_text("\n".join(lines) + "\n")
     return {"data": str(path), "label": "kind"}
+
+
+def write_disc(path, rows=3000):
+    """Two even classes that no line tells apart."""
+    cells = np.random.default_rng(0).normal(size=(rows, 2)).round(3)
+    lines = [f"{x},{y},{'in' if x * x + y * y < 1.4 else 'out'}" for x, y in cells]
+    path.write_text("\n".join(["x,y,kind", *lines]) + "\n")
+    return {"data": str(path), "label": "kind"}

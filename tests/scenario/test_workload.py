@@ -3,7 +3,7 @@ import pytest
 
 from peer.learning.encode import Encoder
 from peer.scenario import Scenario, Workload, reference_for
-from tests.scenario.tables import write_table
+from tests.scenario.tables import write_disc, write_table
 
 
 def counts(cycles, **settings):
@@ -107,3 +107,9 @@ def test_peers_alone_with_one_class_each_are_mostly_wrong(tmp_path):
 def test_in_file_order_one_peer_alone_is_the_central_learner(tmp_path):
     alone, central = measured(Scenario(peers=1, **write_table(tmp_path / "t.csv")), 400)
     assert 0 < alone == central < 0.05
+
+
+def test_on_a_sampled_table_the_learners_are_of_the_peers_kind(tmp_path):
+    settings = {"peers": 2, "rate": 25, "drift_every": 100, **write_disc(tmp_path / "t.csv")}
+    assert max(measured(Scenario(**settings), 160)) < 0.1
+    assert min(measured(Scenario(linear=True, **settings), 160)) > 0.3

@@ -21,6 +21,7 @@ METRICS = (
     ("ready", "ready", "1 once a trained model is serving."),
     ("pinned", "pinned", "1 while a version is pinned."),
     ("model_age", "model_age", "Rows that the serving model has learned."),
+    ("model_functions", "model_functions", "The serving model's non-linear functions; 0 if it is linear."),
     (
         "network_error",
         "network_error",

@@ -136,6 +136,7 @@ def _schemas(schema: Schema) -> Json:
                 **dict.fromkeys((*counters, "drifts", "labels_scored", "pending_rows"), COUNT),
                 "rejected": {"type": "object", "additionalProperties": COUNT},
                 "model": {"anyOf": [_named("ModelAge"), {"type": "null"}]},
+                "model_functions": {"type": ["integer", "null"], "description": "0 for a linear model."},
                 "pinned": VERSION,
                 "diagnosis": _array(TEXT),
                 "network_error": SHARE,

@@ -23,7 +23,7 @@ def _percent(share: float | None) -> str | None:
 
 
 def render(status: Mapping[str, Any], members: Sequence[Mapping[str, Any]], schema: Schema) -> str:
-    model = status["model"]
+    model, functions = status["model"], status["model_functions"]
     problems = list(status["diagnosis"])
     if model is None:
         problems.append("No trained model yet, so predictions are refused.")
@@ -39,6 +39,7 @@ def render(status: Mapping[str, Any], members: Sequence[Mapping[str, Any]], sche
         ("Method", status["method"]),
         ("Predicts", f"{schema.label} ({kind})"),
         ("Columns", len(schema.columns)),
+        ("Model", model and (f"{functions:,} non-linear functions" if functions else "linear")),
         ("Model age, in rows", model and model["age"]),
         (error, _percent(status["network_error"])),
         ("Drifts seen", status["drifts"]),

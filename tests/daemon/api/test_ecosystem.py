@@ -145,8 +145,10 @@ def test_prometheus_parses_the_metrics(trained):
 def test_schemathesis(peers, tmp_path):
     peer = train(peers.start())
     # A row can match the spec and still be refused: labels fold, and ids pair up with rows.
+    # Too many rows are refused with 413, which schemathesis does not count as a refusal unless told.
     (tmp_path / "schemathesis.toml").write_text(
         '[checks]\npositive_data_acceptance.expected-statuses = ["2xx", "409", "422"]\n'
+        'negative_data_rejection.expected-statuses = ["400", "401", "404", "405", "413", "415", "422"]\n'
     )
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{peer.url}/openapi.json", "--seed", "1"]
     options = ["--max-examples", "10", "--phases", "examples,coverage,fuzzing"]
