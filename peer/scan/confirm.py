@@ -66,13 +66,17 @@ def balanced(labels: Classes, basis: Classes, size: int) -> Labels:
     return _drawn_by_class(labels, np.append(sampling_rates(totals, size), 0.0))
 
 
-@kernel()
 def _class_totals(labels: Classes, classes: int) -> Floats:
-    # Four tallies in turn, so that a row need not wait for the last. A label of -1 goes to a spare place.
-    totals = np.zeros((4, classes + 1), np.int64)
+    tallies = np.zeros((4, classes + 1), np.int64)
+    _tally(labels, tallies)
+    return tallies.sum(axis=0, dtype=float)[:-1]
+
+
+@kernel()
+def _tally(labels: Classes, tallies: Labels) -> None:
+    """Four tallies in turn, so that a row need not wait for the last. A label of -1 goes to a spare place."""
     for row in range(len(labels)):
-        totals[row & 3, labels[row]] += 1
-    return totals.sum(axis=0)[:-1].astype(np.float64)
+        tallies[row & 3, labels[row]] += 1
 
 
 @kernel()
