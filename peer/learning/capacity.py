@@ -1,12 +1,18 @@
 """How many functions a feature map should have, and how firmly their weights are held."""
 
+from peer.learning.loss import HuberLoss, Loss
 from peer.schema.feature_map import MAX_FUNCTIONS, MAX_GENERATIONS, FeatureMap
 
 FIRST_GENERATION = 64
 ROWS_PER_FUNCTION = 8  # so a model of 500 rows is linear
 MAX_WEIGHTS = 32_768  # of all functions for all outputs, which bounds a summary's size and a fit's work
-MAP_PRIOR = 0.7  # the ridge on the weight of a function, which lies between 0 and 1
+MAP_PRIOR = 1.2  # the ridge on the weight of a function, which lies between 0 and 1
+SEARCHED_ROWS = 4  # for each function that one search finds
 STEP = 0.5  # the most by which a generation adds to the map, so that the next sees fresh residuals
+
+
+def map_prior(loss: Loss) -> float:
+    return MAP_PRIOR / loss.variance if isinstance(loss, HuberLoss) else MAP_PRIOR
 
 
 def capacity(rows: float, outputs: int) -> float:
@@ -20,4 +26,4 @@ def next_generation(feature_map: FeatureMap, most: float, searched_rows: float) 
         return FIRST_GENERATION if most >= FIRST_GENERATION else 0
     if most < 1.15 * size or len(feature_map.tags) == MAX_GENERATIONS:
         return 0
-    return int(min(most - size, max(STEP * size, FIRST_GENERATION), max(searched_rows / 4, FIRST_GENERATION)))
+    return int(min(most - size, max(STEP * size, FIRST_GENERATION), max(searched_rows / SEARCHED_ROWS, FIRST_GENERATION)))

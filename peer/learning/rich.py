@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from peer.learning import intervals, search, trial
-from peer.learning.capacity import MAP_PRIOR, capacity, next_generation
+from peer.learning.capacity import capacity, map_prior, next_generation
 from peer.learning.fit import BIAS_PENALTY, PENALTY, fit
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Labels, Model
@@ -31,17 +31,17 @@ def fit_rich(
 
     second = trial.second_half(np.arange(rows))
     while count := next_generation(model.feature_map, most, rows):
-        first = not model.feature_map.size
-        part = rng.permutation(np.flatnonzero(~second) if first else rows)[: search.MAX_ROWS]
+        tried = trial.is_needed(model.feature_map)
+        part = rng.permutation(np.flatnonzero(~second) if tried else rows)[: search.MAX_ROWS]
         grown = search.grow(model, features[part], problem(model, part), count, 1, rng)
         if grown is model.feature_map:
             break
-        if first:
-            halves = trial.gradients(model, grown, features, linear := problem(model), second)
-            if not trial.passes(model, grown, features, linear, halves):
+        if tried:
+            halves = trial.gradients(model, grown, features, whole := problem(model), second)
+            if not trial.passes(model, grown, features, whole, halves):
                 break
         model = model.on(grown)
-        ridge = np.repeat([PENALTY, MAP_PRIOR, BIAS_PENALTY], [model.width, grown.size, 1])
+        ridge = np.repeat([PENALTY, map_prior(loss), BIAS_PENALTY], [model.width, grown.size, 1])
         last = not next_generation(grown, most, rows)
         whole = problem(model)
         found = minimise(whole, np.zeros_like(model.weights), ridge, model.weights, 40 if last else 6)

@@ -16,7 +16,8 @@ MAX_INPUTS = 64  # that one generation draws on
 FEWEST = 8  # rows between two knots, and in any function, even where no row need be hidden
 RARE = 0.03  # an input that varies in fewer of the rows is left to the linear weights, and their noise
 CLEAR = 9.0  # the score statistic at which an input gets a curve: three standard errors
-HINGE_SHARE = 0.4  # of a generation. Hinges suit smooth rules, and products sharp ones.
+CLEAR_PRODUCT = 10.0  # and at which the best of many products is no chance
+HINGE_SHARE = 0.4  # of the rest of a generation. Hinges suit smooth rules, and products sharp ones.
 HINGE_DRAWS = 5  # of which the best is kept. The best of more would fit these rows, and not the rule.
 HINGE_SPAN = 1.5  # standard deviations
 BATCH = 5  # products that are chosen before the residuals are brought up to date,
@@ -38,11 +39,12 @@ def grow(
     search = _Search(model, inputs, take_inputs(inputs, squash(scaled), scaled)[:-1], problem, crowd, rng)
     end = model.feature_map.size + count
     search.add_curves(count // 2)
+    while search.add_products(end - len(search.values), CLEAR_PRODUCT):
+        pass
     if len(inputs) > 1:
         search.add_hinges(round(HINGE_SHARE * (end - len(search.values))))
-    for _ in range(count):
-        if end - len(search.values) < 2 or not search.add_products(end - len(search.values)):
-            break
+    while search.add_products(end - len(search.values), 0.0):
+        pass
     return model.feature_map.extended(np.concatenate(search.found)) if search.found else model.feature_map
 
 
@@ -96,7 +98,7 @@ class _Search:
                 break
 
     def add_hinges(self, count: int) -> None:
-        if not count:
+        if count < 1:
             return
         directions, points, spreads = ramps.oblique(self._table, count * HINGE_DRAWS, self._crowd, self._rng)
         # Each rises towards the side that has fewer rows, where it is least like a straight line.
@@ -105,7 +107,7 @@ class _Search:
         gains = self._gains(drawn.evaluate(self._table)).reshape(count, HINGE_DRAWS)
         self._add(drawn.at(gains.argmax(axis=1) + HINGE_DRAWS * np.arange(count)))
 
-    def add_products(self, most: int) -> bool:
+    def add_products(self, most: int, least_gain: float) -> bool:
         """Split some functions by the ramps that best part their residuals, as a tree splits its leaves."""
         rng, children = self._rng, self._draw(CHILDREN)
         open_ = np.flatnonzero(np.array(self._factors) < MAX_FACTORS)
@@ -122,7 +124,7 @@ class _Search:
             weighted @ np.square(right).T - means * first + 0.002 * self._bends.sum() + 1e-9
         )
         end, splits = len(self.values) + most, list[Array]()
-        while len(splits) < BATCH and len(self.values) + 2 <= end and gains.max() > 0:
+        while len(splits) < BATCH and len(self.values) + 2 <= end and gains.max() > least_gain:
             row, column = map(int, np.unravel_index(gains.argmax(), gains.shape))
             gains[row], gains[:, column] = 0, 0
             flip = means[row, column] > 0.5

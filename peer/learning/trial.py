@@ -1,22 +1,28 @@
-"""Whether a first feature map would do better than the linear model, on rows that it was not chosen from.
+"""Whether a new generation of functions would improve a model, on rows that it was not chosen from.
 
-This is a score test. Rows fall into two halves, and the map is chosen from the first. If the step that the
-first half's gradient suggests also lowers the loss of the second, the map is of use. Gradients add up over
-sites, so the test is as strong as on the pooled rows, however those are dealt.
+This is a score test. Rows fall into two halves, and the functions are chosen from the first. If the step
+that the first half's gradient suggests also lowers the loss of the second, they are of use. Gradients add
+up over sites, so the test is as strong as on the pooled rows, however those are dealt.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from peer.learning.capacity import MAP_PRIOR
+from peer.learning.capacity import map_prior
 from peer.learning.model import Floats, Model, squash
 from peer.learning.sampling import lots
 from peer.learning.solver import Problem
 from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
+TRIED = 3  # generations. A rule that needs so many will use all the functions that its rows can bear.
 SURE = 3.0  # standard errors
-WORTH = 0.02  # of the linear model's loss: a smaller gain does not pay for a wider model
+WORTH = 0.01  # of the model's loss: a smaller gain does not pay for a wider model
+
+
+def is_needed(feature_map: FeatureMap) -> bool:
+    """For this map's next generation."""
+    return len(feature_map.tags) < TRIED
 
 
 def second_half(numbers: Array) -> Array:
@@ -29,10 +35,8 @@ def size(candidate: FeatureMap) -> int:
     return len(candidate.used) + 1 + candidate.size
 
 
-def gradients(
-    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array
-) -> Floats:
-    """(halves, outputs, terms). `problem` has these rows under the linear model's design."""
+def gradients(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array) -> Floats:
+    """(halves, outputs, terms). `problem` has these rows under the model's design."""
     loss = problem.loss
     predictions = loss.evaluate(problem.scores(model.weights), problem.targets)[1]
     pulls = loss.gradient(predictions, problem.targets) * problem.weights
@@ -46,13 +50,17 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     loss, _, predictions = problem.evaluate(model.weights)
     bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
     terms, plain = _terms(model, candidate, features).astype(float), len(candidate.used) + 1
-    # What linear terms could do as well does not count, or a fit that is still converging would pass.
-    ridge = np.append(np.full(plain, 1e-6 * bends.sum() + 1e-9), np.full(candidate.size, MAP_PRIOR))
+    prior, old = map_prior(problem.loss), plain + model.feature_map.size
+    ridge = np.append(np.full(plain, 1e-6 * bends.sum() + 1e-9), np.full(candidate.size, prior))
+    halves = halves.copy()
+    halves[..., plain:old] += prior * model.weights[:, model.width : -1] / 2
     root = np.linalg.cholesky((terms * bends) @ terms.T + np.diag(ridge))
-    first, second = (np.linalg.solve(root, half.T)[plain:] for half in halves)
+    first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second
-    error = np.sqrt(np.square(np.square(first - second)).sum() / 3)
-    return bool(gains.sum() > max(SURE * error, WORTH * loss))
+    error = np.sqrt(np.square(np.square(first - second)[old:]).sum() / 3)
+    # What the old terms have to gain does not count. Some shows anyway, as on rows that a line separates.
+    unfitted = np.square(first + second)[:plain].sum() / 2
+    return bool(gains[old:].sum() > max(SURE * error, WORTH * loss, unfitted))
 
 
 def _terms(model: Model, candidate: FeatureMap, features: Floats) -> Array:
@@ -60,5 +68,5 @@ def _terms(model: Model, candidate: FeatureMap, features: Floats) -> Array:
     scaled = model.scaled(features)
     inputs = take_inputs(candidate.used, squash(scaled), scaled)
     values = candidate.evaluate(inputs) - candidate.means[:, None].astype(np.float32)
-    inputs[:-1][candidate.used >= model.width] = 0  # the linear model has no weight for a missing cell
+    inputs[:-1][candidate.used >= model.width] = 0  # a missing cell has no linear weight
     return np.vstack((inputs, values))

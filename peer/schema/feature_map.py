@@ -69,6 +69,11 @@ class FeatureMap:
         functions["generation"][self.size :] = len(self.tags)
         return FeatureMap(functions)
 
+    @cached_property
+    def previous(self) -> "FeatureMap":
+        """Without its latest generation."""
+        return FeatureMap(self.functions[: self._ends[-2]]) if len(self._ends) > 1 else LINEAR
+
     def renumbered(self, features: Mapping[int, int], old_width: int, width: int) -> "FeatureMap":
         """For another schema, in which the features have other places. Those with none count as missing."""
         places = np.full(2 * old_width, -1)

@@ -42,16 +42,13 @@ class Explorer:
         )
         self._fruitless: tuple[Growth | None, int] = (None, 0)  # the latest search that found nothing
 
-    def job(self, solution: Solution, turn: bool) -> Job | None:
+    def job(self, solution: Solution, turn: bool, at_rest: bool) -> Job | None:
         """`turn` is whether the site may publish in this cycle."""
         replica, site = self._publisher.replica, self._publisher.site
         growth, shared = replica.growth, replica.shared
-        if (
-            self._cluster.linear
-            or self._gate.local
-            or not turn
-            or solution.rows < 2 * growth.tried_at * (not growth.functions.size)
-        ):
+        if self._cluster.linear or self._gate.local or not turn:
+            return None
+        if not (growth.on_trial or growth.is_due(solution.rows, at_rest)):
             return None
         rows = shared.rows_of_sites()
         able = rows >= self._gate.crowd(FIRST_GENERATION)
@@ -68,7 +65,7 @@ class Explorer:
             return self._judge(growth, solution, float(rows @ able))
         if rows @ shared.up_to_date() < MOST * rows.sum() or self._fruitless == (growth, self._rows.shared):
             return None
-        return self._propose(growth, solution, count)
+        return self._propose(growth, solution, count, at_rest)
 
     def _leads(self, places: np.ndarray) -> bool:
         """One of these sites acts at a time. Each generation passes the lead on, and so does a wait."""
@@ -79,22 +76,22 @@ class Explorer:
             len(places) > 0 and publisher.replica.shared.sites[places[step % len(places)]] == publisher.site
         )
 
-    def _propose(self, growth: Growth, solution: Solution, count: int) -> Job:
-        model, rows, first = solution.model, self._shared_rows(), not growth.functions.size
+    def _propose(self, growth: Growth, solution: Solution, count: int, at_rest: bool) -> Job:
+        model, rows, tried = solution.model, self._shared_rows(), trial.is_needed(growth.functions)
         self._fruitless, rng = (
             (growth, self._rows.shared),
             np.random.default_rng(self._random.getrandbits(64)),
         )
 
         def compute() -> Growth | None:
-            part = rows.sample(2 * search.MAX_ROWS if first else search.MAX_ROWS)
-            if first:
+            part = rows.sample(2 * search.MAX_ROWS if tried else search.MAX_ROWS)
+            if tried:
                 part = part[~trial.second_half(part.numbers)]
             problem = self._trainer.problem(part, model)
             grown = search.grow(model, part.features, problem, count, self._gate.min_rows, rng)
             if grown is model.feature_map:
                 return None
-            return replace(growth, tried_at=solution.rows, on_trial=first, functions=grown)
+            return Growth(growth.terms, solution.rows * tried, at_rest, tried, grown)
 
         return self._change(growth, compute, rows, model)
 
@@ -104,10 +101,10 @@ class Explorer:
 
         def compute() -> Probe:
             halves = np.zeros((2, len(model.weights), trial.size(candidate)))
-            for block in rows.blocks(model.width + candidate.size):
+            for block in rows.blocks(model.width + 2 * candidate.size):
                 problem, second = self._trainer.problem(block, model), trial.second_half(block.numbers)
                 halves += trial.gradients(model, candidate, block.features, problem, second)
-            return Probe(candidate.tags[0], float(rows.weights.sum()), self._gate.probe(halves, len(rows)))
+            return Probe(candidate.tags[-1], float(rows.weights.sum()), self._gate.probe(halves, len(rows)))
 
         def finish(probe: Probe) -> None:
             publisher.publish(publisher.site, Topic.PROBE, concept, probe.pack())
@@ -135,8 +132,8 @@ class Explorer:
             if trial.passes(
                 model, growth.functions, part.features, self._trainer.problem(part, model), halves
             ):
-                return replace(growth, on_trial=False)
-            return Growth(growth.terms, growth.tried_at)
+                return Growth(growth.terms, functions=growth.functions)
+            return replace(growth, on_trial=False, functions=growth.feature_map)
 
         return self._change(growth, compute, rows, model)
 
@@ -156,7 +153,7 @@ class Explorer:
     def _probe_of(self, site: int, growth: Growth) -> Probe | None:
         record, candidate = self._publisher.replica.records.get(site, Topic.PROBE), growth.functions
         size = 2 * self._cluster.schema.outputs * trial.size(candidate)
-        fits = record and record.value.tag == candidate.tags[0] and record.value.gradients.size == size
+        fits = record and record.value.tag == candidate.tags[-1] and record.value.gradients.size == size
         return record.value if record and fits else None
 
     def _shared_rows(self) -> Selection:

@@ -10,7 +10,7 @@ from peer.schema.feature_map import LINEAR, FeatureMap
 
 MAX_VALUE = 1e15
 
-_GROWTH = struct.Struct("<IId?")
+_GROWTH = struct.Struct("<IId??")
 _PROBE = struct.Struct("<Id")
 
 
@@ -19,24 +19,29 @@ class Growth:
     """The feature map of one concept under one scaler."""
 
     terms: tuple[int, int] = (-1, 0)
-    tried_at: float = 0.0  # the rows that the cluster had at the latest trial
-    on_trial: bool = False  # then the model is still linear
+    tried_at: float = 0.0  # the rows that the cluster had at the latest trial, unless that was passed
+    at_rest: bool = False  # whether it was at rest then
+    on_trial: bool = False  # the latest generation, which the model does not have yet
     functions: FeatureMap = LINEAR
 
     @classmethod
     def unpack(cls, body: bytes, width: int) -> "Growth":
-        concept, scaler, tried_at, on_trial = _GROWTH.unpack_from(body)
+        concept, scaler, tried_at, at_rest, on_trial = _GROWTH.unpack_from(body)
         functions = FeatureMap.unpack(body[_GROWTH.size :], width)
         if not 0 <= tried_at < MAX_VALUE or (on_trial and not functions.size):
             raise ValueError("not a feature map")
-        return cls((concept, scaler), tried_at, on_trial, functions)
+        return cls((concept, scaler), tried_at, at_rest, on_trial, functions)
 
     def pack(self) -> bytes:
-        return _GROWTH.pack(*self.terms, self.tried_at, self.on_trial) + self.functions.pack()
+        return _GROWTH.pack(*self.terms, self.tried_at, self.at_rest, self.on_trial) + self.functions.pack()
+
+    def is_due(self, rows: float, at_rest: bool) -> bool:
+        """A trial that failed is repeated with twice the rows, and once the model has converged."""
+        return rows >= 2 * self.tried_at or (at_rest and (not self.at_rest or rows > 1.2 * self.tried_at))
 
     @property
     def feature_map(self) -> FeatureMap:
-        return LINEAR if self.on_trial else self.functions
+        return self.functions.previous if self.on_trial else self.functions
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from math import inf, sqrt
 import numpy as np
 
 from peer.drift.conflict import Reference
-from peer.learning import capacity
+from peer.learning.capacity import map_prior
 from peer.learning.intervals import MAX_MARGIN, MIN_MARGIN
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
@@ -135,6 +135,7 @@ class SharedModel:
         self._summaries: dict[int, Summary] = {}
         self._schema, self._config, self._scaling = schema, config, scaler.arrays()
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, config.prior_per_noise)
+        self._map_prior = map_prior(loss_for(len(schema.classes)))
         self._strata, self._sums = sums_for(schema)
         self._values = np.zeros((0, 0))
         self._sinces = np.zeros(0)
@@ -210,7 +211,7 @@ class SharedModel:
         """The ridge on each weight."""
         prior = self._config.prior + sqrt(noise) * self._noise_prior
         return (
-            np.insert(prior, -1, np.full(feature_map.size, capacity.MAP_PRIOR)) if feature_map.size else prior
+            np.insert(prior, -1, np.full(feature_map.size, self._map_prior)) if feature_map.size else prior
         )
 
     def part_of(self, site: int) -> list[float]:
