@@ -26,4 +26,10 @@ def next_generation(feature_map: FeatureMap, most: float, searched_rows: float) 
         return FIRST_GENERATION if most >= FIRST_GENERATION else 0
     if most < 1.15 * size or len(feature_map.tags) == MAX_GENERATIONS:
         return 0
-    return int(min(most - size, max(STEP * size, FIRST_GENERATION), max(searched_rows / SEARCHED_ROWS, FIRST_GENERATION)))
+    return int(
+        min(
+            most - size,
+            max(STEP * size, FIRST_GENERATION),
+            max(searched_rows / SEARCHED_ROWS, FIRST_GENERATION),
+        )
+    )

@@ -16,13 +16,12 @@ MAX_INPUTS = 64  # that one generation draws on
 FEWEST = 8  # rows between two knots, and in any function, even where no row need be hidden
 RARE = 0.03  # an input that varies in fewer of the rows is left to the linear weights, and their noise
 CLEAR = 9.0  # the score statistic at which an input gets a curve: three standard errors
-CLEAR_PRODUCT = 10.0  # and at which the best of many products is no chance
-HINGE_SHARE = 0.4  # of the rest of a generation. Hinges suit smooth rules, and products sharp ones.
-HINGE_DRAWS = 5  # of which the best is kept. The best of more would fit these rows, and not the rule.
-HINGE_SPAN = 1.5  # standard deviations
 BATCH = 5  # products that are chosen before the residuals are brought up to date,
-PARENTS, CHILDREN = 20, 120  # from so many functions times so many ramps
-SHRINKAGE = 0.7
+PARENTS, CHILDREN = 30, 150  # from so many functions times so many ramps
+OLD_PARENTS = 0.6  # the share of those that are in the map already
+STRAIGHT = 0.4  # the share of ramps that are on one input. They suit sharp rules, and oblique ones smooth.
+SPANS = 0.5, 3.0  # of an oblique ramp, in standard deviations
+SHRINKAGE = 0.7  # of each step of boosting
 
 
 def grow(
@@ -39,11 +38,7 @@ def grow(
     search = _Search(model, inputs, take_inputs(inputs, squash(scaled), scaled)[:-1], problem, crowd, rng)
     end = model.feature_map.size + count
     search.add_curves(count // 2)
-    while search.add_products(end - len(search.values), CLEAR_PRODUCT):
-        pass
-    if len(inputs) > 1:
-        search.add_hinges(round(HINGE_SHARE * (end - len(search.values))))
-    while search.add_products(end - len(search.values), 0.0):
+    while search.add_products(end - len(search.values)):
         pass
     return model.feature_map.extended(np.concatenate(search.found)) if search.found else model.feature_map
 
@@ -97,21 +92,11 @@ class _Search:
             if (most := most - len(knots) + 1) < 2:
                 break
 
-    def add_hinges(self, count: int) -> None:
-        if count < 1:
-            return
-        directions, points, spreads = ramps.oblique(self._table, count * HINGE_DRAWS, self._crowd, self._rng)
-        # Each rises towards the side that has fewer rows, where it is least like a straight line.
-        sides = np.where(directions @ np.median(self._table, axis=1) < points, 1, -1)
-        drawn = Ramps.between(directions, points, points + sides * HINGE_SPAN * spreads)
-        gains = self._gains(drawn.evaluate(self._table)).reshape(count, HINGE_DRAWS)
-        self._add(drawn.at(gains.argmax(axis=1) + HINGE_DRAWS * np.arange(count)))
-
-    def add_products(self, most: int, least_gain: float) -> bool:
+    def add_products(self, most: int) -> bool:
         """Split some functions by the ramps that best part their residuals, as a tree splits its leaves."""
         rng, children = self._rng, self._draw(CHILDREN)
         open_ = np.flatnonzero(np.array(self._factors) < MAX_FACTORS)
-        old = rng.choice(open_, min(len(open_), PARENTS // 2), replace=False)
+        old = rng.permutation(open_)[: round(OLD_PARENTS * PARENTS)]
         fresh = self._draw(PARENTS - len(old))
         fresh = fresh.flipped(rng.random(len(fresh.offsets)) < 0.5)
         ones, right = np.ones(self._table.shape[1], np.float32), children.evaluate(self._table)
@@ -124,7 +109,7 @@ class _Search:
             weighted @ np.square(right).T - means * first + 0.002 * self._bends.sum() + 1e-9
         )
         end, splits = len(self.values) + most, list[Array]()
-        while len(splits) < BATCH and len(self.values) + 2 <= end and gains.max() > least_gain:
+        while len(splits) < BATCH and len(self.values) + 2 <= end and gains.max() > 0:
             row, column = map(int, np.unravel_index(gains.argmax(), gains.shape))
             gains[row], gains[:, column] = 0, 0
             flip = means[row, column] > 0.5
@@ -140,14 +125,12 @@ class _Search:
         return bool(splits)
 
     def _draw(self, count: int) -> Ramps:
-        """Half on one input, and half oblique."""
-        rng, straight = self._rng, self._straight
-        directions, points, spreads = ramps.oblique(self._table, count // 2, self._crowd, rng)
-        reach = spreads * 3 ** rng.random(len(points)) / 2
+        """Ramps on one input, and oblique ones."""
+        rng, straight, straights = self._rng, self._straight, round(STRAIGHT * count)
+        directions, points, spreads = ramps.oblique(self._table, count - straights, self._crowd, rng)
+        reach = spreads * np.exp(rng.uniform(*np.log(SPANS), len(points))) / 2
         slanted = Ramps.between(directions, points - reach, points + reach)
-        return Ramps.join(
-            [straight.at(rng.permutation(len(straight.offsets))[: count - count // 2]), slanted]
-        )
+        return Ramps.join([straight.at(rng.permutation(len(straight.offsets))[:straights]), slanted])
 
     def _gains(self, values: Array) -> Array:
         """The score statistic of each candidate, beside a linear model, for an average output."""
@@ -186,5 +169,6 @@ class _Search:
         predictions = loss.evaluate(scores, targets)[1]
         gradients = loss.gradient(predictions, targets)
         self._scores, self._pulls = scores, (gradients * weights).astype(np.float32)
+        # A function that only a few rows pull on would seem to gain most, so every row counts a little.
         bends = (loss.curvature(predictions) * weights + np.square(self._pulls)).sum(axis=0) / 2
-        self._bends = bends.astype(np.float32)
+        self._bends = (bends + 0.3 * bends.mean()).astype(np.float32)

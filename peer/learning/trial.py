@@ -15,7 +15,7 @@ from peer.learning.sampling import lots
 from peer.learning.solver import Problem
 from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
-TRIED = 3  # generations. A rule that needs so many will use all the functions that its rows can bear.
+TRIED = 2  # generations. A rule that needs so many will use all the functions that its rows can bear.
 SURE = 3.0  # standard errors
 WORTH = 0.01  # of the model's loss: a smaller gain does not pay for a wider model
 
@@ -35,7 +35,9 @@ def size(candidate: FeatureMap) -> int:
     return len(candidate.used) + 1 + candidate.size
 
 
-def gradients(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array) -> Floats:
+def gradients(
+    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, second: Array
+) -> Floats:
     """(halves, outputs, terms). `problem` has these rows under the model's design."""
     loss = problem.loss
     predictions = loss.evaluate(problem.scores(model.weights), problem.targets)[1]
@@ -58,8 +60,8 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second
     error = np.sqrt(np.square(np.square(first - second)[old:]).sum() / 3)
-    # What the old terms have to gain does not count. Some shows anyway, as on rows that a line separates.
-    unfitted = np.square(first + second)[:plain].sum() / 2
+    # What a linear model has to gain does not count. Some shows anyway, as on rows that a line separates.
+    unfitted = 0.0 if model.feature_map.size else np.square(first + second)[:plain].sum() / 2
     return bool(gains[old:].sum() > max(SURE * error, WORTH * loss, unfitted))
 
 

@@ -151,14 +151,18 @@ class FeatureMap:
         return self.functions["mean"].astype(float)
 
     @cached_property
-    def sizes(self) -> Array:
-        """The variance that each function is taken to have: half of the most that its mean allows."""
+    def spreads(self) -> Array:
+        """The standard deviation that each function is taken to have, given its mean."""
         means = self.means.clip(1 / 32, 31 / 32)
-        return means * (1 - means) / 2
+        return np.sqrt(means * (1 - means) / 2)
 
-    def stiffness(self, linear: Array) -> Array:
-        """A schema's `stiffness`, with that of the functions."""
-        return np.concatenate((linear[:-1], self.sizes, linear[-1:])) if self.size else linear
+    def spliced(self, linear: Array, own: float | Array) -> Array:
+        """A value for each term of a model, from those for its features and bias, and for the functions."""
+        return (
+            np.concatenate((linear[:-1], np.broadcast_to(own, self.size), linear[-1:]))
+            if self.size
+            else linear
+        )
 
     @cached_property
     def _single_matrix(self) -> Array:

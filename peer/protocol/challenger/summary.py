@@ -23,7 +23,7 @@ HISTORY_GAP = 3600.0  # seconds: sites that load their files at about the same t
 MAX_VALUE = 1e15  # of any number in a summary, so that sums of them stay finite
 
 _HEAD = struct.Struct("<IdB")  # the scaler's tag, `since`, and how many tags of a feature map follow
-_ROWS, _NOISE, _PENALTY, _COUNTS = range(MARKS, MARKS + 4)  # places in `Summary.values`
+_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _COUNTS = range(MARKS, MARKS + 5)  # places in `Summary.values`
 
 
 def sums_for(schema: Schema) -> tuple[int, int]:
@@ -36,14 +36,19 @@ def sums_for(schema: Schema) -> tuple[int, int]:
     return strata, strata + 2 * bool(schema.target) + bool(schema.weight)
 
 
+def penalties(schema: Schema, feature_map: FeatureMap, penalty: float, map_penalty: float) -> Floats:
+    """For each term. They are two numbers times public sizes, so no curvature matrix leaves a site."""
+    return feature_map.spliced(penalty * schema.stiffness, map_penalty * feature_map.spreads)
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """A quadratic that stands for a site's loss: penalty * stiffness * w^2 / 2 - shift * w."""
+    """A quadratic that stands for a site's loss: penalties * w^2 / 2 - shift * w."""
 
     scaler: int
     tags: tuple[int, ...]  # of the feature map that it was fitted under
     since: float  # the site has dropped the rows from before this time
-    values: Floats  # marks, rows, the noise's variance, penalty, the sums of `sums_for`, shift
+    values: Floats  # marks, rows, the noise's variance, two penalties, the sums of `sums_for`, shift
 
     @classmethod
     def of(
@@ -104,6 +109,7 @@ class Solution:
     counts: Floats
     noise: float  # the variance of all sites' noise together
     penalty: float
+    map_penalty: float
     mean: float  # of a target's randomised values
     importance: float  # the sum of the weight column
 
@@ -131,7 +137,6 @@ class SharedModel:
         self.sites: list[int] = []  # sorted, so that every peer adds in the same order
         self.changes = 0
         self.feature_map = LINEAR
-        self._stiffness = schema.stiffness
         self._summaries: dict[int, Summary] = {}
         self._schema, self._config, self._scaling = schema, config, scaler.arrays()
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, config.prior_per_noise)
@@ -167,7 +172,6 @@ class SharedModel:
         if feature_map.tags == self.feature_map.tags:
             return
         self.feature_map, self._solution = feature_map, None
-        self._stiffness = feature_map.stiffness(self._schema.stiffness)
         if self.sites:
             self._values = np.array([self._on_map(self._summaries[site]) for site in self.sites])
         self.changes += 1
@@ -188,14 +192,15 @@ class SharedModel:
         return [self._summaries[site].tags == self.feature_map.tags for site in self.sites]
 
     def solve(self) -> Solution | None:
-        """z = sum of shifts / (sum of penalties * stiffness + prior)"""
+        """z = sum of shifts / (sum of penalties + prior)"""
         if self._solution is None and self.sites:
             sums = self._shares() @ self._values[:, _ROWS:]
-            rows, noise, penalty = sums[:3].tolist()
-            schema, end = self._schema, 3 + self._sums
-            counts, extras = sums[3 : 3 + self._strata], sums[3 + self._strata : end].tolist()
+            rows, noise, penalty, map_penalty = sums[:4].tolist()
+            schema, end = self._schema, 4 + self._sums
+            counts, extras = sums[4 : 4 + self._strata], sums[4 + self._strata : end].tolist()
             weights = sums[end:].reshape(schema.outputs, -1) / (
-                penalty * self._stiffness + self.prior(noise, self.feature_map)
+                penalties(schema, self.feature_map, penalty, map_penalty)
+                + self.prior(noise, self.feature_map)
             )
             center, scale = self._scaling
             model = Model(weights, max(1, round(rows)), None, center, scale, None, self.feature_map)
@@ -204,22 +209,19 @@ class SharedModel:
                 square, mean = (total / max(rows, 1.0) for total in extras[:2])
                 model.margin = sqrt(min(max(square, MIN_MARGIN**2), MAX_MARGIN**2))
             importance = max(extras[-1], 0.0) if schema.weight else 0.0
-            self._solution = Solution(model, rows, counts, noise, penalty, mean, importance)
+            self._solution = Solution(model, rows, counts, noise, penalty, map_penalty, mean, importance)
         return self._solution
 
     def prior(self, noise: float, feature_map: FeatureMap) -> Floats:
         """The ridge on each weight."""
-        prior = self._config.prior + sqrt(noise) * self._noise_prior
-        return (
-            np.insert(prior, -1, np.full(feature_map.size, self._map_prior)) if feature_map.size else prior
-        )
+        return feature_map.spliced(self._config.prior + sqrt(noise) * self._noise_prior, self._map_prior)
 
     def part_of(self, site: int) -> list[float]:
-        """What a site's summary adds to the sums of rows, noise, penalty and any weight column."""
+        """What a site's summary adds to the sums of rows, noise, penalties and any weight column."""
         at = bisect_left(self.sites, site)
         if at == len(self.sites) or self.sites[at] != site:
-            return [0.0] * 4
-        places = [_ROWS, _NOISE, _PENALTY, _COUNTS + self._sums - 1]
+            return [0.0] * 5
+        places = [_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _COUNTS + self._sums - 1]
         return (self._shares()[at] * self._values[at, places]).tolist()
 
     @property

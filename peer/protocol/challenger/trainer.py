@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from peer.learning import intervals
+from peer.learning.capacity import map_prior
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
 from peer.learning.solver import Problem, minimise
 from peer.privacy.gate import COUNT_NOISE, Block, Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection
-from peer.protocol.challenger.summary import SharedModel, Solution
+from peer.protocol.challenger.summary import SharedModel, Solution, penalties
 from peer.schema.columns import Schema
 from peer.schema.feature_map import resized
+
+MAP_PENALTY = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,7 @@ class Others:
     sites: int
     noise: float
     penalty: float
+    map_penalty: float
     own_penalty: float  # what this site's summary counts for now
     penalty_per_row: float | None
     rows: float = 0.0
@@ -63,10 +67,20 @@ class Others:
     def of(cls, shared: SharedModel, site: int, blank: Floats) -> "Others":
         if (solution := shared.solve()) is None:
             return cls(
-                Model(blank, 0, None, *shared.scaler.arrays()).on(shared.feature_map), 0, 0.0, 0.0, 0.0, None
+                Model(blank, 0, None, *shared.scaler.arrays()).on(shared.feature_map),
+                0,
+                0.0,
+                0.0,
+                0.0,
+                0.0,
+                None,
             )
-        rows, noise, penalty, importance = shared.part_of(site)
-        rest = max(solution.noise - noise, 0.0), max(solution.penalty - penalty, 0.0)
+        rows, noise, penalty, map_penalty, importance = shared.part_of(site)
+        rest = (
+            max(solution.noise - noise, 0.0),
+            max(solution.penalty - penalty, 0.0),
+            max(solution.map_penalty - map_penalty, 0.0),
+        )
         per_row = solution.penalty / (solution.rows + 1)
         sums = max(solution.rows - rows, 0.0), max(solution.importance - importance, 0.0)
         return cls(solution.model, len(shared.sites) - (penalty > 0), *rest, penalty, per_row, *sums)
@@ -84,10 +98,11 @@ class Trainer:
         shared, config = solution.model.weights, self._config
         if fit.tags != solution.model.feature_map.tags:
             return True
-        stiffness = solution.model.feature_map.stiffness(self._schema.stiffness)
-        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ stiffness
+        gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._penalties(
+            solution.model, fit.penalty
+        )
         refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
-        nats = fit.penalty * gaps.sum() / 2 / min(solution.model.unit**2, 1.0)
+        nats = gaps.sum() / 2 / min(solution.model.unit**2, 1.0)
         return bool(nats > config.tolerance * config.tolerance_growth**refits)
 
     def same_cluster(self, fit: Fit, rows: float) -> bool:
@@ -106,7 +121,6 @@ class Trainer:
         """The new fit; and the summary's rows, noise and penalty, its sums, and its shift."""
         config, gate, model, width = self._config, self._gate, others.shared, self._schema.width
         z, feature_map = model.weights, model.feature_map
-        stiffness = feature_map.stiffness(self._schema.stiffness)
         last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
         functions = int(min(feature_map.size, gate.functions(len(rows))))
         counts = np.bincount(rows.strata, rows.weights, self._loss.strata)
@@ -117,7 +131,7 @@ class Trainer:
         noise, variance = gate.noise(blocks, self._length, self.blank.size + len(counts))
         prior = prior_for.prior(others.noise + variance, feature_map)
 
-        part = rows.sample(max(config.solver_cells // (len(stiffness) + len(z)), 4 * len(stiffness)))
+        part = rows.sample(max(config.solver_cells // (z.shape[1] + len(z)), 4 * z.shape[1]))
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
         # A feature that no row has, as when the site lacks a column, has nothing to hide.
@@ -128,7 +142,7 @@ class Trainer:
         if functions:
             linear[:, width : width + functions] = gate.map_noise(blocks, functions, len(z))
         if part is not rows:  # the rest count through their gradient, which makes the fixed point exact
-            blocks_ = rows.blocks(len(stiffness))
+            blocks_ = rows.blocks(z.shape[1])
             linear += gradient - sum(self.problem(b, model, functions).evaluate(z)[1] for b in blocks_)
 
         # Where z is far off, the squared residuals show the curvature that the rows will have.
@@ -142,14 +156,15 @@ class Trainer:
         penalty = 2 ** (round(4 * log2(penalty + prior[-1] / (others.sites + 1))) / 4)
 
         # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
-        pull = (
-            penalty * stiffness
-            if part is not rows
-            else np.minimum(penalty * stiffness, others.penalty * stiffness + prior)
+        own, rest = (
+            self._penalties(model, penalty),
+            penalties(self._schema, feature_map, others.penalty, others.map_penalty),
         )
-        share = others.own_penalty * stiffness / ((others.own_penalty + others.penalty) * stiffness + prior)
-        share = np.where(pull < penalty * stiffness, 1.0, np.maximum(share, config.relaxation))
-        dual = last.dual + share * last.penalty * stiffness * (z - last.weights)
+        pull = own if part is not rows else np.minimum(own, rest + prior)
+        before = self._penalties(model, last.penalty)
+        counted = before * (others.own_penalty / last.penalty if last.penalty else 0.0)
+        share = np.where(pull < own, 1.0, np.maximum(counted / (counted + rest + prior), config.relaxation))
+        dual = last.dual + share * before * (z - last.weights)
         if last.penalty:
             dual *= others.own_penalty / last.penalty
         weights = minimise(
@@ -164,7 +179,19 @@ class Trainer:
             sums.append([total * margin**2, float(rows.labels @ rows.weights) if self._gate.local else 0.0])
         if self._schema.weight:
             sums.append([importance])
-        return fit, [total, variance, penalty], np.concatenate(sums), penalty * stiffness * weights - dual
+        return (
+            fit,
+            [total, variance, penalty, self._map_penalty(penalty)],
+            np.concatenate(sums),
+            own * weights - dual,
+        )
+
+    def _penalties(self, model: Model, penalty: float) -> Floats:
+        return penalties(self._schema, model.feature_map, penalty, self._map_penalty(penalty))
+
+    def _map_penalty(self, penalty: float) -> float:
+        """ADMM is fastest at the geometric mean of the curvatures. Among functions the least is the prior."""
+        return MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
 
     def _weighed(self, rows: Selection, total: float, others: Others) -> tuple[Selection, float]:
         """The rows, with importances that are multiples of the cluster's mean; and the sum to publish."""

@@ -128,7 +128,9 @@ def test_a_summary_with_absurd_rows_and_weights_is_not_served(rng, claim):
     sites.stream(40, lambda _: plane(rng, 8))
     now, tag = float(sites.cycle), sites[0]._replica.terms[1]
     shift = -claim * np.append(SLOPES, 0)[None]
-    summary = Summary.of(tag, (), -np.inf, np.full(4, now), [claim, 0, claim], np.full(2, claim / 2), shift)
+    summary = Summary.of(
+        tag, (), -np.inf, np.full(4, now), [claim, 0, claim, 0], np.full(2, claim / 2), shift
+    )
     sites[0].receive([now, None, [pack_record(99, Topic.SUMMARY, 0, now, summary.pack(now))]])
     worst = sites.stream(
         60, lambda _: plane(rng, 8), lambda: max(error(sites[s].model, *test) for s in range(3))
