@@ -60,7 +60,7 @@ class _Search:
     def __init__(
         self, model: Model, inputs: Array, table: Array, problem: Problem, crowd: int, rng: Generator
     ) -> None:
-        self._map = old = model.feature_map
+        old = model.feature_map
         self._inputs, self._table, self._crowd, self._rng = inputs, table, crowd, rng
         self.found: list[Array] = []
         self.values = list(problem.design.T[model.width : -1] + old.means.astype(np.float32)[:, None])
@@ -78,13 +78,10 @@ class _Search:
         )
 
     def add_curves(self, most: int) -> None:
-        """A run of ramps for each input that has none yet, if the residuals bend along it."""
-        functions = self._map.functions
-        alone = (functions["parent"] == NO_PARENT) & (np.count_nonzero(functions["slopes"], axis=1) == 1)
+        """A run of ramps for each input along which the residuals bend."""
         places = np.abs(self._straight.slopes).argmax(axis=1)
         best = np.zeros(len(self._inputs))
         np.maximum.at(best, places, self._gains(self._straight.evaluate(self._table)))
-        best[np.isin(self._inputs, functions["inputs"][alone, 0])] = 0
         for at in np.argsort(-best)[: np.count_nonzero(best > CLEAR)]:
             # The clearer the bend, the more knots it can bear.
             knots = ramps.knots(self._table[at], self._crowd, min(int(best[at] / 3), ramps.MOST_KNOTS, most))

@@ -17,7 +17,7 @@ from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
 TRIED = 2  # generations. A rule that needs so many will use all the functions that its rows can bear.
 SURE = 3.0  # standard errors
-WORTH = 0.01  # of the model's loss: a smaller gain does not pay for a wider model
+WORTH = 0.015  # of the model's loss, for each generation: a smaller gain does not pay for a wider model
 
 
 def is_needed(feature_map: FeatureMap) -> bool:
@@ -62,7 +62,7 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     error = np.sqrt(np.square(np.square(first - second)[old:]).sum() / 3)
     # What a linear model has to gain does not count. Some shows anyway, as on rows that a line separates.
     unfitted = 0.0 if model.feature_map.size else np.square(first + second)[:plain].sum() / 2
-    return bool(gains[old:].sum() > max(SURE * error, WORTH * loss, unfitted))
+    return bool(gains[old:].sum() > max(SURE * error, WORTH * len(candidate.tags) * loss, unfitted))
 
 
 def _terms(model: Model, candidate: FeatureMap, features: Floats) -> Array:

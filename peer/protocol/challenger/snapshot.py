@@ -30,6 +30,7 @@ class _SavedFit(msgspec.Struct, array_like=True):
     change: int
     tags: tuple[int, ...]
     functions: int
+    map_penalty: float
 
 
 class _Saved(msgspec.Struct, array_like=True):

@@ -18,7 +18,9 @@ from peer.protocol.challenger.summary import SharedModel, Solution, penalties
 from peer.schema.columns import Schema
 from peer.schema.feature_map import resized
 
-MAP_PENALTY = 1.5
+# ADMM is fastest at the geometric mean of the curvatures, of which a map's least is its prior.
+MAP_PENALTY = 2.0  # times that
+ONE_WAY = 4.0  # times more for a site whose rows all pull one way, as when it has one class
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,7 @@ class Fit:
     change: int = 0  # how many rows came or went at the latest change
     tags: tuple[int, ...] = ()  # of the feature map
     functions: int = 0  # how many of the map's the site had the rows to fit
+    map_penalty: float = 0.0
 
     def on(self, model: Model) -> "Fit":
         """For that model's feature map."""
@@ -99,7 +102,7 @@ class Trainer:
         if fit.tags != solution.model.feature_map.tags:
             return True
         gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._penalties(
-            solution.model, fit.penalty
+            solution.model, fit.penalty, fit.map_penalty
         )
         refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
         nats = gaps.sum() / 2 / min(solution.model.unit**2, 1.0)
@@ -146,22 +149,23 @@ class Trainer:
             linear += gradient - sum(self.problem(b, model, functions).evaluate(z)[1] for b in blocks_)
 
         # Where z is far off, the squared residuals show the curvature that the rows will have.
-        bends = self._loss.curvature(predictions) + np.square(
-            self._loss.gradient(predictions, problem.targets)
-        )
+        pulls = self._loss.gradient(predictions, problem.targets)
+        bends = self._loss.curvature(predictions) + np.square(pulls)
         bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
         penalty = config.penalty * max(bend, 0.0)
         if others.penalty_per_row is not None:
             penalty = (penalty + others.penalty_per_row * total) / 2
         penalty = 2 ** (round(4 * log2(penalty + prior[-1] / (others.sites + 1))) / 4)
 
+        map_penalty = self._map_penalty(penalty, pulls * problem.weights)
+
         # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
         own, rest = (
-            self._penalties(model, penalty),
+            self._penalties(model, penalty, map_penalty),
             penalties(self._schema, feature_map, others.penalty, others.map_penalty),
         )
         pull = own if part is not rows else np.minimum(own, rest + prior)
-        before = self._penalties(model, last.penalty)
+        before = self._penalties(model, last.penalty, last.map_penalty)
         counted = before * (others.own_penalty / last.penalty if last.penalty else 0.0)
         share = np.where(pull < own, 1.0, np.maximum(counted / (counted + rest + prior), config.relaxation))
         dual = last.dual + share * before * (z - last.weights)
@@ -171,7 +175,16 @@ class Trainer:
             problem, z + (dual + linear) / pull, pull, z if part is not rows else last.weights, 40
         )
         dual -= pull * (weights - z)
-        fit = Fit(weights, dual, z, penalty, total, tags=feature_map.tags, functions=functions)
+        fit = Fit(
+            weights,
+            dual,
+            z,
+            penalty,
+            total,
+            tags=feature_map.tags,
+            functions=functions,
+            map_penalty=map_penalty,
+        )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
             # Until there is a shared model, the site's own fit is the best guess at it.
@@ -181,17 +194,17 @@ class Trainer:
             sums.append([importance])
         return (
             fit,
-            [total, variance, penalty, self._map_penalty(penalty)],
+            [total, variance, penalty, map_penalty],
             np.concatenate(sums),
             own * weights - dual,
         )
 
-    def _penalties(self, model: Model, penalty: float) -> Floats:
-        return penalties(self._schema, model.feature_map, penalty, self._map_penalty(penalty))
+    def _penalties(self, model: Model, penalty: float, map_penalty: float) -> Floats:
+        return penalties(self._schema, model.feature_map, penalty, map_penalty)
 
-    def _map_penalty(self, penalty: float) -> float:
-        """ADMM is fastest at the geometric mean of the curvatures. Among functions the least is the prior."""
-        return MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
+    def _map_penalty(self, penalty: float, pulls: Floats) -> float:
+        one_way = 2 * np.abs(pulls.sum(axis=1)).sum() > np.abs(pulls).sum()
+        return (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
 
     def _weighed(self, rows: Selection, total: float, others: Others) -> tuple[Selection, float]:
         """The rows, with importances that are multiples of the cluster's mean; and the sum to publish."""
