@@ -32,8 +32,11 @@ def fit_rich(
     second = trial.second_half(np.arange(rows))
     while count := next_generation(model.feature_map, most, rows):
         tried = trial.is_needed(model.feature_map)
-        part = rng.permutation(np.flatnonzero(~second) if tried else rows)[: search.MAX_ROWS]
-        grown = search.grow(model, features[part], problem(model, part), count, 1, rng)
+        part = rng.permutation(rows)[: search.MAX_ROWS]
+        searched = problem(model, part)
+        if tried:
+            searched.weights *= ~second[part]
+        grown = search.grow(model, features[part], searched, count, 1, rng)
         if grown is model.feature_map:
             break
         if tried:

@@ -29,7 +29,7 @@ def grow(
 ) -> FeatureMap:
     """The model's map and about `count` more functions, each of which rests on `crowd` rows or more.
 
-    `problem` has these rows under the model's design.
+    `problem` has these rows under the model's design. Those of weight 0 only place knots.
     """
     crowd = max(crowd, FEWEST)
     scaled = model.scaled(features)
@@ -37,7 +37,8 @@ def grow(
         return model.feature_map
     search = _Search(model, inputs, take_inputs(inputs, squash(scaled), scaled)[:-1], problem, crowd, rng)
     end = model.feature_map.size + count
-    search.add_curves(count // 2)
+    first = not model.feature_map.size
+    search.add_curves(count * 3 // 4 if first else count // 3, first)
     while search.add_products(end - len(search.values)):
         pass
     return model.feature_map.extended(np.concatenate(search.found)) if search.found else model.feature_map
@@ -77,14 +78,20 @@ class _Search:
             ]
         )
 
-    def add_curves(self, most: int) -> None:
-        """A run of ramps for each input along which the residuals bend."""
-        places = np.abs(self._straight.slopes).argmax(axis=1)
-        best = np.zeros(len(self._inputs))
+    def add_curves(self, most: int, everywhere: bool) -> None:
+        """A run of ramps for each input along which the residuals bend, the clearest first.
+
+        One site's rows may not show a bend that all rows would, so `everywhere` gives other numbers one too.
+        """
+        places, best = np.abs(self._straight.slopes).argmax(axis=1), np.zeros(len(self._inputs))
         np.maximum.at(best, places, self._gains(self._straight.evaluate(self._table)))
-        for at in np.argsort(-best)[: np.count_nonzero(best > CLEAR)]:
+        numbers = np.array([len(knots) > 2 for knots in self._knots]) & everywhere
+        chosen = np.flatnonzero((best > CLEAR) | numbers)
+        fewest = max(most // max(len(chosen), 1), 3)
+        for at in chosen[np.argsort(-best[chosen])]:
             # The clearer the bend, the more knots it can bear.
-            knots = ramps.knots(self._table[at], self._crowd, min(int(best[at] / 3), ramps.MOST_KNOTS, most))
+            count = min(max(int(best[at] / 3), fewest), ramps.MOST_KNOTS, most)
+            knots = ramps.knots(self._table[at], self._crowd, count)
             self._fit(self._add(ramps.along(at, len(self._table), knots)))
             if (most := most - len(knots) + 1) < 2:
                 break

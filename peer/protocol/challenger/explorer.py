@@ -84,10 +84,10 @@ class Explorer:
         )
 
         def compute() -> Growth | None:
-            part = rows.sample(2 * search.MAX_ROWS if tried else search.MAX_ROWS)
-            if tried:
-                part = part[~trial.second_half(part.numbers)]
+            part = rows.sample(search.MAX_ROWS)
             problem = self._trainer.problem(part, model)
+            if tried:
+                problem.weights *= ~trial.second_half(part.numbers)
             grown = search.grow(model, part.features, problem, count, self._gate.min_rows, rng)
             if grown is model.feature_map:
                 return None
