@@ -29,7 +29,10 @@ class Target:
             for now in range(20):
                 _run_cycle(sender, now)
         sender.meet([("10.0.0.2:7470", self._node(RECIPIENT))], 60)
-        self._example = wire.encode(sender.tick(60)[0][1], 7470)
+        packet = sender.tick(60)[0][1]
+        if method == "challenger":  # also the records that are too large to come unasked
+            packet.payload[2] = [record.data for record in reversed(sender.method._replica.records.by_stamp)]
+        self._example = wire.encode(packet, 7470)
 
     def example(self):
         return self._example
@@ -78,6 +81,10 @@ def _make_every_kind_of_record(node):
     node.method.receive([0.0, None])
     for now in range(30):  # a column in another unit, and then a drift
         _run_cycle(node, now, FEATURES * [1, 1, 100], LABELS if now < 20 else 1 - LABELS)
+    rng = np.random.default_rng(1)
+    for now in range(30, 36):  # a rule that needs a feature map
+        points = rng.normal(size=(200, 3))
+        _run_cycle(node, now, points * [1, 1, 100], (np.abs(points[:, 1]) > 0.7).astype(np.intp))
     node.method.start_from(Model(np.ones((1, 4)), 100))
     node.method.exclude(3, True)
     node.method.offer()

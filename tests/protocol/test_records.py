@@ -36,7 +36,7 @@ values = st.recursive(
     max_leaves=4,
 )
 # The numbers in each kind of body that is not msgpack. The last format repeats.
-FORMATS = {Topic.SUMMARY: "Idf", Topic.REPORT: "feef", Topic.SCALER: "d", Topic.SEED: "d"}
+FORMATS = {Topic.SUMMARY: "IdBf", Topic.REPORT: "feef", Topic.SCALER: "d", Topic.PROBE: "Idf"}
 
 
 @pytest.fixture(scope="module", params=[{}, {"min_rows": 1}, {"epsilon": 8.0}], ids=str)
@@ -50,6 +50,11 @@ def test_the_example_has_every_kind_of_record():
 
 
 def spoiled_body(record, draw):
+    if record.topic in (Topic.FEATURES, Topic.SEED):  # anywhere, since their numbers are of many kinds
+        with np.errstate(over="ignore"):
+            number = np.array(draw(numbers)).astype(draw(st.sampled_from("fd"))).tobytes()
+        at = draw(st.integers(0, len(record.body) - len(number)))
+        return record.body[:at] + number + record.body[at + len(number) :]
     if record.topic not in FORMATS:
         fields = msgpack.unpackb(record.body)
         if not isinstance(fields, list):
@@ -62,7 +67,10 @@ def spoiled_body(record, draw):
     fields = list(struct.unpack(layout, record.body))
     for at in draw(st.lists(st.integers(layout[1] == "I", len(fields) - 1), min_size=1, max_size=4)):
         with np.errstate(over="ignore"):
-            fields[at] = float(np.array(draw(numbers)).astype(layout[at + 1]))
+            kind = layout[at + 1]
+            fields[at] = (
+                draw(st.integers(0, 255)) if kind == "B" else float(np.array(draw(numbers)).astype(kind))
+            )
     return struct.pack(layout, *fields)
 
 

@@ -1,0 +1,122 @@
+"""The feature map grows where it does better than the linear model, and only there."""
+
+import msgpack
+import numpy as np
+import pytest
+
+from peer.protocol.challenger import Challenger
+from peer.schema.columns import Column, Schema, Target
+from tests.protocol.challenger.sites import Sites, error, noisy, plane
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def ring(rng, count, columns=(0, 1)):
+    points = rng.normal(size=(count, 6))
+    return points, (np.hypot(*points.T[list(columns)]) > 1.2).astype(np.intp)
+
+
+def loaded(count, points, labels, cycles=25, **settings):
+    sites = Sites(count, **settings)
+    for site, part in enumerate(np.array_split(np.arange(len(labels)), count)):
+        sites.feed(site, points[part], labels[part])
+    sites.run(cycles)
+    return sites
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_a_ring_is_learned_however_the_rows_are_dealt(rng, by_class):
+    points, labels = ring(rng, 2400)
+    order = labels.argsort() if by_class else slice(None)
+    sites = loaded(4, points[order], labels[order], cycles=40)
+    assert error(sites[0].shared_model, *ring(rng, 2000)) < 0.06
+    assert sites.reports("drifts") == sites.reports("held") == [0] * 4
+
+
+def test_peers_agree_on_the_map_under_loss_and_delay_and_come_to_rest(rng):
+    sites = loaded(4, *ring(rng, 1600), cycles=150, drop=0.3, delay=(0, 3))
+    model = sites[0].shared_model
+    assert model.feature_map.size and {sites[site].shared_model.version for site in range(4)} == {
+        model.version
+    }
+    sites.run(20)
+    assert sites[0].shared_model is model
+
+
+@pytest.mark.parametrize("draw", [plane, noisy])
+@pytest.mark.parametrize("min_rows", [1, 16])
+def test_a_linear_rule_keeps_the_linear_model(rng, draw, min_rows):
+    sites = loaded(5, *draw(rng, 5000), min_rows=min_rows)
+    assert sites[0].shared_model.age == 5000 and not sites[0].shared_model.feature_map.size
+
+
+def test_the_first_500_rows_and_a_linear_cluster_get_no_map(rng):
+    assert not loaded(2, *ring(rng, 500))[0].shared_model.feature_map.size
+    assert not loaded(2, *ring(rng, 2000), linear=True)[0].shared_model.feature_map.size
+
+
+def test_a_missing_cell_is_a_signal(rng):
+    def draw(count):
+        points, blank = rng.normal(size=(count, 6)), rng.random(count) < 0.3
+        points[blank, 2] = np.nan
+        return points, blank.astype(np.intp)
+
+    assert error(loaded(2, *draw(1200))[0].shared_model, *draw(1000)) < 0.01
+
+
+def test_a_target_gets_curves_and_intervals_that_cover_it(rng):
+    def draw(count):
+        points = rng.normal(size=(count, 3))
+        return points, np.sin(2 * points[:, 0]) + 0.5 * points[:, 1] * points[:, 2] + rng.laplace(
+            0, 0.15, count
+        )
+
+    schema = Schema("y", (), tuple(Column(name, "number") for name in "abc"), target=Target())
+    model, (points, values) = loaded(4, *draw(4000), schema=schema)[0].shared_model, draw(4000)
+    misses = np.abs(model.predict(points) - values)
+    assert np.mean(misses**2) < 0.1 and 0.87 < np.mean(misses < model.margin) < 0.93
+
+
+def test_a_drift_in_a_non_linear_rule_is_followed(rng):
+    sites = Sites(3)
+    sites.stream(40, lambda _: ring(rng, 20))
+    assert error(sites[0].model, *ring(rng, 2000)) < 0.08
+    sites.stream(40, lambda _: ring(rng, 20, (2, 3)))
+    assert sites.reports("drifts") == [1] * 3
+    assert error(sites[0].model, *ring(rng, 2000, (2, 3))) < 0.08
+
+
+def test_slow_rows_join_a_richer_model_only_in_a_crowd(rng):
+    sites = loaded(2, *ring(rng, 1600))
+    ages = []
+    for _ in range(20):
+        sites.feed(0, *ring(rng, 16))
+        sites.run(8)
+        ages.append(sites[1].shared_model.age)
+    steps = np.diff(np.unique([1600, *ages]))
+    assert steps.sum() > 200 and not ((steps[1:] < 100) & (steps[:-1] < 100)).any()
+    assert sites[0].report().waiting == 1920 - ages[-1]
+
+
+def test_a_site_with_few_rows_says_nothing_of_the_functions(rng):
+    sites = Sites(3)
+    for site, count in enumerate((1000, 1000, 48)):
+        sites.feed(site, *ring(rng, count))
+    sites.run(25)
+    fit = sites[2]._contributor.fit
+    assert (
+        fit.weights.shape[1] > 60 and np.abs(fit.dual[:, 6:-1]).max() < 0.02 < np.abs(fit.dual[:, :6]).max()
+    )
+    assert error(sites[2].model, *ring(rng, 2000)) < 0.06
+
+
+def test_a_restart_keeps_the_map_and_the_served_model(rng):
+    sites = loaded(2, *ring(rng, 1600))
+    again = Challenger(sites[0]._cluster, rng)
+    again.restore(msgpack.unpackb(msgpack.packb(sites[0].snapshot())))
+    assert again.shared_model.feature_map.size
+    assert again.shared_model.version == sites[0].shared_model.version
+    assert again.model.version == sites[0].model.version
