@@ -20,6 +20,7 @@ UNRELATED = 0.65  # the share of labels that, under a changed rule, have nothing
 WRONG_LABELS = 0.6  # the share of a model's errors that are taken for wrong labels
 ROW_VARIANCE = 0.1  # of a typical row's gradient, in each weight
 FUNCTION_FREEDOM = 0.25  # a map's functions overlap, so each frees a model less than a feature does
+LEAST_USE = 0.02  # of the labels' entropy
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
 
@@ -96,16 +97,26 @@ class Reference:
     def shares(self) -> Floats:
         return (self.counts + 0.5) / (self.counts + 0.5).sum()
 
-    def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
-        """Scores are tempered as far as the model has too few rows for its weights to be sure."""
+    @property
+    def youth(self) -> float:
+        """The model's degrees of freedom for each row, and more under noise."""
         rows = float(self.counts.sum()) + 1
         outputs, functions = len(self.model.weights), self.model.feature_map.size
-        youth = (
+        return (
             (outputs * (self.model.width + 1) + FUNCTION_FREEDOM * functions)
             / rows
             * (1 + self.noise / (ROW_VARIANCE * rows))
         )
-        model, shares, scores = self.model, self.shares, self.model.scores(features)
+
+    def is_of_use(self, rows: Scored) -> bool:
+        """Whether it claims to know more of these rows than a fit to noise would. Else none conflict."""
+        shares, chances = self.shares, rows.probabilities
+        claims = np.vecdot(chances, np.log(chances / shares + 1e-30))
+        return bool(claims.mean() > self.youth - LEAST_USE * (shares @ np.log(shares)))
+
+    def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
+        """Scores are tempered as far as the model has too few rows for its weights to be sure."""
+        model, shares, scores, youth = self.model, self.shares, self.model.scores(features), self.youth
         loss = LogLoss(len(shares)) if model.margin is None else HuberLoss()
         strata, unit = loss.stratify(labels), model.unit * (1 + youth) ** 0.5
         probabilities = loss.probabilities(scores, unit, shares)

@@ -62,6 +62,8 @@ class Screener:
         # The sample is drawn afresh each time, or its error would add up over the reports.
         sample = earlier.sample(config.test_rows, salt=start)
         past = self._score(sample, reference)
+        if not reference.is_of_use(max(past, scored, key=len)):
+            ratio = np.minimum(ratio, 0)
         lag, moved = _lag(pull, labels, _pulls(sample, past, motion), past.labels), False
         if len(earlier) >= MIN_REFERENCE:
             ratio -= np.log(
@@ -111,7 +113,8 @@ class Screener:
         """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
         rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
         ratios = conflict.evidence(rows, reference.shares)
-        return float(ratios @ rows.weights) > self._config.alarm and self._conflicts(0, end, reference)
+        suspect = float(ratios @ rows.weights) > self._config.alarm and reference.is_of_use(rows)
+        return suspect and self._conflicts(0, end, reference)
 
     def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
