@@ -1,6 +1,11 @@
-"""Serving speed against FastAPI with River, and a peer's latency and cycle under bulk load.
+"""Serving speed against FastAPI with River or LightGBM, and a peer's latency and cycle under bulk load.
 
     python scripts/bench_api.py [speed] [latency] [--data-dir DIR] [--rivals ENVIRONMENT]
+    python scripts/bench_api.py rich --data-dir DIR
+    python scripts/bench_api.py release --release CHECKOUT
+
+`rich` sets a peer that has learned magic.csv beside LightGBM. `release` sets a linear one beside a peer of
+another checkout. The other parts use a linear peer too.
 
 The rival is installed into its own environment on the first run.
 """
@@ -17,6 +22,8 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,21 +34,22 @@ import uvloop
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+from peer.client import Client
 from peer.protocol.cluster import Cluster
-from peer.schema.columns import Schema
-from tests.peers import Peers, wait_until
+from peer.schema.columns import Column, Schema
+from tests.peers import Peers, driftpeer, wait_until
 
 INFER = "/v2/models/default/infer"
 CYCLE = 0.1
 
 
 class Table:
-    """Rows of 20 random numbers, or Spambase's, as requests."""
+    """Rows of 20 random numbers, or those of a table whose last column has two classes, as requests."""
 
-    def __init__(self, data_dir):
+    def __init__(self, path):
         rng = np.random.default_rng(0)
-        if data_dir:
-            header, *lines = csv.reader((data_dir / "spambase.csv").read_text().splitlines())
+        if path:
+            header, *lines = csv.reader(path.read_text().splitlines())
             cells = rng.permutation(np.array(lines))
             self.names, self.values = header[:-1], cells[:, :-1].astype(float)
             self.labels = cells[:, -1] == max(cells[:, -1])
@@ -111,25 +119,106 @@ def rates(server, message, clients, seconds):
 
 
 @contextmanager
-def river(environment, table):
-    rivals.install(environment)
+def rival_server(environment, package, *arguments):
+    rivals.install(environment, (*rivals.SERVER, package))
     with socket.create_server(("127.0.0.1", 0)) as bound:
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        child = rivals.start(environment, "river", bound.fileno(), pass_fds=[bound.fileno()])
+        child = rivals.start(environment, package, bound.fileno(), *arguments, pass_fds=[bound.fileno()])
         port = bound.getsockname()[1]
     try:
-        load(port, request("/v1/learn", table.rows(1000, labelled=True)), 1, 0.01)
         yield psutil.Process(child.pid), port
     finally:
         child.kill()
         child.wait()
 
 
-def speed(peer, table, options):
-    ours, token = (
-        (psutil.Process(peer.pid), urlsplit(peer.url).port),
-        f"Authorization: Bearer {peer.token}\r\n",
+def server_of(peer):
+    return psutil.Process(peer.pid), urlsplit(peer.url).port
+
+
+def compare(name, own, other, rounds):
+    """Two measures of a rate, taking turns. The ratio is the median of the rounds'."""
+    ours, theirs = np.array([(own(), other()) for _ in range(rounds)]).T
+    print(
+        f"| {name} | {np.median(ours):,.0f} | {np.median(theirs):,.0f} | {np.median(ours / theirs):.2f} |",
+        flush=True,
     )
+
+
+def rows_rate(server, message, rows, options):
+    """A measure of the rows that it answers in a CPU-second."""
+    return lambda: rows * rates(server, message, 16 if rows == 1 else 2, options.seconds)[0]
+
+
+def rich(_, __, options):
+    import lightgbm
+
+    table = Table(options.data_dir / "magic.csv")
+    columns = map(
+        Column, table.names, repeat("number"), table.values.mean(0).tolist(), table.values.std(0).tolist()
+    )
+    cluster = Cluster(Schema("class", ("0", "1"), tuple(columns)))
+    data = lightgbm.Dataset(table.values, table.labels, feature_name=table.names)
+    booster = lightgbm.train({"objective": "binary", "num_threads": 1, "verbose": -1}, data)
+
+    def in_process(count):
+        started, calls = time.process_time(), 0
+        while (spent := time.process_time() - started) < options.seconds:
+            calls += len(booster.predict(table.values[:count], num_threads=1))
+        return calls / spent
+
+    with tempfile.TemporaryDirectory() as folder, Peers(folder, cluster) as peers:
+        peer, versions = peers.start(), []
+        Client(peer.url, peer.token).learn(table.rows(len(table.labels), labelled=True)["rows"])
+        while not (len(versions) > 10 and versions[-1] and versions[-1] == versions[-10]):  # until it rests
+            versions.append(peer.status()["model"])
+            time.sleep(cluster.cycle)
+        booster.save_model(file := Path(folder) / "lightgbm.txt")
+        print(
+            f"\n| Rows per CPU-second | {peer.status()['model_functions']:,} functions | LightGBM | Ratio |"
+        )
+        print("|---|--:|--:|--:|")
+        ours, one = server_of(peer), table.rows(1)
+        with rival_server(options.rivals, "lightgbm", file) as rival:
+            load(rival[1], theirs := request("/tuned/predict", one), 1, 0.01)
+            own = rows_rate(ours, request("/v1/predict", one), 1, options)
+            compare(
+                "One row, beside a tuned FastAPI", own, rows_rate(rival, theirs, 1, options), options.rounds
+            )
+        for count in (1_000, 10_000):
+            own = rows_rate(ours, table.tensor(count), count, options)
+            compare(
+                f"Binary batch of {count:,}, beside `predict`",
+                own,
+                partial(in_process, count),
+                options.rounds,
+            )
+
+
+def release(peer, table, options):
+    cases = {
+        "One row": (request("/v1/predict", table.rows(1)), 1),
+        "JSON batch of 1,000": (request("/v1/predict", table.rows(1000)), 1000),
+        "Binary batch of 1,000": (table.tensor(1000), 1000),
+    }
+    with tempfile.TemporaryDirectory() as folder, Peers(folder, Path(folder) / "cluster") as peers:
+        with (source := Path(folder) / "rows.csv").open("w") as file:
+            writer = csv.DictWriter(file, [*table.names, "class"])
+            writer.writeheader()
+            writer.writerows(table.rows(1000, labelled=True)["rows"])
+        flags = "--from", source, "--label", "class", "--out", peers.cluster_dir, "--cycle", CYCLE
+        driftpeer("init", *flags, cwd=options.release, check=True)
+        old = peers.start(prefix=["env", "-C", options.release])
+        peers.start(join=[old], prefix=["env", "-C", options.release])
+        old.post("/v1/learn", table.rows(1000, labelled=True))
+        wait_until(lambda: old.status()["model"])
+        print("\n| Rows per CPU-second | driftpeer | The other checkout | Ratio |\n|---|--:|--:|--:|")
+        for name, case in cases.items():
+            compare(name, *(rows_rate(server_of(one), *case, options) for one in (peer, old)), options.rounds)
+
+
+def speed(peer, table, options):
+    ours, token = server_of(peer), f"Authorization: Bearer {peer.token}\r\n"
     one, batch, labelled = table.rows(1), table.rows(1000), table.rows(1, labelled=True)
     cases = [
         ("One row", request("/v1/predict", one), "predict", one, 16),
@@ -140,7 +229,8 @@ def speed(peer, table, options):
     print(
         "| Requests | driftpeer | FastAPI + River | Ratio | Tuned rival | Ratio |\n|---|--:|--:|--:|--:|--:|"
     )
-    with river(options.rivals, table) as rival:
+    with rival_server(options.rivals, "river") as rival:
+        load(rival[1], request("/v1/learn", table.rows(1000, labelled=True)), 1, 0.01)
         for name, message, route, body, clients in cases:
             runs = [(ours, message), *((rival, request(f"/{way}/{route}", body)) for way in ("v1", "tuned"))]
             # Taking turns, so that a change in the machine's load falls on all three.
@@ -183,19 +273,23 @@ def latency(peer, table, options):
 
 
 def main():
-    parts = {"speed": speed, "latency": latency}
+    parts = {"speed": speed, "latency": latency, "rich": rich, "release": release}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", default=list(parts), help="speed, latency, or both")
+    parser.add_argument("parts", nargs="*", default=["speed", "latency"], help=", ".join(parts))
+    parser.add_argument("--release", type=Path, help="a checkout of another version")
     parser.add_argument("--data-dir", type=Path, help="use spambase.csv from here, not 20 random features")
     parser.add_argument("--rivals", type=Path, default=rivals.DEFAULT_ENVIRONMENT)
     parser.add_argument("--method", default="challenger")
     parser.add_argument("--seconds", type=float, default=1.5, help="of each measurement")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    table = Table(options.data_dir)
-    cluster = Cluster(Schema.of_numbers(table.names, ["0", "1"]), options.method, CYCLE)
+    for part, flag in (("rich", "data-dir"), ("release", "release")):
+        if part in options.parts and not getattr(options, flag.replace("-", "_")):
+            parser.error(f"{part} needs --{flag}")
+    table = Table(options.data_dir and options.data_dir / "spambase.csv")
+    cluster = Cluster(Schema.of_numbers(table.names, ["0", "1"]), options.method, CYCLE, linear=True)
     with tempfile.TemporaryDirectory() as folder, Peers(folder, cluster) as peers:
         print(f"{len(table.names)} features, {options.method}, {os.cpu_count()} cores, state in {folder}\n")
         peer = peers.start()

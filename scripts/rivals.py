@@ -1,6 +1,7 @@
 """What users would run instead of driftpeer, for the benchmarks. Runs in an environment of its own.
 
 python scripts/rivals.py river FD
+python scripts/rivals.py lightgbm FD MODEL
 python scripts/rivals.py flower-server ADDRESS FEATURES ROUNDS
 python scripts/rivals.py flower-client ADDRESS FEATURES ROUNDS
 """
@@ -13,7 +14,8 @@ import time
 import venv
 from pathlib import Path
 
-PACKAGES = ("fastapi", "uvicorn", "uvloop", "httptools", "river", "flwr")
+SERVER = ("fastapi", "uvicorn", "uvloop", "httptools")
+PACKAGES = (*SERVER, "river", "flwr")
 DEFAULT_ENVIRONMENT = Path.home() / ".cache" / "driftpeer" / "rivals"
 QUIET = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -24,10 +26,10 @@ QUIET = {
 WARM_ROUNDS = 50
 
 
-def install(environment: Path) -> None:
-    if not any(environment.glob("lib/*/site-packages/flwr")):
+def install(environment: Path, packages: tuple[str, ...] = PACKAGES) -> None:
+    if missing := [name for name in packages if not any(environment.glob(f"lib/*/site-packages/{name}"))]:
         venv.create(environment, with_pip=True)
-        subprocess.run([environment / "bin" / "python", "-m", "pip", "install", "-q", *PACKAGES], check=True)
+        subprocess.run([environment / "bin" / "python", "-m", "pip", "install", "-q", *missing], check=True)
 
 
 def start(environment: Path, *arguments: object, **options):
@@ -37,9 +39,6 @@ def start(environment: Path, *arguments: object, **options):
 
 def river(descriptor: str) -> None:
     """Each route twice: as FastAPI's guide would write it, and tuned, with no validation."""
-    import socket
-
-    import uvicorn
     from fastapi import FastAPI, Request, Response
     from pydantic import BaseModel
     from pydantic_core import from_json, to_json
@@ -60,12 +59,7 @@ def river(descriptor: str) -> None:
         probabilities: list[list[float]]
 
     def predict(rows):
-        chances = [model.predict_proba_one(row)[True] for row in rows]
-        return {
-            "labels": ["1" if chance > 0.5 else "0" for chance in chances],
-            "classes": ["0", "1"],
-            "probabilities": [[1 - chance, chance] for chance in chances],
-        }
+        return _answer([model.predict_proba_one(row)[True] for row in rows])
 
     def learn(rows):
         for row in rows:
@@ -92,6 +86,44 @@ def river(descriptor: str) -> None:
         return Response(
             to_json(learn(from_json(await request.body())["rows"])), media_type="application/json"
         )
+
+    _serve(app, descriptor)
+
+
+def boosted(descriptor: str, model_file: str) -> None:
+    """LightGBM's bare booster on one thread, behind a route with no validation."""
+    from operator import itemgetter
+
+    import lightgbm
+    import numpy as np
+    from fastapi import FastAPI, Request, Response
+    from pydantic_core import from_json, to_json
+
+    app, booster = FastAPI(), lightgbm.Booster(model_file=model_file)
+    cells = itemgetter(*booster.feature_name())
+
+    @app.post("/tuned/predict")
+    async def predict(request: Request):
+        rows = np.array(list(map(cells, from_json(await request.body())["rows"])))
+        return Response(
+            to_json(_answer(booster.predict(rows, num_threads=1).tolist())), media_type="application/json"
+        )
+
+    _serve(app, descriptor)
+
+
+def _answer(chances: list[float]) -> dict[str, list]:
+    return {
+        "labels": ["1" if chance > 0.5 else "0" for chance in chances],
+        "classes": ["0", "1"],
+        "probabilities": [[1 - chance, chance] for chance in chances],
+    }
+
+
+def _serve(app, descriptor: str) -> None:
+    import socket
+
+    import uvicorn
 
     config = uvicorn.Config(app, loop="uvloop", http="httptools", access_log=False, log_level="error")
     uvicorn.Server(config).run([socket.socket(fileno=int(descriptor))])
@@ -132,5 +164,7 @@ def flower(side: str, address: str, features: str, rounds: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "river":
         river(sys.argv[2])
+    elif sys.argv[1] == "lightgbm":
+        boosted(*sys.argv[2:])
     else:
         flower(*sys.argv[1:])

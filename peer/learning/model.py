@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from peer.learning.readout import Readout
 from peer.schema.feature_map import LINEAR, FeatureMap, resized, take_inputs
 
 Floats = NDArray[np.float64]
@@ -18,7 +19,6 @@ LINEAR_RANGE = 4.0
 # up to this value, which 400 standard deviations reach.
 LIMIT = 10.0
 
-BLOCK_CELLS = 2**16  # values of a map's functions at a time, which then stay in the processor's cache
 COVERAGE = 0.9  # the share of a target's values that lie within the model's intervals
 
 
@@ -133,11 +133,8 @@ class Model:
         scores = values @ self.weights[:, :width].T + self.weights[:, -1]
         if feature_map.size:
             inputs = take_inputs(feature_map.used, values, scaled, features.dtype)
-            weights, step = self.weights[:, width:-1], BLOCK_CELLS // feature_map.size
-            scores -= weights @ feature_map.means
-            weights = weights.astype(inputs.dtype, copy=False)
-            for at in range(0, len(scores), step):
-                scores[at : at + step] += (weights @ feature_map.evaluate(inputs[:, at : at + step])).T
+            readout = Readout(feature_map, self.weights[:, width:-1], features.dtype)
+            scores += readout.of_rows(inputs).T + readout.offsets
         return scores
 
     def design(self, features: Floats) -> NDArray[np.float32]:

@@ -147,6 +147,16 @@ class FeatureMap:
         return self.padded[:-1]
 
     @cached_property
+    def by_factors(self) -> tuple[Array, Array, list[tuple[slice, Array]]]:
+        """An order in which each of `products` is one run; and `matrix` and `products` in that order."""
+        order = np.concatenate([np.flatnonzero(self.factors == 1), *(own for own, _ in self.products)])
+        places = order.argsort()
+        runs = [
+            (slice(places[own[0]], places[own[-1]] + 1), places[parents]) for own, parents in self.products
+        ]
+        return order, np.asfortranarray(self.matrix[order]), runs
+
+    @cached_property
     def means(self) -> Array:
         return self.functions["mean"].astype(float)
 

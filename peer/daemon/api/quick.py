@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import starmap
-from operator import attrgetter, mul, sub, truediv
+from operator import add, attrgetter, mul, sub, truediv
 from typing import Any
 
 import msgspec
@@ -19,7 +19,8 @@ from msgspec.structs import astuple
 from peer.daemon.api.body import Cell, Unusual, guess_slices
 from peer.learning import encode
 from peer.learning.encode import Encoder
-from peer.learning.model import LIMIT, LINEAR_RANGE, Floats, Model, outputs_for
+from peer.learning.model import LIMIT, LINEAR_RANGE, Floats, Model
+from peer.learning.readout import Readout
 
 MAX_COLUMNS = 256  # msgspec searches a struct's fields in turn, which is slow for keys out of order
 MAX_WEIGHTS = 1_000  # for one row in plain Python; past this numpy is faster
@@ -48,11 +49,12 @@ class Quick:
         self._pack = struct.Struct(f"{len(numbers)}d{rest}?").pack
         self._layout = np.dtype([("numbers", float, (len(numbers),)), ("rest", bool, (rest,))])
 
-        self.narrow = schema.width * outputs_for(len(schema.classes)) <= MAX_WEIGHTS
+        self.narrow = schema.width * schema.outputs <= MAX_WEIGHTS
         self._center, self._scale = [c.center for c in numbers], [c.scale for c in numbers]
         self._order = np.argsort(~schema.numeric, kind="stable")  # numbers first, as in a row
         self._spread = lru_cache(1024, typed=True)(self._features_of_cell)
         self._model: Model | None = None
+        self._readout: Readout | None = None
 
     def rows(self, data: bytes) -> list[Any]:
         return self._decode_body(data).rows
@@ -73,8 +75,11 @@ class Quick:
         return self._encoder.columns(dict(zip(self._numbers, numbers.T, strict=True)) | coded)
 
     def one(self, row: Any, model: Model) -> list[float]:
-        """One row's probabilities. Between system calls the caches are cold, and the twenty numpy calls
-        of `Encoder` and `Model` then cost as much as all the rest of a request."""
+        """One row's `outputs`. This repeats the arithmetic of `Encoder` and `Model`, in plain Python.
+
+        Between system calls the caches are cold, and their twenty numpy calls then cost as much as all the
+        rest of a request. Without this, scripts/bench_api.py misses its targets for one row.
+        """
         if model is not self._model:
             self._take(model)
         cells = astuple(row)
@@ -90,22 +95,44 @@ class Quick:
             if not math.hypot(*values) < encode.LIMIT:  # or there is a NaN
                 values = [math.copysign(encode.LIMIT, v) if abs(v) > encode.LIMIT else v for v in values]
             values = list(map(truediv, map(sub, values, self._correction[0]), self._correction[1]))
-        values = [value if abs(value) <= LINEAR_RANGE else _squash(value) for value in values]
-        if len(self._weights) == 1:
-            half = 0.5 * math.tanh(0.5 * sum(map(mul, values, self._weights[0]), self._biases[0]))
-            return [0.5 - half, 0.5 + half]
-        scores = [
-            sum(map(mul, values, row), bias) for row, bias in zip(self._weights, self._biases, strict=True)
-        ]
+        squashed = values
+        if not math.hypot(*values) <= LINEAR_RANGE:
+            squashed = [value if abs(value) <= LINEAR_RANGE else _squash(value) for value in values]
+        scores = [sum(map(mul, squashed, weights), bias) for weights, bias in self._weights]
+        if self._readout is not None:
+            inputs = [
+                *map(squashed.__getitem__, self._plain),
+                *(values[at] != values[at] for at in self._gaps),
+                1.0,
+            ]
+            scores = list(map(add, scores, self._readout.of_block(np.array(inputs)).tolist()))
+        if model.margin is not None and (target := self._encoder.schema.target):
+            return [
+                target.center + target.scale * (scores[0] + end) for end in (0, -model.margin, model.margin)
+            ]
+        if len(scores) == 1:
+            odds = math.exp(-abs(scores[0]))
+            small, large = odds / (1 + odds), 1 / (1 + odds)
+            return [small, large] if scores[0] > 0 else [large, small]
         top = max(scores)
-        odds = [math.exp(score - top) for score in scores]
-        total = sum(odds)
-        return [odd / total for odd in odds]
+        each = [math.exp(score - top) for score in scores]
+        total = sum(each)
+        return [odds / total for odds in each]
 
     def _take(self, model: Model) -> None:
-        self._model = model
-        self._weights: list[list[float]] = model.weights[:, self._order].tolist()
-        self._biases: list[float] = model.weights[:, -1].tolist()
+        self._model, self._readout, width, biases = model, None, model.width, model.weights[:, -1]
+        if model.feature_map.size:
+            self._readout = Readout(model.feature_map, model.weights[:, width:-1])
+            biases, used, places = (
+                biases + self._readout.offsets,
+                model.feature_map.used,
+                self._order.argsort(),
+            )
+            self._plain, self._gaps = (
+                places[used[used < width]].tolist(),
+                places[used[used >= width] - width].tolist(),
+            )
+        self._weights = list(zip(model.weights[:, self._order].tolist(), biases.tolist(), strict=True))
         self._correction: list[list[float]] = []
         if model.center is not None and model.scale is not None:
             self._correction = [model.center[self._order].tolist(), model.scale[self._order].tolist()]

@@ -54,8 +54,6 @@ class V1:
 
     @cached_property
     def _quick(self) -> quick.Quick | None:
-        if self._service.schema.target:
-            return None
         try:
             return quick.Quick(self._peer.encoder)
         except ValueError:
@@ -98,11 +96,12 @@ class V1:
     async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer | TargetAnswer:
         service, classes = self._service, self._service.schema.classes
         rows = shortcut.rows(data) if len(data) <= body.SMALL_BYTES else []
-        if len(rows) == 1 and shortcut.narrow and not (model := service.model()).feature_map.size:
-            chances = shortcut.one(rows[0], model)
+        if len(rows) == 1 and shortcut.narrow:
+            found = shortcut.one(rows[0], model := service.model())
             service.predictions += 1
-            label = classes[chances.index(max(chances))]
-            return Answer([label], classes, [chances], describe(model))
+            if not classes:
+                return TargetAnswer(found[:1], [found[1:]], describe(model))
+            return Answer([classes[found.index(max(found))]], classes, [found], describe(model))
         slices = [rows] if rows else shortcut.slices(data)
         return await self._answer(await service.predict_slices(slices, None, shortcut.features))
 

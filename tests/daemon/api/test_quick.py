@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from peer.daemon.api import body, quick
 from peer.learning.encode import Encoder
-from peer.learning.model import Model, outputs_for
-from peer.schema.columns import Column, Schema
+from peer.learning.outputs import outputs
+from peer.schema.columns import Column, Schema, Target
+from tests.learning.rich import random_model
 
 COLUMNS = [
     Column("colour", "category", values=("red", "1")),
@@ -30,16 +31,19 @@ CELLS = {
 @st.composite
 def tasks(draw):
     columns = draw(st.permutations(COLUMNS))[: draw(st.integers(1, 4))]
-    schema = Schema("class", tuple("abc"[: draw(st.integers(2, 3))]), tuple(columns), ignore=("note",))
+    classes = tuple("abc"[: draw(st.sampled_from([0, 2, 3]))])
+    target = {} if classes else {"target": Target(3.0, 2.0)}
+    schema = Schema("class", classes, tuple(columns), ignore=("note",), **target)
     cells = {column.name: CELLS[column.kind] for column in columns} | {
         "note": st.just("n"),
         "class": st.just(1),
     }
     rows = draw(st.lists(st.fixed_dictionaries({}, optional=cells), min_size=1, max_size=6))
-    rng = np.random.default_rng(draw(st.integers(0, 99)))
-    model = Model(rng.normal(size=(outputs_for(len(schema.classes)), schema.width + 1)) / 4)
+    model = random_model(schema, draw(st.sampled_from([0, 40])), draw(st.integers(0, 99)))
     if draw(st.booleans()):
-        model.center, model.scale = rng.normal(size=schema.width), rng.uniform(0.1, 9, schema.width)
+        model.center = model.scale = None
+    else:
+        model.center = np.random.default_rng(0).normal(size=schema.width)
     return Encoder(schema), model, rows
 
 
@@ -54,7 +58,7 @@ def test_the_shortcut_gives_the_general_result(task, size, indent):
             np.vstack(list(map(shortcut.features, shortcut.slices(data)))), features
         )
     singly = [shortcut.one(row, model) for row in shortcut.rows(data)]
-    np.testing.assert_allclose(singly, model.probabilities(features), atol=1e-12)
+    np.testing.assert_allclose(singly, outputs(model, encoder.schema, features), atol=1e-12)
 
 
 @pytest.mark.parametrize(
