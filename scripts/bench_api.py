@@ -27,6 +27,7 @@ from itertools import repeat
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import msgspec
 import numpy as np
 import psutil
 import rivals
@@ -35,6 +36,7 @@ import uvloop
 sys.path.append(str(Path(__file__).parents[1]))
 
 from peer.client import Client
+from peer.daemon.config import load_cluster, write_cluster
 from peer.protocol.cluster import Cluster
 from peer.schema.columns import Column, Schema
 from tests.peers import Peers, driftpeer, wait_until
@@ -195,7 +197,7 @@ def rich(_, __, options):
             )
 
 
-def release(peer, table, options):
+def release(_, table, options):
     cases = {
         "One row": (request("/v1/predict", table.rows(1)), 1),
         "JSON batch of 1,000": (request("/v1/predict", table.rows(1000)), 1000),
@@ -208,13 +210,17 @@ def release(peer, table, options):
             writer.writerows(table.rows(1000, labelled=True)["rows"])
         flags = "--from", source, "--label", "class", "--out", peers.cluster_dir, "--cycle", CYCLE
         driftpeer("init", *flags, cwd=options.release, check=True)
-        old = peers.start(prefix=["env", "-C", options.release])
-        peers.start(join=[old], prefix=["env", "-C", options.release])
-        old.post("/v1/learn", table.rows(1000, labelled=True))
-        wait_until(lambda: old.status()["model"])
+        linear = msgspec.structs.replace(load_cluster(peers.cluster_dir)[0], linear=True)
+        write_cluster(own := Path(folder) / "linear", linear)
+        pair = []
+        for where in ({"cluster_dir": own}, {"prefix": ["env", "-C", options.release]}):
+            pair.append(peer := peers.start(**where))
+            peers.start(join=[peer], **where)
+            peer.post("/v1/learn", table.rows(1000, labelled=True))
+        wait_until(lambda: all(peer.status()["model"] for peer in pair))
         print("\n| Rows per CPU-second | driftpeer | The other checkout | Ratio |\n|---|--:|--:|--:|")
         for name, case in cases.items():
-            compare(name, *(rows_rate(server_of(one), *case, options) for one in (peer, old)), options.rounds)
+            compare(name, *(rows_rate(server_of(one), *case, options) for one in pair), options.rounds)
 
 
 def speed(peer, table, options):

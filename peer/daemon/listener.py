@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any, cast
 
 import msgspec
-from aiohttp import web
+from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError, HttpVersion11
 
 from peer.daemon import logs
@@ -51,17 +51,17 @@ class _SingleWrite(web.StreamResponse):
     """A 200 with a ready-made head. Kept because with `web.Response` a peer answers a sixth fewer one-row
     predictions per CPU-second, and a quarter fewer than version 0.1 (`scripts/bench_api.py speed`)."""
 
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes, transport: asyncio.Transport) -> None:
         super().__init__()
-        self._json = body
+        self._json, self._transport = body, transport
 
     @property
     def keep_alive(self) -> bool:
         return True
 
     async def prepare(self, request: web.BaseRequest) -> None:
-        if connection := _connection(request):
-            connection.transport.write(_head(int(time.time())) % len(self._json) + self._json)
+        if not self._transport.is_closing():
+            self._transport.write(_head(int(time.time())) % len(self._json) + self._json)
 
     async def write_eof(self, data: bytes = b"") -> None:
         pass
@@ -85,8 +85,8 @@ def answer_post(request: web.BaseRequest, value: Any) -> web.StreamResponse:
     body, connection = msgspec.json.encode(value), _connection(request)
     # Only aiohttp's own response waits for a client that is slow to read.
     fits = connection and connection.transport.get_write_buffer_size() + len(body) <= LARGE_BYTES
-    if fits and request.keep_alive and request.version == HttpVersion11:
-        return _SingleWrite(body)
+    if connection and fits and request.keep_alive and request.version == HttpVersion11:
+        return _SingleWrite(body, connection.transport)
     return json_response(msgspec.Raw(body))
 
 
@@ -96,6 +96,7 @@ class _Connection(asyncio.Protocol):
     def __init__(self, listener: "_Listener") -> None:
         self.listener = listener
         self._http: asyncio.Protocol = listener.http()
+        self.data_received = self._http.data_received  # type: ignore[method-assign]
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -107,9 +108,6 @@ class _Connection(asyncio.Protocol):
         self.deadline.cancel()
         self.listener.forget(self)
         self._http.connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        self._http.data_received(data)
 
     def eof_received(self) -> bool | None:
         return self._http.eof_received()
@@ -124,9 +122,8 @@ class _Connection(asyncio.Protocol):
 def _connection(request: web.BaseRequest) -> _Connection | None:
     """None once the client has gone."""
     transport = request.transport
-    return (
-        None if transport is None or transport.is_closing() else cast(_Connection, transport.get_protocol())
-    )
+    connection: Any = None if transport is None or transport.is_closing() else transport.get_protocol()
+    return connection
 
 
 class _Listener:
@@ -208,7 +205,7 @@ async def listen(
 async def read_body(request: web.BaseRequest, limit: int) -> bytes:
     """The body, inflated if it is compressed. Refuses one past `limit` bytes, without holding it."""
     stream, headers, length = request.content, request.headers, request.content_length
-    encoding = headers.get("Content-Encoding", "identity").lower()
+    encoding = headers.get(hdrs.CONTENT_ENCODING, "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise Refusal(415, "the only Content-Encodings are gzip and deflate")
     try:

@@ -50,8 +50,9 @@ def to_probabilities(scores: Floats) -> Floats:
     """Turn (rows, outputs) scores into (rows, classes) probabilities."""
     if scores.shape[1] == 1:
         # Each class from its own odds: one less the other's chance would lose the digits of a small one.
-        odds = np.exp(np.minimum(np.concatenate((-scores, scores), axis=1), 0.0))
-        return odds / (odds[:, :1] + odds[:, 1:])
+        odds = np.exp(np.minimum(scores, 700 if scores.itemsize == 8 else 80))  # short of overflow
+        total = 1 + odds
+        return np.concatenate((1 / total, odds / total), axis=1)
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 

@@ -8,7 +8,8 @@ from enum import Enum
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from aiohttp import web
+from aiohttp import hdrs, web
+from multidict import istr
 
 from peer.daemon.listener import Refusal
 
@@ -25,7 +26,11 @@ class Need(Enum):
 
 # A proxy makes every client look local, and need not say that it is there. So being local earns only these.
 _OPEN_LOCALLY = (Need.PREDICT, Need.METRICS, Need.READ, Need.PAGE)
-_FORWARDING = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via")
+# An `istr` is looked up faster, and these are on every request.
+_FORWARDING = tuple(
+    map(istr, ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via"))
+)
+_FETCH_SITE = istr("Sec-Fetch-Site")
 
 
 @lru_cache(maxsize=16)
@@ -50,13 +55,13 @@ class Access:
         if need is Need.PROBE:
             return
         headers = request.headers
-        host = headers.get("Host", "localhost")
-        origin = headers.get("Origin")
+        host = headers.get(hdrs.HOST, "localhost")
+        origin = headers.get(hdrs.ORIGIN)
         # Browsers send Origin with every POST. A page whose name was rebound to this address sends
         # its own name as both Origin and Host, so their being equal is not enough.
         if origin is not None and not (origin.partition("://")[2] == host and _is_loopback_name(host)):
             raise Refusal(403, "requests from web pages on other origins are refused")
-        if need is not Need.PAGE and headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        if headers.get(_FETCH_SITE) in ("cross-site", "same-site") and need is not Need.PAGE:
             raise Refusal(403, "requests from web pages on other origins are refused")
         local = self._loopback and not any(map(headers.__contains__, _FORWARDING))
         if local:

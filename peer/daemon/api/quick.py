@@ -78,7 +78,7 @@ class Quick:
         """One row's `outputs`. This repeats the arithmetic of `Encoder` and `Model`, in plain Python.
 
         Between system calls the caches are cold, and their twenty numpy calls then cost as much as all the
-        rest of a request. Without this, scripts/bench_api.py misses its targets for one row.
+        rest of a request. Without this, `scripts/bench_api.py rich release` misses both targets for one row.
         """
         if model is not self._model:
             self._take(model)
@@ -98,7 +98,9 @@ class Quick:
         squashed = values
         if not math.hypot(*values) <= LINEAR_RANGE:
             squashed = [value if abs(value) <= LINEAR_RANGE else _squash(value) for value in values]
-        scores = [sum(map(mul, squashed, weights), bias) for weights, bias in self._weights]
+        scores = []
+        for weights, bias in self._weights:
+            scores.append(sum(map(mul, squashed, weights), bias))
         if self._readout is not None:
             inputs = [
                 *map(squashed.__getitem__, self._plain),

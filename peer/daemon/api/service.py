@@ -242,7 +242,9 @@ class Service:
         self.predictions += len(found)
         if schema.target:
             return Predicted([], (), found[:, :0], model, None, found[:, 0], found[:, 1:])
-        return Predicted(self._classes[found.argmax(1)].tolist(), schema.classes, found, model)
+        # For two classes, `argmax` would cost as much as the scores did.
+        best = (found[:, 1] > found[:, 0]).astype(np.intp) if schema.outputs == 1 else found.argmax(1)
+        return Predicted(self._classes[best].tolist(), schema.classes, found, model)
 
     def check_count(self, rows: int) -> None:
         if rows > self.max_rows:

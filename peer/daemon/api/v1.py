@@ -63,9 +63,14 @@ class V1:
         data, service = await read_body(request, body.MAX_BODY_BYTES), self._service
         if len(data) > body.SLICE_BYTES:
             await service.make_way()
-        if self._quick is not None:
+        if (shortcut := self._quick) is not None:
             try:
-                return answer_post(request, await self._predict_quickly(self._quick, data))
+                rows = shortcut.rows(data) if len(data) <= body.SMALL_BYTES else []
+                if len(rows) == 1 and shortcut.narrow:
+                    return answer_post(request, self._answer_one(shortcut, rows[0]))
+                slices = [rows] if rows else shortcut.slices(data)
+                result = await service.predict_slices(slices, None, shortcut.features)
+                return answer_post(request, await self._answer(result))
             except (ValueError, msgspec.DecodeError, ModelUnavailable):
                 pass
         sent = await self._decode(data, body.PredictBody)
@@ -93,17 +98,14 @@ class V1:
         del rest["pending"]
         return json_response(answer | rest)
 
-    async def _predict_quickly(self, shortcut: quick.Quick, data: bytes) -> Answer | TargetAnswer:
-        service, classes = self._service, self._service.schema.classes
-        rows = shortcut.rows(data) if len(data) <= body.SMALL_BYTES else []
-        if len(rows) == 1 and shortcut.narrow:
-            found = shortcut.one(rows[0], model := service.model())
-            service.predictions += 1
-            if not classes:
-                return TargetAnswer(found[:1], [found[1:]], describe(model))
-            return Answer([classes[found.index(max(found))]], classes, [found], describe(model))
-        slices = [rows] if rows else shortcut.slices(data)
-        return await self._answer(await service.predict_slices(slices, None, shortcut.features))
+    def _answer_one(self, shortcut: quick.Quick, row: Any) -> Answer | TargetAnswer:
+        service = self._service
+        model, classes = service.model(), service.schema.classes
+        found = shortcut.one(row, model)
+        service.predictions += 1
+        if not classes:
+            return TargetAnswer(found[:1], [found[1:]], describe(model))
+        return Answer([classes[found.index(max(found))]], classes, [found], describe(model))
 
     async def _answer(self, result: Predicted) -> Answer | TargetAnswer:
         service, model = self._service, describe(result.model)
