@@ -9,7 +9,7 @@ from peer.schema.feature_map import FeatureMap
 
 Array = NDArray[Any]
 
-BLOCK_BYTES = 2**20  # of functions' values at a time, which then stay in the processor's cache
+BLOCK_BYTES = 2**19  # of functions' values at a time, which then stay in the processor's cache
 
 
 class Readout:
@@ -27,13 +27,20 @@ class Readout:
 
     def of_rows(self, inputs: Array) -> Array:
         """(outputs, rows), from `take_inputs`."""
-        step = BLOCK_BYTES // self._matrix[:, 0].nbytes // 16 * 16
-        blocks = [self.of_block(inputs[:, at : at + step]) for at in range(0, inputs.shape[1] or 1, step)]
-        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        size, rows = len(self._matrix), inputs.shape[1]
+        step = BLOCK_BYTES // (size * inputs.itemsize) // 8 * 8
+        sums, space = np.empty((len(self._weights), rows)), np.empty(size * min(step, rows), inputs.dtype)
+        for at in range(0, rows, step):
+            block = inputs[:, at : at + step]
+            values = np.matmul(self._matrix, block, out=space[: size * block.shape[1]].reshape(size, -1))
+            sums[:, at : at + step] = self._summed(values)
+        return sums
 
-    def of_block(self, inputs: Any) -> Array:
-        """The same for a few rows, or (outputs,) for the inputs of one."""
-        values = self._matrix.dot(inputs)
+    def of_row(self, inputs: list[float]) -> list[float]:
+        return self._summed(self._matrix.dot(inputs)).tolist()
+
+    def _summed(self, values: Array) -> Array:
+        """From the ramps before they are clipped, which it overwrites."""
         values.clip(self._zero, self._one, values)
         for own, parents in self._levels:
             products = values[own]

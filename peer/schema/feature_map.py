@@ -154,7 +154,7 @@ class FeatureMap:
         runs = [
             (slice(places[own[0]], places[own[-1]] + 1), places[parents]) for own, parents in self.products
         ]
-        return order, self.matrix[order], runs
+        return order, np.asfortranarray(self.matrix[order]), runs
 
     @cached_property
     def means(self) -> Array:

@@ -107,7 +107,7 @@ class Quick:
                 *(values[at] != values[at] for at in self._gaps),
                 1.0,
             ]
-            scores = list(map(add, scores, self._readout.of_block(np.array(inputs)).tolist()))
+            scores = list(map(add, scores, self._readout.of_row(inputs)))
         if model.margin is not None and (target := self._encoder.schema.target):
             return [
                 target.center + target.scale * (scores[0] + end) for end in (0, -model.margin, model.margin)
