@@ -102,11 +102,8 @@ class Quick:
         for weights, bias in self._weights:
             scores.append(sum(map(mul, squashed, weights), bias))
         if self._readout is not None:
-            inputs = [
-                *map(squashed.__getitem__, self._plain),
-                *(values[at] != values[at] for at in self._gaps),
-                1.0,
-            ]
+            missing = map(math.isnan, map(values.__getitem__, self._gaps))
+            inputs = [*map(squashed.__getitem__, self._plain), *missing, 1.0]
             scores = list(map(add, scores, self._readout.of_row(inputs)))
         if model.margin is not None and (target := self._encoder.schema.target):
             return [
