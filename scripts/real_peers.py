@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow.csv
 
 from peer.client import Client, NoModel
 from peer.learning.encode import Encoder
@@ -58,7 +59,8 @@ def running(sample: pd.DataFrame, count: int, *flags: Any) -> Iterator[tuple[Pat
 
 
 def written(table: pd.DataFrame, file: Path) -> Path:
-    table.to_csv(file, index=False)
+    """As CSV, by Arrow, since pandas takes many seconds over a million rows."""
+    pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table, preserve_index=False), file)
     return file
 
 
