@@ -169,6 +169,11 @@ def wild_features(rows: Scored) -> Labels:
     return (np.abs(rows.features) > 2 * LINEAR_RANGE).mean(axis=0) > 0.5
 
 
+def emptied_features(rows: Scored, earlier: Scored) -> Labels:
+    """Those that are missing far more often than before, or far less."""
+    return np.abs(np.isnan(rows.features).mean(axis=0) - np.isnan(earlier.features).mean(axis=0)) > 0.3
+
+
 def moved_features(rows: Scored, earlier: Scored) -> Labels:
     """Those that have a new range or category: their mean has moved far, to the edge of the old range."""
     return _moved(squash(rows.features), squash(earlier.features))

@@ -74,7 +74,9 @@ class Screener:
             ]
             recent = self._score(latest, reference)
             moved = bool(conflict.moved_features(recent, past).any())
-            if conflict.moved_classes(recent, past).any():  # the model is still learning these
+            # The model is still learning new classes, and spoilt columns pull it for another reason.
+            spoilt = conflict.wild_features(recent) | conflict.emptied_features(recent, past)
+            if spoilt.any() or conflict.moved_classes(recent, past).any():
                 lag = 0.0, 0.0
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)

@@ -105,8 +105,12 @@ class Serving:
             return None
         change = new + abs(rows.withdrawn - self._adjusted[1])
         stale = last is None or last.base is not base
+        outgrown = (
+            last is not None and last.base is not None and base is not None and base.age > 1.5 * last.base.age
+        )
         if not (
             weighty
+            or outgrown
             or 3 * change > count
             or (at_rest and (stale or change))
             or (

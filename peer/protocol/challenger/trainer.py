@@ -153,11 +153,15 @@ class Trainer:
         bends = self._loss.curvature(predictions) + np.square(pulls)
         bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
         penalty = config.penalty * max(bend, 0.0)
+        one_way = _pull_one_way(pulls * problem.weights)
+        if others.sites > config.quorum and not one_way:
+            # Among many sites, each fits seldom and has little sway, so its steps can be longer.
+            penalty *= max(sqrt(config.quorum / others.sites), 0.25)
         if others.penalty_per_row is not None:
             penalty = (penalty + others.penalty_per_row * total) / 2
         penalty = 2 ** (round(4 * log2(penalty + prior[-1] / (others.sites + 1))) / 4)
 
-        map_penalty = self._map_penalty(penalty, pulls * problem.weights)
+        map_penalty = (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
 
         # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
         own, rest = (
@@ -202,10 +206,6 @@ class Trainer:
     def _penalties(self, model: Model, penalty: float, map_penalty: float) -> Floats:
         return penalties(self._schema, model.feature_map, penalty, map_penalty)
 
-    def _map_penalty(self, penalty: float, pulls: Floats) -> float:
-        one_way = 2 * np.abs(pulls.sum(axis=1)).sum() > np.abs(pulls).sum()
-        return (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
-
     def _weighed(self, rows: Selection, total: float, others: Others) -> tuple[Selection, float]:
         """The rows, with importances that are multiples of the cluster's mean; and the sum to publish."""
         if rows.all_importances is None:
@@ -233,3 +233,9 @@ class Trainer:
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
+
+
+def _pull_one_way(pulls: Floats) -> bool:
+    """Whether the rows' gradients, as (outputs, rows), mostly add up rather than cancel, beyond chance."""
+    chance = np.sqrt(np.square(pulls).sum(axis=1)).sum()
+    return bool(np.abs(pulls.sum(axis=1)).sum() > np.abs(pulls).sum() / 2 + chance)
