@@ -20,6 +20,9 @@ from peer.schema.feature_map import resized
 
 # ADMM is fastest at the geometric mean of the curvatures, of which a map's least is its prior.
 MAP_PENALTY = 2.0  # times that
+DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its terms for each row
+WEIGHTS_PER_TOLERANCE = 200  # of a map's, whose many weights are each known only roughly
+MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
 ONE_WAY = 4.0  # times more for a site whose rows all pull one way, as when it has one class
 
 
@@ -106,6 +109,7 @@ class Trainer:
         )
         refits = min(fit.refits, 500) if self.same_cluster(fit, solution.rows) else 0
         nats = gaps.sum() / 2 / min(solution.model.unit**2, 1.0)
+        nats /= 1 + len(shared) * solution.model.feature_map.size / WEIGHTS_PER_TOLERANCE
         return bool(nats > config.tolerance * config.tolerance_growth**refits)
 
     def same_cluster(self, fit: Fit, rows: float) -> bool:
@@ -122,62 +126,36 @@ class Trainer:
         prior_for: SharedModel,
     ) -> tuple[Fit, list[float], Floats, Floats]:
         """The new fit; and the summary's rows, noise and penalty, its sums, and its shift."""
-        config, gate, model, width = self._config, self._gate, others.shared, self._schema.width
-        z, feature_map = model.weights, model.feature_map
-        last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
+        gate, model, z = self._gate, others.shared, others.shared.weights
+        feature_map = model.feature_map
         functions = int(min(feature_map.size, gate.functions(len(rows))))
         counts = np.bincount(rows.strata, rows.weights, self._loss.strata)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
+        if functions:
+            rows = rows.sample(MAP_ROWS)
         if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
             rows = replace(rows, new_weights=rows.weights * jitter)
         noise, variance = gate.noise(blocks, self._length, self.blank.size + len(counts))
         prior = prior_for.prior(others.noise + variance, feature_map)
 
-        part = rows.sample(max(config.solver_cells // (z.shape[1] + len(z)), 4 * z.shape[1]))
+        part = rows.sample(max(self._config.solver_cells // (z.shape[1] + len(z)), 4 * z.shape[1]))
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
-        # A feature that no row has, as when the site lacks a column, has nothing to hide.
-        present = np.append(~np.isnan(part.features).all(axis=0), True)
-        linear = resized(
-            -noise[: self.blank.size].reshape(self.blank.shape) * present, width, 0, feature_map.size
-        )
-        if functions:
-            linear[:, width : width + functions] = gate.map_noise(blocks, functions, len(z))
+        linear = -self._on_gradient(noise[: self.blank.size], blocks, part, model, functions)
+        damping: Floats | float = 0.0
         if part is not rows:  # the rest count through their gradient, which makes the fixed point exact
-            blocks_ = rows.blocks(z.shape[1])
-            linear += gradient - sum(self.problem(b, model, functions).evaluate(z)[1] for b in blocks_)
+            rest = (self.problem(block, model, functions).evaluate(z)[1] for block in rows.blocks(z.shape[1]))
+            linear += gradient - sum(rest)
+            # A sample misses some of the curvature, and the more so the fewer rows it has for each term.
+            damping = DAMPING * z.shape[1] / len(part) * problem.diagonals(predictions)
 
-        # Where z is far off, the squared residuals show the curvature that the rows will have.
-        pulls = self._loss.gradient(predictions, problem.targets)
-        bends = self._loss.curvature(predictions) + np.square(pulls)
-        bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
-        penalty = config.penalty * max(bend, 0.0)
-        one_way = _pull_one_way(pulls * problem.weights)
-        if others.sites > config.quorum and not one_way:
-            # Among many sites, each fits seldom and has little sway, so its steps can be longer.
-            penalty *= max(sqrt(config.quorum / others.sites), 0.25)
-        if others.penalty_per_row is not None:
-            penalty = (penalty + others.penalty_per_row * total) / 2
-        penalty = 2 ** (round(4 * log2(penalty + prior[-1] / (others.sites + 1))) / 4)
-
-        map_penalty = (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
-
-        # The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once.
-        own, rest = (
-            self._penalties(model, penalty, map_penalty),
-            penalties(self._schema, feature_map, others.penalty, others.map_penalty),
-        )
-        pull = own if part is not rows else np.minimum(own, rest + prior)
-        before = self._penalties(model, last.penalty, last.map_penalty)
-        counted = before * (others.own_penalty / last.penalty if last.penalty else 0.0)
-        share = np.where(pull < own, 1.0, np.maximum(counted / (counted + rest + prior), config.relaxation))
-        dual = last.dual + share * before * (z - last.weights)
-        if last.penalty:
-            dual *= others.own_penalty / last.penalty
-        weights = minimise(
-            problem, z + (dual + linear) / pull, pull, z if part is not rows else last.weights, 40
-        )
+        penalty, map_penalty = self._chosen_penalties(problem, predictions, total, others, prior[-1])
+        own = self._penalties(model, penalty, map_penalty)
+        last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
+        pull, dual = self._pull_and_dual(own, last, others, prior)
+        start = last.weights if part is rows else z
+        weights = minimise(problem, z + (dual + linear) / (pull + damping), pull + damping, start, 40)
         dual -= pull * (weights - z)
         fit = Fit(
             weights,
@@ -201,6 +179,46 @@ class Trainer:
             [total, variance, penalty, map_penalty],
             np.concatenate(sums),
             own * weights - dual,
+        )
+
+    def _on_gradient(
+        self, noise: Floats, blocks: list[Block], rows: Selection, model: Model, functions: int
+    ) -> Floats:
+        """The noise for the features' weights, joined by that for the functions'."""
+        # A feature that no row has, as when the site lacks a column, has nothing to hide.
+        present, width = np.append(~np.isnan(rows.features).all(axis=0), True), model.width
+        joined = resized(noise.reshape(self.blank.shape) * present, width, 0, model.feature_map.size)
+        if functions:
+            joined[:, width : width + functions] = self._gate.map_noise(blocks, functions, len(joined))
+        return joined
+
+    def _chosen_penalties(
+        self, problem: Problem, predictions: Floats, rows: float, others: Others, prior: float
+    ) -> tuple[float, float]:
+        """For the features and for the functions. They are rounded, so that they show no row."""
+        config, pulls = self._config, self._loss.gradient(predictions, problem.targets)
+        # Where z is far off, the squared residuals show the curvature that the rows will have.
+        bends = self._loss.curvature(predictions) + np.square(pulls)
+        bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
+        penalty, one_way = config.penalty * max(bend, 0.0), _pull_one_way(pulls * problem.weights)
+        if others.sites > config.quorum and not one_way:
+            # Among many sites, each fits seldom and has little sway, so its steps can be longer.
+            penalty *= max(sqrt(config.quorum / others.sites), 0.25)
+        if others.penalty_per_row is not None:
+            penalty = (penalty + others.penalty_per_row * rows) / 2
+        penalty = 2 ** (round(4 * log2(penalty + prior / (others.sites + 1))) / 4)
+        return penalty, (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
+
+    def _pull_and_dual(self, own: Floats, last: Fit, others: Others, prior: Floats) -> tuple[Floats, Floats]:
+        """The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once."""
+        model = others.shared
+        rest = self._penalties(model, others.penalty, others.map_penalty) + prior
+        before = self._penalties(model, last.penalty, last.map_penalty)
+        counts_for = others.own_penalty / last.penalty if last.penalty else 1.0
+        share = np.maximum(counts_for * before / (counts_for * before + rest), self._config.relaxation)
+        share[rest < own] = 1.0
+        return np.minimum(own, rest), counts_for * (
+            last.dual + share * before * (model.weights - last.weights)
         )
 
     def _penalties(self, model: Model, penalty: float, map_penalty: float) -> Floats:
