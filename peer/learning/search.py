@@ -132,7 +132,7 @@ class _Search:
         """Ramps on one input, and oblique ones."""
         rng, straight, straights = self._rng, self._straight, round(STRAIGHT * count)
         directions, points, spreads = ramps.oblique(self._table, count - straights, self._crowd, rng)
-        reach = spreads * np.exp(rng.uniform(*np.log(SPANS), len(points))) / 2
+        reach = spreads * SPANS[0] * (SPANS[1] / SPANS[0]) ** rng.random(len(points)) / 2
         slanted = Ramps.between(directions, points - reach, points + reach)
         return Ramps.join([straight.at(rng.permutation(len(straight.offsets))[:straights]), slanted])
 
