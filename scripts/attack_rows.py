@@ -27,10 +27,21 @@ from peer.scenario import Scenario
 @click.option("--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--peers", multiple=True, type=int, default=(2, 5, 20), show_default=True)
 @click.option("--rows", default=1500, show_default=True, help="Rows to attack, for each line.")
+@click.option("--rows-each", default=160, show_default=True, help="Rows that come to each site.")
+@click.option("--rate", default=0.15, show_default=True, help="Rows for each site and cycle.")
+@click.option("--whole", is_flag=True, help="Seek rows in a site's last summaries, not in their steps.")
 @click.option("--min-rows", default=16, show_default=True)
 @click.option("--seed", default=101, show_default=True)
 def main(
-    tables: tuple[str, ...], data_dir: Path, peers: tuple[int, ...], rows: int, min_rows: int, seed: int
+    tables: tuple[str, ...],
+    data_dir: Path,
+    peers: tuple[int, ...],
+    rows: int,
+    rows_each: int,
+    rate: float,
+    whole: bool,
+    min_rows: int,
+    seed: int,
 ) -> None:
     click.echo(
         "| Table | Peers | Picks the row | If the model gets it wrong | If it has a rare category "
@@ -43,8 +54,8 @@ def main(
             for count in peers:
                 found: list[np.ndarray] = []
                 while sum(map(len, found)) < rows:
-                    settings = {"peers": count, "rate": 0.15, "min_rows": min_rows, "seed": seed + len(found)}
-                    found.append(attack(Scenario(**source | settings | {"drift_every": 0}), rows_each=160))
+                    settings = {"peers": count, "rate": rate, "min_rows": min_rows, "seed": seed + len(found)}
+                    found.append(attack(Scenario(**source | settings | {"drift_every": 0}), rows_each, whole))
                 all_ = np.concatenate(found)
                 columns = [
                     all_["picked"],

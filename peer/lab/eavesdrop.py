@@ -1,7 +1,7 @@
 """What a member can work out about a site's rows from its summaries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -11,12 +11,13 @@ from numpy.random import Generator
 from peer.lab.simulator import Simulation
 from peer.learning.loss import Array, LogLoss
 from peer.learning.model import Floats, Labels, Model
-from peer.privacy.gate import Gate
+from peer.privacy.gate import MAP_NOISE, Gate
 from peer.protocol.challenger import Challenger
 from peer.protocol.challenger.records import Topic
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job
 from peer.scenario import Scenario
+from peer.schema.feature_map import FeatureMap, resized
 
 CANDIDATES = 1000
 BACKGROUND = 1500  # rows that the attacker has
@@ -39,6 +40,14 @@ class Sighting:
     noise: float  # the variance of that
     counts: Floats  # of each class, with the noise
     shared: Model
+    fitted: FeatureMap  # the functions that `gradient` is for
+
+    def on(self, feature_map: FeatureMap) -> "Sighting | None":
+        """With the gradient of these functions only, if it has them all."""
+        if self.fitted.common(feature_map.tags) < feature_map.size:
+            return None
+        gradient = resized(self.gradient, self.at.width, feature_map.size, feature_map.size)
+        return replace(self, gradient=gradient, fitted=feature_map)
 
 
 class Victim(Challenger):
@@ -55,16 +64,27 @@ class Victim(Challenger):
             record = self._replica.records.get(site, Topic.SUMMARY)
             assert record is not None
             scaling, summary = self._replica.shared.scaler.arrays(), record.value
-            at, shared = (Model(weights, 0, None, *scaling) for weights in (fit.weights, fit.shared))
+            feature_map = fitted = self._replica.shared.feature_map
+            while fitted.size > fit.functions:
+                fitted = fitted.previous
+            at, shared = (
+                Model(w, 0, None, scaling[0], scaling[1], None, feature_map)
+                for w in (fit.weights, fit.shared)
+            )
             counts = summary.counts(len(self._cluster.schema.classes))
-            if self._rows.bookmark.first == 0 and not self._rows.held:
-                self.sightings.append(Sighting(fit.until, at, fit.dual, summary.noise, counts, shared))
+            if self._rows.bookmark.first == 0 and not self._rows.held and fit.tags == feature_map.tags:
+                self.sightings.append(
+                    Sighting(fit.until, at, fit.dual, summary.noise, counts, shared, fitted)
+                )
         self._noted = fit
         return super().job()
 
 
-def attack(scenario: Scenario, rows_each: int) -> Array:
-    """Run a cluster until each site has so many rows, and return `FINDINGS` for each row that was shared."""
+def attack(scenario: Scenario, rows_each: int, whole: bool = False) -> Array:
+    """Run a cluster until each site has so many rows, and return `FINDINGS` for each row that was shared.
+
+    A row is sought in the step by which it came or, if `whole`, in the site's last summaries of all rows.
+    """
     simulation = Simulation(scenario, Victim)
     workload, dealt = simulation.workload, [list[int]() for _ in range(scenario.peers)]
     for _ in range(int(rows_each / scenario.rate) + 30):
@@ -84,8 +104,14 @@ def attack(scenario: Scenario, rows_each: int) -> Array:
         others = rng.permutation(np.setdiff1d(np.arange(len(labels)), own))
         decoys, background = others[: CANDIDATES - 1], others[-BACKGROUND:]
         # All the summaries of the same rows are averaged.
-        sets = [list(same) for _, same in groupby(node.method.sightings, lambda sighting: sighting.rows)]
-        for at, new in enumerate(sets):
+        every = [list(same) for _, same in groupby(node.method.sightings, lambda sighting: sighting.rows)]
+        every = every[-1:] if whole else every
+        for at in range(len(every)):
+            # A step shows in the functions that the summaries on both of its sides have.
+            fitted = min((same[-1].fitted for same in every[max(at - 1, 0) : at + 1]), key=lambda m: m.size)
+            sets = [[seen for each in same if (seen := each.on(fitted))] for same in every]
+            if not ((new := sets[at]) and sets[max(at - 1, 0)]):
+                continue
             start, end = sets[at - 1][0].rows if at else 0, new[0].rows
             victims = np.array(own[start:end])
             if not len(victims):
@@ -106,7 +132,7 @@ def attack(scenario: Scenario, rows_each: int) -> Array:
             found = np.zeros(count, FINDINGS)
             found["label"], found["rare"] = labels[victims], rare[victims]
             found["picked"] = true[:count] > true[count:].max()
-            final = sets[-1][-1].shared
+            final = every[-1][-1].shared
             prior = np.log(final.probabilities(workload.features[victims]).T + 1e-9)
             found["wrong"] = (shared if at else final).predict(workload.features[victims]) != labels[victims]
             found["label_known"] = (scores[:, :count] + prior).argmax(axis=0) == labels[victims]
@@ -122,10 +148,13 @@ def _gradients(
     gate: Gate, loss: LogLoss, sizes: Floats, features: Floats, labels: Labels, sightings: list[Sighting]
 ) -> Floats:
     """Each row's clipped gradient, averaged over the fits of some summaries."""
-    design = sightings[0].at.design(features)
-    targets, weights = loss.targets(labels), gate.clip(design, float(np.sqrt(sizes.sum())))
+    design = sightings[0].at.on(sightings[0].fitted).design(features)
+    targets, weights = (
+        loss.targets(labels),
+        gate.clip(design[:, : len(sizes) - 1], float(np.sqrt(sizes.sum()))),
+    )
     residuals = (
-        np.mean([loss.evaluate(s.at.weights @ design.T, targets)[1] for s in sightings], axis=0) - targets
+        np.mean([loss.evaluate(s.at.scores(features).T, targets)[1] for s in sightings], axis=0) - targets
     )
     return np.einsum("kn,nd->nkd", residuals * weights, design).reshape(len(design), -1)
 
@@ -140,18 +169,25 @@ def _step(
     gradients = background(sets[at])
     mean, covariance = gradients.mean(axis=0), np.cov(gradients.T)
     spreads, axes = np.linalg.eigh(covariance)
+    # The share of a summary's noise that each axis has. Functions have next to none.
+    model, size = sets[at][0].at, sets[at][0].fitted.size
+    noisy = resized(np.ones((len(model.weights), model.width + 1)), model.width, 0, size).ravel() @ axes**2
     sides = []
     for indices in (range(at, len(sets)), range(at - 1, -1, -1)):
         total, precision = np.zeros(len(mean)), np.zeros(len(mean))
         for other in indices[:NEIGHBOURS]:
-            first, theirs = sets[other][0], background(sets[other])
-            if first.at.scale is not sets[at][0].at.scale:
+            if not sets[other] or (first := sets[other][0]).at.scale is not sets[at][0].at.scale:
                 break
+            theirs = background(sets[other])
             seen = np.mean([sighting.gradient.ravel() for sighting in sets[other]], axis=0)
             # Earlier rows' gradients move with the weights, and later rows add their own.
             moved = np.square((theirs - gradients) @ axes).mean(axis=0)
             variance = (
-                first.noise + abs(first.rows - sets[indices[0]][0].rows) * spreads + first.rows * moved + 1e-3
+                first.noise * noisy
+                + MAP_NOISE**2
+                + abs(first.rows - sets[indices[0]][0].rows) * spreads
+                + first.rows * moved
+                + 1e-3
             )
             total += (seen - first.rows * theirs.mean(axis=0)) @ axes / variance
             precision += 1 / variance

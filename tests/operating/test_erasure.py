@@ -160,7 +160,8 @@ def test_a_backfill_from_before_a_drift_is_history(peers):
     peer.client.learn(dated(orders(600, 0), 10))
     settle([peer], 600)
     peer.client.learn(dated(orders(600, 1, price_effect=-2.0), 20))
-    wait_until(lambda: peer.status()["drifts"] == 1 and peer.status()["model"]["age"] > 500)
+    wait_until(lambda: peer.status()["drifts"] == 1)
+    settle([peer], 600)
     now = chances(peer)
     peer.client.learn(dated(orders(2000, 2), 5))
     cycles = peer.status()["cycles"]
