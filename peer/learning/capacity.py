@@ -7,12 +7,13 @@ FIRST_GENERATION = 64
 ROWS_PER_FUNCTION = 8  # so a model of 500 rows is linear
 MAX_WEIGHTS = 32_768  # of all functions for all outputs, which bounds a summary's size and a fit's work
 MAP_PRIOR = 1.2  # the ridge on the weight of a function, which lies between 0 and 1
+TARGET_MAP_PRIOR = 0.12  # the same for a target, whose loss curves less than its residuals warrant
 SEARCHED_ROWS = 4  # for each function that one search finds
 STEP = 0.5  # the most by which a generation adds to the map, so that the next sees fresh residuals
 
 
 def map_prior(loss: Loss) -> float:
-    return MAP_PRIOR / loss.variance if isinstance(loss, HuberLoss) else MAP_PRIOR
+    return TARGET_MAP_PRIOR if isinstance(loss, HuberLoss) else MAP_PRIOR
 
 
 def capacity(rows: float, outputs: int) -> float:
@@ -24,7 +25,7 @@ def next_generation(feature_map: FeatureMap, most: float, searched_rows: float) 
     size = feature_map.size
     if not size:
         return FIRST_GENERATION if most >= FIRST_GENERATION else 0
-    if most < 1.15 * size or len(feature_map.tags) == MAX_GENERATIONS:
+    if most < min(1.15 * size, size + FIRST_GENERATION) or len(feature_map.tags) == MAX_GENERATIONS:
         return 0
     return int(
         min(

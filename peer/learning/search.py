@@ -16,9 +16,12 @@ MAX_INPUTS = 64  # that one generation draws on
 FEWEST = 8  # rows between two knots, and in any function, even where no row need be hidden
 RARE = 0.03  # an input that varies in fewer of the rows is left to the linear weights, and their noise
 CLEAR = 9.0  # the score statistic at which an input gets a curve: three standard errors
-BATCH = 5  # products that are chosen before the residuals are brought up to date,
-PARENTS, CHILDREN = 30, 150  # from so many functions times so many ramps
-OLD_PARENTS = 0.6  # the share of those that are in the map already
+# Products are chosen a few at a time, from some parents times some ramps. The more rows an output has, the
+# more candidates it can tell apart.
+FEWEST_PARENTS, MOST_PARENTS, ROWS_PER_PARENT = 24, 80, 16
+RAMPS_PER_PARENT = 4
+BATCH = 6
+OLD_PARENTS = 0.7  # the share of parents that are in the map already
 STRAIGHT = 0.4  # the share of ramps that are on one input. They suit sharp rules, and oblique ones smooth.
 SPANS = 0.5, 3.0  # of an oblique ramp, in standard deviations
 SHRINKAGE = 0.7  # of each step of boosting
@@ -98,10 +101,13 @@ class _Search:
 
     def add_products(self, most: int) -> bool:
         """Split some functions by the ramps that best part their residuals, as a tree splits its leaves."""
-        rng, children = self._rng, self._draw(CHILDREN)
+        count = min(
+            max(self._pulls.shape[1] // len(self._pulls) // ROWS_PER_PARENT, FEWEST_PARENTS), MOST_PARENTS
+        )
+        rng, children = self._rng, self._draw(RAMPS_PER_PARENT * count)
         open_ = np.flatnonzero(np.array(self._factors) < MAX_FACTORS)
-        old = rng.permutation(open_)[: round(OLD_PARENTS * PARENTS)]
-        fresh = self._draw(PARENTS - len(old))
+        old = rng.permutation(open_)[: round(OLD_PARENTS * count)]
+        fresh = self._draw(count - len(old))
         fresh = fresh.flipped(rng.random(len(fresh.offsets)) < 0.5)
         ones, right = np.ones(self._table.shape[1], np.float32), children.evaluate(self._table)
         left = np.vstack([ones, *(self.values[at] for at in old), fresh.evaluate(self._table)])

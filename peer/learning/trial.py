@@ -53,16 +53,30 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
     terms, plain = _terms(model, candidate, features).astype(float), len(candidate.used) + 1
     prior, old = map_prior(problem.loss), plain + model.feature_map.size
-    ridge = np.append(np.full(plain, 1e-6 * bends.sum() + 1e-9), np.full(candidate.size, prior))
+    ridge = np.append(np.full(plain, prior / 10), np.full(candidate.size, prior))
     halves = halves.copy()
     halves[..., plain:old] += prior * model.weights[:, model.width : -1] / 2
-    root = np.linalg.cholesky((terms * bends) @ terms.T + np.diag(ridge))
+    hessian = (terms * bends) @ terms.T + np.diag(ridge)
+    root = np.linalg.cholesky(hessian)
     first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second
     error = np.sqrt(np.square(np.square(first - second)[old:]).sum() / 3)
     # What a linear model has to gain does not count. Some shows anyway, as on rows that a line separates.
-    unfitted = 0.0 if model.feature_map.size else np.square(first + second)[:plain].sum() / 2
+    unfitted = (
+        0.0 if model.feature_map.size else _linear_gain(model, candidate, hessian[:plain, :plain], halves)
+    )
     return bool(gains[old:].sum() > max(SURE * error, WORTH * len(candidate.tags) * loss, unfitted))
+
+
+def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:
+    """By growing its weights, and along the directions of high curvature. Others are mostly noise."""
+    gradient, used = halves.sum(axis=0)[:, : len(hessian)], candidate.used
+    weights = model.weights[:, np.append(used.clip(max=model.width), -1)] * np.append(
+        used < model.width, True
+    )
+    growing = np.vdot(gradient, weights) ** 2 / (np.vdot(weights @ hessian, weights) + 1e-9)
+    firm = hessian + np.trace(hessian) / len(hessian) * np.eye(len(hessian))
+    return float(growing + np.vdot(gradient.T, np.linalg.solve(firm, gradient.T))) / 2
 
 
 def _terms(model: Model, candidate: FeatureMap, features: Floats) -> Array:

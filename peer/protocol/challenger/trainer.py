@@ -19,7 +19,7 @@ from peer.schema.columns import Schema
 from peer.schema.feature_map import resized
 
 # ADMM is fastest at the geometric mean of the curvatures, of which a map's least is its prior.
-MAP_PENALTY = 2.0  # times that
+MAP_PENALTY = 2.5  # times that
 DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its terms for each row
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
