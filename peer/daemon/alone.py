@@ -1,6 +1,7 @@
 """The model that a site would have had without the others."""
 
 import asyncio
+import math
 import time
 
 from peer.learning.lone_learner import GROWTH, LoneLearner
@@ -25,7 +26,7 @@ class Alone(LoneLearner):
     async def model(self) -> Model:
         if self._model is not None and self.room > 0:
             return self._model
-        if not self._grows_map() and self.features.size * max(self._classes, 2) <= INLINE_CELLS:
+        if not self._grows_map() and math.prod(self.features.shape) * max(self._classes, 2) <= INLINE_CELLS:
             return self.fitted()
         started = time.monotonic()
         self._model = await asyncio.to_thread(self._next_fit())

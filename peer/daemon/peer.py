@@ -68,7 +68,9 @@ class Peer:
     ) -> None:
         self.cluster = cluster
         self.options = options
-        self.encoder = Encoder(cluster.schema)
+        self.encoder = Encoder(
+            cluster.schema, sparse=cluster.method == "challenger" and cluster.epsilon is None
+        )
         self.cycles_missed = self._fed_at = 0
         folder = options.cluster_dir or Path()  # read only if it was given
         self._keys = WatchedFile(folder / KEY_FILE, partial(read_keys, folder), list(keys))

@@ -14,6 +14,7 @@ from peer.daemon.transport import clock
 from peer.learning.metrics import measure, measure_values, row_errors, row_losses
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.outputs import in_units, output_width, outputs
+from peer.learning.sparse import concatenate
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Method, Provenance
 from peer.schema.times import to_iso
@@ -123,7 +124,7 @@ class QualityTracker:
 
     async def _score(self, arrivals: list[_Arrival], gone: Labels) -> Any:
         """Rows that met the same models. "Alone" also learns in between, so no load overstates a gain."""
-        columns = [np.concatenate([one[at] for one in arrivals]) for at in range(4)]
+        columns = [concatenate([one[at] for one in arrivals]) for at in range(4)]
         numbers, last, schema = columns[2], arrivals[-1], self._schema
         # In a random order, or "alone" would profit from a file that is sorted by class.
         order = np.random.default_rng(numbers[0]).permutation(len(numbers))

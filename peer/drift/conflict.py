@@ -176,7 +176,7 @@ def emptied_features(rows: Scored, earlier: Scored) -> Labels:
 
 def moved_features(rows: Scored, earlier: Scored) -> Labels:
     """Those that have a new range or category: their mean has moved far, to the edge of the old range."""
-    return _moved(squash(rows.features), squash(earlier.features))
+    return _moved(squash(np.asarray(rows.features)), squash(np.asarray(earlier.features)))
 
 
 def moved_classes(rows: Scored, earlier: Scored) -> Labels:
@@ -202,7 +202,7 @@ def blame(rows: Scored, model: Model) -> Floats:
         return wild / wild.sum()
     own = rows.refit().weights[:, :-1]
     theirs = model.weights[:, : model.width]
-    spread = squash(rows.features).std(axis=0)
+    spread = np.std(squash(rows.features), axis=0)
     own, theirs = (spread * w / (np.linalg.norm(spread * w) + 1e-12) for w in (own, theirs))
     gaps = np.square(own - theirs).sum(axis=0)
     return gaps / (gaps.sum() + 1e-12)

@@ -166,7 +166,7 @@ def _rows(model: Model, schema: Schema, features: Floats, effort: _Effort) -> Fl
     """Some of the rows `features`. If they are few, rows with bell curves and evenly drawn values."""
     count = min(max(effort.cells // (4 * schema.width), 64), 2_000)
     if len(features) >= FEWEST_ROWS:
-        return _spaced(features, count).astype(float)
+        return np.array(_spaced(features, count), float)
     rng, rows = np.random.default_rng(0), np.zeros((count, schema.width))
     for column, start in zip(schema.columns, schema.starts, strict=True):
         if column.kind == "number":

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.model import Floats, Labels
+from peer.learning.sparse import NONE, Layout, Matrix, dense_part
 from peer.schema.cells import cell_reader
 from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_cells
@@ -25,7 +26,6 @@ LIMIT = 1e15  # standard deviations; its square still fits in a float32
 
 _ALL_NUMBERS = list[float]
 _REMEMBERED = 4096  # spellings a column keeps the answer for
-_NO_FEATURE = -1
 
 Row = Mapping[str, Any]
 
@@ -128,11 +128,11 @@ def _class_codes(schema: Schema) -> _Codes:
 def feature_codes(column: Column, first: int) -> _Codes:
     """Which feature a cell turns on, or -1 for none."""
     listed = _by_spelling(column.values, first)
-    known = dict.fromkeys(MISSING, _NO_FEATURE) | {_unpadded(k): v for k, v in listed.items()} | listed
+    known = dict.fromkeys(MISSING, NONE) | {_unpadded(k): v for k, v in listed.items()} | listed
 
     def category(key: str) -> int:
         if key in known or fold(key) in known:
-            return known.get(key, known.get(fold(key), _NO_FEATURE))
+            return known.get(key, known.get(fold(key), NONE))
         if (key := _unpadded(key)) in known:
             return known[key]
         return first + len(column.values) + zlib.crc32(key.encode(errors="replace")) % column.buckets
@@ -140,7 +140,7 @@ def feature_codes(column: Column, first: int) -> _Codes:
     def boolean(key: str) -> int:
         if (key := fold(key)) and key not in TRUTH:
             raise ValueError(f"expected true or false, not {show(key)}")
-        return first if TRUTH.get(key) else _NO_FEATURE
+        return first if TRUTH.get(key) else NONE
 
     return _Codes(column.name, category if column.kind == "category" else boolean)
 
@@ -153,11 +153,12 @@ def _unpadded(key: str) -> str:
 class Encoder:
     """Numbers become (x - center) / scale, NaN where missing. Booleans, categories and dates become 0 and 1.
 
-    A text's features have length 1.
+    A text's features have length 1. With `sparse`, a schema that has wide categories gives `Sparse` features.
     """
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, sparse: bool = False) -> None:
+        self.schema, self.layout = schema, Layout(schema, sparse)
+        self._slots = self.layout.places.searchsorted(np.arange(schema.width))  # among the dense features
         numbers = [column for column in schema.columns if column.kind == "number"]
         self._numbers = [column.name for column in numbers]
         self._center = np.array([column.center for column in numbers], float)
@@ -169,8 +170,9 @@ class Encoder:
             for column, first in zip(schema.columns, schema.starts, strict=True)
             if column.kind in ("category", "boolean")
         }
+        self._wide = np.array([name in self.layout.spans for name in self._coded], bool)
         self._blocks = {
-            column.name: _Block(column, first)
+            column.name: _Block(column, int(self._slots[first]))
             for column, first in zip(schema.columns, schema.starts, strict=True)
             if column.kind in ("date", "text")
         }
@@ -214,7 +216,9 @@ class Encoder:
         features = self._spread(self._scaled(raw.T), codes)
         for name, block in self._blocks.items():
             array = arrays[name]
-            block.fill(features, (array.astype("M8[us]") if array.dtype.kind == "M" else array).tolist())
+            block.fill(
+                dense_part(features), (array.astype("M8[us]") if array.dtype.kind == "M" else array).tolist()
+            )
         return features
 
     def matrix(self, values: NDArray[Any]) -> Floats:
@@ -258,7 +262,7 @@ class Encoder:
             codes = [c.of_cells(cells) for c, cells in zip(self._coded.values(), others, strict=False)]
             features = self._spread(features, codes)
             for block, cells in zip(self._blocks.values(), others[len(codes) :], strict=True):
-                block.fill(features, cells)
+                block.fill(dense_part(features), cells)
         return features, rows
 
     def _cells(self, rows: Sequence[Row]) -> tuple[list[Any], list[list[Any]]]:
@@ -300,15 +304,15 @@ class Encoder:
         with np.errstate(over="ignore"):
             return np.clip((raw - self._center) / self._scale, -LIMIT, LIMIT)
 
-    def _spread(self, numbers: Floats, codes: list[Labels]) -> Floats:
+    def _spread(self, numbers: Floats, codes: list[Labels]) -> Matrix:
         if not codes and not self._blocks:
             return numbers
-        features = np.zeros((len(numbers), self.schema.width))
-        features[:, self.schema.numeric] = numbers
+        dense = np.zeros((len(numbers), len(self.layout.places)))
+        dense[:, self._slots[self.schema.numeric]] = numbers
         on = np.array(codes, np.intp).reshape(len(codes), len(numbers))
-        present = on != _NO_FEATURE
-        features[present.nonzero()[1], on[present]] = 1.0
-        return features
+        present = (on != NONE) & ~self._wide[:, None]
+        dense[present.nonzero()[1], self._slots[on[present]]] = 1.0
+        return self.layout.matrix(dense, on[self._wide].T)
 
 
 def _picker(names: list[str]) -> Callable[[Row], Iterable[Any]]:

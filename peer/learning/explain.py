@@ -27,7 +27,7 @@ def bases(model: Model, schema: Schema) -> Floats:
 
 def contributions(model: Model, schema: Schema, features: Floats, outputs: Any) -> Floats:
     """(rows, columns). With its base, a row's add up to the score of its entry in `outputs`."""
-    feature_map, width, scaled = model.feature_map, model.width, model.scaled(features)
+    feature_map, width, scaled = model.feature_map, model.width, np.asarray(model.scaled(features))
     weights, values = np.atleast_2d(centred(model)[outputs]), squash(scaled)
     terms = values * weights[:, :width]
     if feature_map.size:

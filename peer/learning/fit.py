@@ -6,6 +6,7 @@ from peer.learning.intervals import BLIND_MARGIN, margin
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Labels, Model, squash
 from peer.learning.solver import Problem, minimise
+from peer.learning.sparse import dense_part, dense_places, with_dense
 
 PENALTY = 1.0  # on the squared weights of standardised features, against the loss summed over rows
 BIAS_PENALTY = 0.01  # keeps the bias of a class with no rows finite
@@ -19,17 +20,17 @@ def fit(features: Floats, labels: Labels, classes: int, row_weights: Floats | No
     zero = np.zeros((loss.outputs, width + 1))
     if not rows:
         return Model(zero, margin=None if classes else BLIND_MARGIN)
-    values = squash(features)
+    values, places = squash(dense_part(features)), dense_places(features)
     center, spread = values.mean(axis=0), values.std(axis=0)
     # Flags keep their scale: standardising a rare one would all but lift its penalty.
     spread[(spread < 1e-9) | ((values == 0) | (values == 1)).all(axis=0)] = 1.0
-    design = np.column_stack(((values - center) / spread, np.ones(rows)))
+    design = with_dense(features, np.column_stack(((values - center) / spread, np.ones(rows))))
     fitted = loss.in_nats(TYPICAL_UNIT)
     problem = Problem(
         fitted, design, loss.targets(labels), np.ones(rows) if row_weights is None else row_weights
     )
     weights = minimise(problem, zero, np.append(np.full(width, PENALTY), BIAS_PENALTY), zero)
     found = None if classes else margin(problem, weights, weights.size / rows)
-    weights[:, :-1] /= spread
-    weights[:, -1] -= weights[:, :-1] @ center
+    weights[:, places] /= spread
+    weights[:, -1] -= weights[:, places] @ center
     return Model(weights, age=rows, margin=found)

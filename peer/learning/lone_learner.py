@@ -11,6 +11,7 @@ from peer.learning.fit import fit
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.rich import fit_rich
 from peer.learning.row_buffer import RowBuffer
+from peer.learning.sparse import Layout, Matrix
 from peer.schema.columns import Schema
 
 CELLS = 1_000_000  # of the latest rows that it is fitted to,
@@ -23,11 +24,12 @@ class LoneLearner:
     """`map_cells` bounds rows times functions, and so a fit's time and memory. With 0 the model is linear."""
 
     def __init__(self, schema: Schema, map_cells: int) -> None:
-        self.capacity = min(max(CELLS // schema.width, FEWEST_ROWS), MOST_ROWS)
+        self._layout = Layout(schema)
+        self.capacity = min(max(CELLS // self._layout.cells, FEWEST_ROWS), MOST_ROWS)
         self._classes, self._map_cells = len(schema.classes), map_cells
         self._rows = RowBuffer(
             4 * CELLS,
-            features=np.dtype((np.float32, (schema.width,))),
+            features=np.dtype((np.float32, (self._layout.cells,))),
             labels=np.float32 if schema.target else np.int16,
             numbers=np.int64,
             importances=np.float32,
@@ -36,8 +38,8 @@ class LoneLearner:
         self._changed = 0  # rows that have come or gone since the fit
 
     @property
-    def features(self) -> Floats:
-        return self._rows["features"][-self.capacity :]
+    def features(self) -> Matrix:
+        return self._layout.unpack(self._rows["features"][-self.capacity :])
 
     @property
     def room(self) -> int:
@@ -45,7 +47,7 @@ class LoneLearner:
         return max(MIN_STEP, int(GROWTH * self._model.age)) - self._changed if self._model else 0
 
     def add(self, features: Floats, labels: Labels, numbers: Labels, importances: Floats | None) -> None:
-        rows = self._rows
+        rows, features = self._rows, self._layout.pack(features)
         weights = 1.0 if importances is None else importances
         rows.append(len(labels), features=features, labels=labels, numbers=numbers, importances=weights)
         self._changed += len(labels)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.learning.readout import Readout
+from peer.learning.sparse import Matrix, Sparse, dense_part, with_dense
 from peer.schema.feature_map import LINEAR, FeatureMap, resized, take_inputs
 
 Floats = NDArray[np.float64]
@@ -22,8 +23,10 @@ LIMIT = 10.0
 COVERAGE = 0.9  # the share of a target's values that lie within the model's intervals
 
 
-def squash(values: Floats) -> Floats:
+def squash(values: Matrix) -> Matrix:
     """Bound what an outlier can do, and put missing (NaN) cells at the centre."""
+    if isinstance(values, Sparse):
+        return replace(values, dense=squash(values.dense))
     near = np.abs(values) <= LINEAR_RANGE  # false for NaN too
     if np.count_nonzero(near) == values.size:
         return values
@@ -123,12 +126,16 @@ class Model:
         step = self.weights - other.weights
         return bool(np.vdot(step, step) <= distance**2 * np.vdot(other.weights, other.weights))
 
-    def scaled(self, features: Floats) -> Floats:
+    def scaled(self, features: Matrix) -> Matrix:
         if self.center is None or self.scale is None:
             return features
-        return (features - self.center) / self.scale
+        if isinstance(features, Sparse):
+            moved, places = (self.center != 0) | (self.scale != 1), features.places
+            if moved.sum() == moved[places].sum():  # a scaler leaves categories as they are
+                return with_dense(features, (features.dense - self.center[places]) / self.scale[places])
+        return (np.asarray(features) - self.center) / self.scale
 
-    def scores(self, features: Floats) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         scaled, feature_map, width = self.scaled(features), self.feature_map, features.shape[1]
         values = squash(scaled)
         scores = values @ self.weights[:, :width].T + self.weights[:, -1]
@@ -138,18 +145,18 @@ class Model:
             scores += readout.of_rows(inputs).T + readout.offsets
         return scores
 
-    def design(self, features: Floats) -> NDArray[np.float32]:
+    def design(self, features: Matrix) -> Matrix:
         """What the weights multiply: a row for each row of features, ending in the bias's 1."""
-        scaled, feature_map, width = self.scaled(features), self.feature_map, features.shape[1]
+        scaled, feature_map = self.scaled(features), self.feature_map
+        width = dense_part(scaled).shape[1]
         shape = len(features), width + feature_map.size + 1
         design = np.empty(shape, np.float32, "F" if feature_map.size else "C")
-        design[:, :width], design[:, -1] = squash(scaled), 1
+        design[:, :width], design[:, -1] = squash(dense_part(scaled)), 1
         if feature_map.size:
-            values = feature_map.evaluate(
-                take_inputs(feature_map.used, design[:, :width], scaled), design.T[width:-1]
-            )
+            inputs = take_inputs(feature_map.used, with_dense(scaled, design[:, :width]), scaled)
+            values = feature_map.evaluate(inputs, design.T[width:-1])
             values -= feature_map.functions["mean"][:, None]
-        return design
+        return with_dense(scaled, design)
 
     def folded(self) -> Floats:
         """A linear model's weights that need no `center` and `scale`: the same, but for squashing."""

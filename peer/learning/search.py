@@ -9,6 +9,7 @@ from peer.learning import ramps
 from peer.learning.model import Floats, Model, squash
 from peer.learning.ramps import Ramps
 from peer.learning.solver import Problem, minimise
+from peer.learning.sparse import common_columns
 from peer.schema.feature_map import MAX_FACTORS, NO_PARENT, Array, FeatureMap, take_inputs
 
 MAX_ROWS = 4096  # that a search needs
@@ -49,15 +50,17 @@ def grow(
 
 def _usable_inputs(model: Model, scaled: Floats, crowd: int, rng: Generator) -> Array:
     """Those that vary in enough rows. Of too many, those that the model leans on are the likelier."""
-    values, width = squash(scaled), scaled.shape[1]
+    columns = common_columns(scaled, RARE * len(scaled))
+    scaled = scaled[:, columns]
+    values, width = squash(scaled), len(columns)
     middle, missing = np.partition(values, len(values) // 2, axis=0)[len(values) // 2], np.isnan(scaled)
     varied = np.append(
         (values != middle).sum(axis=0), np.minimum(missing.sum(axis=0), (~missing).sum(axis=0))
     )
     usable = np.flatnonzero(varied >= max(crowd, RARE * len(values)))
-    effects = np.square(model.weights[:, :width]).sum(axis=0) * values.var(axis=0)
+    effects = np.square(model.weights[:, columns]).sum(axis=0) * values.var(axis=0)
     keys = np.log(effects + 0.1 * effects.mean() + 1e-12)[usable % width] + rng.gumbel(size=len(usable))
-    return np.sort(usable[np.argsort(-keys)[:MAX_INPUTS]])
+    return np.append(columns, model.width + columns)[np.sort(usable[np.argsort(-keys)[:MAX_INPUTS]])]
 
 
 class _Search:
@@ -67,7 +70,7 @@ class _Search:
         old = model.feature_map
         self._inputs, self._table, self._crowd, self._rng = inputs, table, crowd, rng
         self.found: list[Array] = []
-        self.values = list(problem.design.T[model.width : -1] + old.means.astype(np.float32)[:, None])
+        self.values = list(problem.design[:, model.width : -1].T + old.means.astype(np.float32)[:, None])
         self._factors: list[int] = old.factors.tolist()
         self._problem = replace(problem, loss=problem.loss.in_nats(model.unit))
         self._ridge = 0.2 / model.unit**2

@@ -9,6 +9,7 @@ from peer.learning.intervals import freedom
 from peer.learning.loss import Array
 from peer.learning.model import Floats
 from peer.learning.solver import Problem, minimise
+from peer.learning.sparse import square_lengths
 
 BIAS_VARIANCE = 4.0  # of a site's base rate, in log-odds
 # Ways in which a site may differ: how much of the shared weights holds there, and the variance of the rest
@@ -28,7 +29,7 @@ class SiteFit(NamedTuple):
 
 def tame(design: Array, sizes: Floats) -> Array:
     """Row weights that keep a few rows far from all others from turning the model."""
-    return np.minimum(1, FAR**2 * float(sizes.sum()) / np.einsum("ij,ij->i", design, design))
+    return np.minimum(1, FAR**2 * float(sizes.sum()) / square_lengths(design))
 
 
 def fit_alone(problem: Problem) -> tuple[Floats, float, float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from peer.learning.loss import Array, Loss
 from peer.learning.model import Floats
+from peer.learning.sparse import Matrix, Sparse, dense_part, with_dense
 
 TOLERANCE = 0.01  # nats that a further step must promise
 HISTORY = 10  # steps that the estimate of the curvature remembers
@@ -19,13 +20,14 @@ class Problem:
     """Weighted rows under a loss. Model weights are (outputs, terms)."""
 
     loss: Loss
-    design: Array  # (rows, terms)
+    design: Matrix  # (rows, terms)
     targets: Array  # (outputs, rows)
     weights: Array  # of the rows
     offsets: Array | None = None  # added to the scores
 
     def scores(self, model: Floats) -> Array:
-        scores = model.astype(self.design.dtype) @ self.design.T
+        design, model = self.design, model.astype(self.design.dtype)
+        scores = (design @ model.T).T.copy() if isinstance(design, Sparse) else model @ design.T
         return scores if self.offsets is None else scores + self.offsets
 
     def evaluate(self, model: Floats) -> tuple[float, Floats, Array]:
@@ -36,15 +38,16 @@ class Problem:
 
     def diagonals(self, predictions: Array) -> Floats:
         """The Hessian's, as (outputs, terms)."""
-        return ((self.loss.curvature(predictions) * self.weights) @ np.square(self.design)).astype(float)
+        squares = with_dense(self.design, np.square(dense_part(self.design)))
+        return ((self.loss.curvature(predictions) * self.weights) @ squares).astype(float)
 
     def hessians(self, predictions: Array) -> Floats:
         """Each output's block of the Hessian; or, if that is too much work, (outputs, terms) diagonals."""
         rows, terms = self.design.shape
         if len(predictions) * terms**2 * (rows + 10 * terms) > MAX_HESSIAN_WORK:
             return self.diagonals(predictions)
-        curvature = self.loss.curvature(predictions) * self.weights
-        return np.array([(self.design.T * row) @ self.design for row in curvature], float)
+        curvature, design = self.loss.curvature(predictions) * self.weights, np.asarray(self.design)
+        return np.array([(design.T * row) @ design for row in curvature], float)
 
 
 def minimise(problem: Problem, centre: Floats, penalty: Floats, start: Floats, steps: int = 100) -> Floats:

@@ -21,6 +21,7 @@ MAX_CLASSES = 256
 MAX_WEIGHTS = 250_000  # features times classes: a model must still travel every cycle
 MAX_VALUES = 5_000  # that `init` lists for a category
 TEXT_BUCKETS = 512
+WIDE = 128  # features of a category, past which it is kept sparse
 
 Kind = Literal["number", "category", "boolean", "date", "text"]
 Part = Literal["hour", "weekday", "month"]
@@ -53,6 +54,10 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     @property
     def width(self) -> int:
         return sum(self.groups)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.kind == "category" and self.width > WIDE
 
     @property
     def groups(self) -> tuple[int, ...]:

@@ -194,9 +194,9 @@ def take_inputs(inputs: Array, squashed: Array, scaled: Array, kind: Any = np.fl
     """(inputs + 1, rows): these rising inputs, and a row of ones. `scaled` has NaN for a missing cell."""
     width, taken = squashed.shape[1], np.ones((len(inputs) + 1, len(squashed)), kind)
     plain = int(inputs.searchsorted(width))
-    taken[:plain] = squashed.T[inputs[:plain]]
+    taken[:plain] = squashed[:, inputs[:plain]].T
     if plain < len(inputs):
-        taken[plain:-1] = np.isnan(scaled.T[inputs[plain:] - width])
+        taken[plain:-1] = np.isnan(scaled[:, inputs[plain:] - width].T)
     return taken
 
 

@@ -59,14 +59,16 @@ class Scaler:
         It ignores each column's `trim` highest and lowest values and is rounded to a power of two, so it
         shows no row.
         """
-        ordered = np.sort(features, axis=0)  # missing cells last
-        known = len(ordered) - np.isnan(ordered).sum(axis=0)
-        cut, columns = np.maximum(known // 10, trim), np.arange(ordered.shape[1])
+        # Only numbers are sorted, with missing cells last. Any other feature reads the column of NaN.
+        numbers = np.column_stack((features[:, schema.numeric], np.full(len(features), np.nan, np.float32)))
+        ordered, columns = np.sort(numbers, axis=0), np.where(schema.numeric, schema.numeric.cumsum() - 1, -1)
+        known = len(ordered) - np.isnan(ordered).sum(axis=0)[columns]
+        cut = np.maximum(known // 10, trim)
         low, middle, high = (
             (ordered[np.clip(rank, 0, len(ordered) - 1), columns] - self.center) / self.scale
             for rank in (cut, known // 2, known - 1 - cut)
         )
-        usable = schema.numeric & (known > 2 * cut)
+        usable = known > 2 * cut
         far = usable & (np.maximum(-low, high) > TOO_FAR)
         varied = usable & (known >= FEWEST_ROWS) & (low < middle) & (middle < high)
         # Between these ranks a bell curve spans about this many standard deviations.

@@ -57,7 +57,7 @@ class Operating:
 
         model, quality = self._asked(request), self._peer.quality
         await quality.catch_up()
-        rows = quality.alone.features[-IMPORTANCE_ROWS:].copy()
+        rows = quality.alone.features[-IMPORTANCE_ROWS:].astype(float)
         columns = await asyncio.to_thread(overview, model, self._service.schema, rows)
         return json_response({"columns": columns, "model": describe(model)})
 

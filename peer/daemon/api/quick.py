@@ -140,7 +140,7 @@ class Quick:
         columns = self._encoder.schema.columns
         at = self._encoder.schema.names.index(name)
         first = sum(column.width for column in columns[:at])
-        return self._encoder.rows([{name: cell}])[0, first : first + columns[at].width].tolist()
+        return self._encoder.rows([{name: cell}])[:, first : first + columns[at].width][0].tolist()
 
 
 def _squash(value: float) -> float:

@@ -22,6 +22,7 @@ from peer.daemon.transport import clock
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.outputs import output_width, outputs
+from peer.learning.sparse import concatenate
 from peer.protocol.method import Provenance
 
 T = TypeVar("T")
@@ -98,7 +99,7 @@ class Service:
         self._peer = peer
         self.address = address  # of the HTTP server
         self.schema = schema = peer.cluster.schema
-        cells = schema.width + output_width(schema)
+        cells = peer.encoder.layout.cells + output_width(schema)
         self.max_rows = min(MAX_ROWS, MAX_CELLS // cells)
         self.slice_rows = min(SLICE_ROWS, SLICE_CELLS // cells)
         self.predictions = 0
@@ -298,7 +299,7 @@ class Service:
         if intake is not None and ids is not None:
             intake.ids = list(self._match_ids(ids, count, "rows"))
         if intake is not None and count:
-            features, labels = (np.concatenate([part[at] for part in encoded]) for at in (0, 1))
+            features, labels = (concatenate([part[at] for part in encoded]) for at in (0, 1))
             places, times = intake.order(clock(), arrived)
             encoded = []
             for at in range(0, len(places), self.slice_rows):

@@ -170,7 +170,9 @@ class Serving:
     def _fit(self, rows: Selection, base: Model | None, unshared: int, scaler: Scaler) -> Adjustment:
         loss, schema, config = self._loss, self._schema, self._config
         total = float(rows.weights.sum())
-        rows = rows.sample(max(config.site_cells // (schema.width + loss.outputs), 4 * config.test_rows))
+        rows = rows.sample(
+            max(config.site_cells // rows.cells(schema.width + loss.outputs), 4 * config.test_rows)
+        )
         features, labels, start = rows.features, rows.labels, base
         if start is None:
             scaler = scaler.refitted(features, schema, 0, 0) or scaler

@@ -11,6 +11,7 @@ from peer.learning.loss import Array, loss_for
 from peer.learning.model import Floats, Labels
 from peer.learning.row_buffer import RowBuffer
 from peer.learning.sampling import sample
+from peer.learning.sparse import Layout, Matrix, row_cells
 from peer.privacy.gate import Gate
 from peer.protocol.method import Provenance
 from peer.schema.columns import Schema
@@ -33,7 +34,7 @@ class Bookmark(msgspec.Struct, array_like=True):
 class Selection:
     """Some rows of a buffer. Valid until rows are dropped from it."""
 
-    all_features: Array
+    all_features: Matrix
     all_labels: Array
     all_strata: Array
     all_weights: Array  # in a sample, how many rows each stands for
@@ -90,9 +91,13 @@ class Selection:
         """At most `size` rows, evenly spaced. Their weights stay as they are."""
         return self[:: -(-len(self) // size)]
 
+    def cells(self, terms: int) -> int:
+        """How many a row takes in a design of so many terms."""
+        return terms - self.all_features.shape[1] + row_cells(self.all_features)
+
     def blocks(self, terms: int) -> list["Selection"]:
         """Parts whose designs, of so many terms, take little memory."""
-        step = max(64, 2**18 // terms)
+        step = max(64, 2**18 // self.cells(terms))
         return [self[at : at + step] for at in range(0, len(self), step)]
 
     def _at(self, places: Array, weights: Array | None) -> "Selection":
@@ -105,8 +110,9 @@ class SiteRows:
     def __init__(self, schema: Schema, gate: Gate, max_bytes: int) -> None:
         self._loss, self._weighted = loss_for(len(schema.classes)), bool(schema.weight)
         self._strata = "strata" if schema.target else "labels"  # a class is its own stratum
+        self._layout = Layout(schema, sparse=gate.local is None)  # a randomised row has no zeros
         row = {
-            "features": np.dtype((np.float32, (schema.width,))),
+            "features": np.dtype((np.float32, (self._layout.cells,))),
             "labels": np.float32,
             self._strata: np.int16,
         }
@@ -172,7 +178,7 @@ class SiteRows:
             self._expired_at = -inf
 
     def _columns(self, prefix: str, features: Floats, labels: Labels) -> dict[str, Any]:
-        strata = self._loss.stratify(labels)
+        features, strata = self._layout.pack(features), self._loss.stratify(labels)
         return {f"{prefix}features": features, f"{prefix}labels": labels, prefix + self._strata: strata}
 
     def place(self, number: int) -> int:
@@ -189,6 +195,7 @@ class SiteRows:
         features, labels, strata = (buffer[prefix + name] for name in ("features", "labels", self._strata))
         # Importances are not randomised, so under local privacy they stay out of what is shared.
         importances = buffer["importances"] if self._weighted and not prefix else None
+        features = self._layout.unpack(features)
         return Selection(features, labels, strata, buffer["weights"], importances, buffer["numbers"], places)
 
     def group_starts(self, first: int, last: int) -> Labels:

@@ -11,6 +11,7 @@ from peer.learning.capacity import map_prior
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
 from peer.learning.solver import Problem, minimise
+from peer.learning.sparse import dense_part, dense_places, square_lengths
 from peer.privacy.gate import COUNT_NOISE, Block, Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection
@@ -139,7 +140,8 @@ class Trainer:
         noise, variance = gate.noise(blocks, self._length, self.blank.size + len(counts))
         prior = prior_for.prior(others.noise + variance, feature_map)
 
-        part = rows.sample(max(self._config.solver_cells // (z.shape[1] + len(z)), 4 * z.shape[1]))
+        cells = rows.cells(z.shape[1])
+        part = rows.sample(max(self._config.solver_cells // (cells + len(z)), 4 * cells))
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
         linear = -self._on_gradient(noise[: self.blank.size], blocks, part, model, functions)
@@ -186,7 +188,8 @@ class Trainer:
     ) -> Floats:
         """The noise for the features' weights, joined by that for the functions'."""
         # A feature that no row has, as when the site lacks a column, has nothing to hide.
-        present, width = np.append(~np.isnan(rows.features).all(axis=0), True), model.width
+        features, width, present = rows.features, model.width, np.ones(model.width + 1, bool)
+        present[dense_places(features)] = ~np.isnan(dense_part(features)).all(axis=0)
         joined = resized(noise.reshape(self.blank.shape) * present, width, 0, model.feature_map.size)
         if functions:
             joined[:, width : width + functions] = self._gate.map_noise(blocks, functions, len(joined))
@@ -210,7 +213,7 @@ class Trainer:
         return penalty, (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
 
     def _pull_and_dual(self, own: Floats, last: Fit, others: Others, prior: Floats) -> tuple[Floats, Floats]:
-        """The pull towards z need not exceed what the others and the prior exert, so a lone site fits at once."""
+        """The pull to z need not exceed what the others and the prior exert: a lone site fits at once."""
         model = others.shared
         rest = self._penalties(model, others.penalty, others.map_penalty) + prior
         before = self._penalties(model, last.penalty, last.map_penalty)
@@ -244,10 +247,12 @@ class Trainer:
     def problem(self, rows: Selection, shared: Model, functions: int | None = None) -> Problem:
         """If `functions` is given, the weights of the map's later ones are fixed at the shared model's."""
         design, width, offsets = shared.design(rows.features), shared.width, None
-        weights = rows.weights * self._gate.clip(design[:, :width], self._length)
+        weights = rows.weights * self._gate.clip(
+            np.sqrt(square_lengths(design, width))[:, None], self._length
+        )
         if functions is not None and functions < shared.feature_map.size:
-            fixed = np.s_[:, width + functions : -1]
-            offsets, design[fixed] = shared.weights[fixed].astype(np.float32) @ design[fixed].T, 0
+            fixed, dense = np.s_[:, functions - shared.feature_map.size - 1 : -1], dense_part(design)
+            offsets, dense[fixed] = shared.weights[fixed].astype(np.float32) @ dense[fixed].T, 0
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
