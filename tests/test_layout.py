@@ -13,10 +13,6 @@ MODULES = {
     for path in sorted((ROOT / "peer").rglob("*.py"))
 }
 
-# What is still to mend. Add to neither list.
-BACK_IMPORTS = {("peer.scan.result", "peer.scan.changes")}
-NAMESAKES = "RowBuffer Scored"  # once for each class beyond the first
-
 
 def imports(tree):
     """The modules of ours that it names anywhere, in functions and for annotations too."""
@@ -29,10 +25,7 @@ def imports(tree):
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = {
-        module: {other for other in imports(tree) if (module, other) not in BACK_IMPORTS}
-        for module, tree in MODULES.items()
-    }
+    graph = {module: set(imports(tree)) for module, tree in MODULES.items()}
     assert "peer.daemon.peer" in graph["peer.cli.run"]  # imported inside a function
     TopologicalSorter(graph).prepare()  # raises a CycleError that lists the circle
 
@@ -40,4 +33,4 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_no_two_classes_have_one_name():
     nodes = (node for tree in MODULES.values() for node in ast.walk(tree))
     names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
-    assert list(names - Counter(set(names)) - Counter(NAMESAKES.split())) == []
+    assert [name for name, count in names.items() if count > 1] == []

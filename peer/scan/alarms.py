@@ -9,7 +9,7 @@ from peer.drift.dependence import correlation_time
 from peer.learning.model import Floats
 from peer.scan.associations import without_strays
 from peer.scan.bayes import count, score
-from peer.scan.buffer import RowBuffer
+from peer.scan.buffer import HistoryBuffer
 from peer.scan.confirm import Verdict, judge
 from peer.scan.locate import locate
 
@@ -23,7 +23,7 @@ REST = 8  # rows after a dismissed alarm in which no other is raised, at least
 class AlarmCheck:
     """For a concept that begins at `start`, and whose rows before `earliest` are already scored."""
 
-    def __init__(self, buffer: RowBuffer, start: int, earliest: int) -> None:
+    def __init__(self, buffer: HistoryBuffer, start: int, earliest: int) -> None:
         self.armed_from = earliest
         self.first = earliest  # of the rows on which the last alarm was checked
         self._dismissed = 0.0  # changes in the errors that had some other cause

@@ -73,15 +73,15 @@ def count(cells: Cells, labels: Classes, classes: int) -> Floats:
     return statistics
 
 
-class Scored(NamedTuple):
+class RowScores(NamedTuple):
     correct: Correctness
     predicted: Classes
     margins: Margins  # by which the predicted class beat the next, in log-odds
 
 
-def score(statistics: Floats, cells: Cells, labels: Classes) -> Scored:
+def score(statistics: Floats, cells: Cells, labels: Classes) -> RowScores:
     """Test rows without learning them."""
-    weights, scored = np.empty_like(statistics), Scored(*_blank(len(labels)))
+    weights, scored = np.empty_like(statistics), RowScores(*_blank(len(labels)))
     _weigh(statistics, weights)
     _test(weights, cells, labels, *scored)
     return scored

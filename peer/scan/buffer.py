@@ -15,7 +15,7 @@ from peer.schema.names import fold, listing, show, spell
 MAX_REACH, REACH_CELLS = 65_536, 2**23
 
 
-class RowBuffer:
+class HistoryBuffer:
     def __init__(self, pieces: Iterator[Encoded], plan: Plan) -> None:
         schema = plan.schema
         self.width, self.extra_count = schema.width, plan.extras

@@ -9,7 +9,7 @@ import numpy as np
 from peer.drift.jit import kernel
 from peer.learning.model import Floats, Labels, unsquash
 from peer.scan.bayes import Cells, Classes, unsquashed
-from peer.scan.result import Change, ColumnChange, Drift, Period
+from peer.scan.findings import Change, ColumnChange, Drift, Period
 from peer.scan.sample import Sample
 from peer.scan.shifts import Step
 from peer.scan.timeline import FIRST, FIRST_LOST, MISSING, ROWS, SECOND, SECOND_LOST, TARGETS, Sums

@@ -8,7 +8,7 @@ from peer.drift.expansion import screen
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells
 from peer.scan.changes import Traces
-from peer.scan.result import Change
+from peer.scan.findings import Change
 
 MAX_ROWS = 1200  # on each side of the change
 MAX_FEATURES = 8

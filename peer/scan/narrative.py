@@ -8,7 +8,8 @@ import numpy as np
 
 from peer.scan.changes import Traces
 from peer.scan.conditions import Condition, find_subgroup
-from peer.scan.result import Change, ColumnChange, Result
+from peer.scan.findings import Change, ColumnChange
+from peer.scan.result import Result
 from peer.scan.timeline import FIRST, SECOND
 
 KINDS = {

@@ -14,8 +14,8 @@ from peer.drift.ddm import NO_WARNING, SKIPPED, Correctness, Detector, new_detec
 from peer.drift.jit import kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, Classes, mapper, untrained, with_classes
-from peer.scan.buffer import RowBuffer
-from peer.scan.result import Drift
+from peer.scan.buffer import HistoryBuffer
+from peer.scan.findings import Drift
 from peer.scan.runner import Runner
 from peer.scan.segments import SegmentLog, Tally
 
@@ -29,7 +29,7 @@ BATCH_CELLS = 2**18  # of small rounds, run in one compiled call
 class _Reducer:
     """DDM, and the state of every mapper: what each has learned, and had at the standing warning."""
 
-    def __init__(self, buffer: RowBuffer, log: SegmentLog, mappers: int) -> None:
+    def __init__(self, buffer: HistoryBuffer, log: SegmentLog, mappers: int) -> None:
         self._buffer, self._log = buffer, log
         self.detector = new_detector()
         self.learners = np.array([untrained(buffer.class_count, buffer.width)] * mappers)
@@ -62,7 +62,7 @@ class _Reducer:
         self._log.record(correct)
 
 
-def run_barrier(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
+def run_barrier(buffer: HistoryBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
     """The go-on strategy: after each chunk, a mapper waits until the reducer has heard from all."""
     reducer, per_round = _Reducer(buffer, log, mappers), mappers * chunk
     parallel = chunk * buffer.width >= runner.grain / 2
@@ -84,7 +84,7 @@ def run_barrier(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int
     log.finish(reducer.learners.sum(axis=0))
 
 
-def run_frontier(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
+def run_frontier(buffer: HistoryBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
     """The decision-frontier strategy: mappers run ahead of the reducer, which skips one that lags far."""
     reducer = _Reducer(buffer, log, mappers)
     frontier = 0  # the first round that is not merged

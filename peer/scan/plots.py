@@ -7,8 +7,9 @@ import numpy as np
 
 from peer.learning.model import Floats
 from peer.scan.changes import Traces
+from peer.scan.findings import Change
 from peer.scan.narrative import class_name, focus, number, percent
-from peer.scan.result import Change, Result
+from peer.scan.result import Result
 from peer.scan.timeline import ERRORS, SCORED, TARGETS, Sums
 from peer.scan.times import iso
 

@@ -14,10 +14,10 @@ import numpy as np
 from peer.drift import cusum
 from peer.learning.model import Floats
 from peer.scan.alarms import AlarmCheck
-from peer.scan.bayes import BLOCK, Scored, count, mapper, untrained, with_classes
-from peer.scan.buffer import RowBuffer
+from peer.scan.bayes import BLOCK, RowScores, count, mapper, untrained, with_classes
+from peer.scan.buffer import HistoryBuffer
 from peer.scan.confirm import Verdict
-from peer.scan.result import Drift
+from peer.scan.findings import Drift
 from peer.scan.review import review
 from peer.scan.runner import Runner
 from peer.scan.segments import SegmentLog
@@ -30,20 +30,22 @@ class _Chunk(NamedTuple):
     start: int
     stop: int
     statistics: Floats  # of the concept's rows before `stop`
-    scored: Scored
+    scored: RowScores
 
-    def statistics_before(self, row: int, buffer: RowBuffer) -> Floats:
+    def statistics_before(self, row: int, buffer: HistoryBuffer) -> Floats:
         return self.statistics - count(*buffer.rows(row, self.stop), len(self.statistics))
 
 
-def run(buffer: RowBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
+def run(buffer: HistoryBuffer, log: SegmentLog, runner: Runner, mappers: int, chunk: int) -> None:
     chunk = _whole_blocks(chunk)
     start: int | None = 0
     while start is not None:
         start = _follow_concept(buffer, log, _chunks(buffer, runner, start, mappers, chunk), start)
 
 
-def _follow_concept(buffer: RowBuffer, log: SegmentLog, chunks: Iterator[_Chunk], start: int) -> int | None:
+def _follow_concept(
+    buffer: HistoryBuffer, log: SegmentLog, chunks: Iterator[_Chunk], start: int
+) -> int | None:
     """The row at which the next concept starts, if there is one."""
     groups, chunk = cusum.new_groups(), next(chunks)
     # The rows up to the last alarm are learned again, but they stay scored as they were.
@@ -51,7 +53,7 @@ def _follow_concept(buffer: RowBuffer, log: SegmentLog, chunks: Iterator[_Chunk]
     at, period = start, int(REVIEW_EVERY * buffer.reach)
     due, ended = log.rows + period, False
     while not ended:
-        rest = Scored._make(part[at - chunk.start : due - chunk.start] for part in chunk.scored)
+        rest = RowScores._make(part[at - chunk.start : due - chunk.start] for part in chunk.scored)
         alarm, since = cusum.watch(groups, *rest, at, alarms.armed_from)
         at = alarm + 1 if alarm >= 0 else min(due, chunk.stop)
         drift = alarms.check(alarm, since, chunk.statistics_before(at, buffer)) if alarm >= 0 else None
@@ -74,7 +76,7 @@ def _follow_concept(buffer: RowBuffer, log: SegmentLog, chunks: Iterator[_Chunk]
 
 
 def _close(
-    buffer: RowBuffer, log: SegmentLog, chunk: _Chunk, changes: list[Verdict], detected_at: int
+    buffer: HistoryBuffer, log: SegmentLog, chunk: _Chunk, changes: list[Verdict], detected_at: int
 ) -> None:
     closed = np.zeros_like(chunk.statistics)
     for row, _, blame in changes:
@@ -83,7 +85,7 @@ def _close(
         closed = statistics
 
 
-def _chunks(buffer: RowBuffer, runner: Runner, start: int, mappers: int, chunk: int) -> Iterator[_Chunk]:
+def _chunks(buffer: HistoryBuffer, runner: Runner, start: int, mappers: int, chunk: int) -> Iterator[_Chunk]:
     """The rows from `start` on, tested and learned by a learner that begins there."""
     statistics, at = untrained(buffer.class_count, buffer.width), start
     while True:
@@ -109,7 +111,7 @@ def _chunks(buffer: RowBuffer, runner: Runner, start: int, mappers: int, chunk: 
         for index, part in enumerate(parts):
             output = outputs[index] if parallel else mapper(statistics, *part)
             statistics = output[0]
-            yield _Chunk(at, at + len(part[1]), statistics, Scored(*output[1:]))
+            yield _Chunk(at, at + len(part[1]), statistics, RowScores(*output[1:]))
             at += len(part[1])
 
 

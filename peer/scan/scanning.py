@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from peer.data.table import open_table
 from peer.scan import history, omr, prefix, runner
-from peer.scan.buffer import RowBuffer
+from peer.scan.buffer import HistoryBuffer
 from peer.scan.changes import Traces, Units, describe
 from peer.scan.concepts import Concepts
+from peer.scan.findings import Shift
 from peer.scan.models import ConceptModels
 from peer.scan.ordering import in_time_order
 from peer.scan.plan import Choices, Plan
-from peer.scan.result import Result, Shift
+from peer.scan.result import Result
 from peer.scan.runner import MAX_MAPPERS
 from peer.scan.segments import SegmentLog
 from peer.scan.shifts import find_steps
@@ -115,7 +116,7 @@ def scan_history(
     pieces = workers.ahead(source.pieces)
     if plan.time and plan.sort:
         pieces = in_time_order(pieces, width, plan.time.newest_first)
-    buffer, units = RowBuffer(pieces, plan), Units(plan.schema)
+    buffer, units = HistoryBuffer(pieces, plan), Units(plan.schema)
     concepts = Concepts(
         units.columns, ConceptModels(plan.schema) if models else None, confirmed=method == "cusum"
     )

@@ -9,10 +9,10 @@ import numpy as np
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, Classes
-from peer.scan.buffer import RowBuffer
+from peer.scan.buffer import HistoryBuffer
 from peer.scan.changes import Boundary, Units, class_mean_changes
 from peer.scan.concepts import Concepts
-from peer.scan.result import Drift, Segment
+from peer.scan.findings import Drift, Segment
 from peer.scan.sample import Sample
 from peer.scan.timeline import ERRORS, SCORED, Timeline
 from peer.scan.times import iso
@@ -39,7 +39,7 @@ class Tally(NamedTuple):
 
 class SegmentLog:
     def __init__(
-        self, buffer: RowBuffer, units: Units, concepts: Concepts, on_rows: Callable[[int], None]
+        self, buffer: HistoryBuffer, units: Units, concepts: Concepts, on_rows: Callable[[int], None]
     ) -> None:
         self.drifts: list[Drift] = []
         self.segments: list[Segment] = []

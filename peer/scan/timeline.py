@@ -8,7 +8,7 @@ from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.drift.jit import kernel
 from peer.learning.model import LINEAR_RANGE, Floats, Labels
 from peer.scan.bayes import Cells, Classes, unsquashed
-from peer.scan.buffer import RowBuffer
+from peer.scan.buffer import HistoryBuffer
 from peer.scan.history import TARGET, TIME
 from peer.scan.times import first_time
 
@@ -48,7 +48,7 @@ class Sums:
 
 
 class Timeline:
-    def __init__(self, buffer: RowBuffer) -> None:
+    def __init__(self, buffer: HistoryBuffer) -> None:
         self.rows = 0
         self.shift = FIRST_SHIFT  # each bin has 2**shift rows
         self.undated = self.backward = 0  # rows with no time, and with an earlier one than the row before
