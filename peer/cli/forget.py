@@ -35,6 +35,7 @@ def command(client: "Client", ids: tuple[str, ...], as_json: bool) -> None:
         note(f"Warning: {answer.warning}.")
     if as_json:
         return print_json({"forgotten": answer.forgotten, "unknown": answer.unknown})
-    click.echo(f"The peer forgot {answer.forgotten:,} rows.")
+    click.echo(f"The peer forgot {answer.forgotten:,} row{'s' * (answer.forgotten != 1)}.")
     if answer.unknown:
         note(f"It has no row with the id {listing(map(str, answer.unknown))}.")
+        note("Only the site that was fed a row can forget it. Give each id exactly, with spaces between ids.")

@@ -75,7 +75,7 @@ def _describe(error: OSError) -> str:
 )
 @click.version_option(package_name="driftpeer")
 def cli() -> None:
-    """Train one classifier across many sites, with no server, and keep it accurate under drift.
+    """Train one model across many sites, with no server, and keep it accurate under drift.
 
     \b
     Example:

@@ -1,11 +1,17 @@
 """`driftpeer profile`: a site's summary of its columns, from which `init` makes a schema."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from peer.cli.flags import TABLE
+from peer.cli.output import print_table
 from peer.cli.profiling import TableFlags, leak_warning, profile_table, request_options
+
+if TYPE_CHECKING:
+    from peer.schema.profile import Profile
 
 
 @click.command("profile")
@@ -59,8 +65,24 @@ def command(file: str, out: Path, min_rows: int, request: TableFlags) -> None:
         )
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(dump_profile(profile))
+    print_table(("COLUMN", "KIND", ""), _decisions(profile))
     click.echo("\n".join([*report, *leak_warning([profile])]))
     click.echo(
         f"Wrote {out}. It shows no value or range that fewer than {min_rows} rows have.\n"
         "Read it, and send it to whoever runs `driftpeer init --from` on all sites' profiles."
     )
+
+
+def _decisions(profile: "Profile") -> Iterator[tuple[str, str, str]]:
+    """How each column was read. Only its site can correct that, since no other has the rows."""
+    from peer.schema.profile import REASONS
+
+    roles = {name: role for role, name in profile.roles.items()}
+    yield profile.label.name, "target" if profile.label.kind == "number" else "label", ""
+    for own in profile.columns:
+        if own.name in roles:
+            yield own.name, roles[own.name], ""
+        elif own.ignored:
+            yield own.name, "ignored", REASONS[own.ignored] + f" (see --{own.hint})" * bool(own.hint)
+        else:
+            yield own.name, own.kind, f"(see --{own.hint})" * bool(own.hint)

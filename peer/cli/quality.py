@@ -6,6 +6,7 @@ import click
 
 from peer.cli.connection import connection_options
 from peer.cli.output import json_option, print_json, print_table
+from peer.cli.tables import note
 
 if TYPE_CHECKING:
     from peer.client import Client
@@ -35,3 +36,5 @@ def command(client: "Client", as_json: bool) -> None:
         for name in models[0].get("recall", ())
     ]
     print_table(("", *map(str.upper, names)), rows)
+    if not answer["site"]["rows"]:
+        note("No rows are scored yet. Only those that are fed once the peer has a model can be.")

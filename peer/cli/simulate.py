@@ -93,6 +93,8 @@ def _held_back(scenario: "Scenario", result: "TrialResult") -> str | None:
     else:
         return None
     advice = "Sites that trust each other can set --min-rows 1."
+    if not scenario.linear:
+        advice += " Once the model has curves, a group is 100 rows or more; --linear prevents that."
     return f"min_rows = {scenario.min_rows} holds this scenario back: {cause}. {advice}"
 
 

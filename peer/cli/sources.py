@@ -31,11 +31,12 @@ def from_sites(
 ) -> tuple[Decision, list[str]]:
     """Also gives what to say of the reading. A table counts as its profile, with nothing hidden."""
     profiles = {source: _load(source) for source in sources if holds(Path(source), profile_file.FORMAT)}
+    was_given = request.label is not None  # if not, `merge` names the profiles that disagree
     for source, profile in profiles.items():
         label, is_target = profile.label.name, profile.label.kind == "number"
         if request.label is None:
             request = replace(request, label=label, is_target=is_target)
-        elif (fold(request.label), request.is_target) != (fold(label), is_target):
+        elif was_given and (fold(request.label), request.is_target) != (fold(label), is_target):
             raise ValueError(
                 f"{source} was made with {_flag(is_target)} {show(label)}; give the same, or none"
             )

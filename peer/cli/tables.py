@@ -101,15 +101,19 @@ def peer_schema(client: "Client") -> "Schema":
 def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     """How to read `table` for a cluster. Says what else the table holds."""
     from peer.data.cells import kind_of_label
-    from peer.schema.names import fold, lacking_columns, listing
+    from peer.schema.names import fold, lacking_columns, listing, show
 
     notes(table.notes)
     try:
         lacking = lacking_columns(table.names, schema.names, (schema.label, *schema.ignore))
         kinds: dict[str, Kind] = {**schema.kinds([*table.names, *lacking], labelled)}
     except ValueError as error:
-        lacks = " (if it has no values, add it as an empty column)" * str(error).startswith("no column")
-        raise ValueError(f"{table.name} does not fit the cluster's schema: {error}{lacks}") from None
+        advice = ""
+        if str(error).startswith(f"no column is named {show(schema.label)};"):
+            advice = " (it holds the outcome to learn; rows without it are for `driftpeer predict`)"
+        elif str(error).startswith("no column"):
+            advice = " (if it has no values, add it as an empty column)"
+        raise ValueError(f"{table.name} does not fit the cluster's schema: {error}{advice}") from None
     if lacking:
         note(f"{table.name} lacks {listing(lacking)}, so those cells count as missing")
     if labelled:

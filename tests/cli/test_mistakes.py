@@ -31,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "model.json").write_bytes(dump_model(Model(np.ones((1, 2)), 1), CLUSTER.schema))
     (tmp_path / "other.token").write_text("other")
     (tmp_path / "no-x.csv").write_text("y,class\n1,a\n")
+    (tmp_path / "no-class.csv").write_text("x,y\n1,2\n")
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,7 @@ def nobody():
         ("feed rows.csv --url {url}", "give --state DIR, or its api.token as --token-file"),
         ("feed rows.csv --url {url} --rate nan", "not a rate"),
         ("predict no-x.csv --url {url}", "add it as an empty column"),
+        ("feed no-class.csv --url {url}", "rows without it are for `driftpeer predict`"),
         ("status --url {url}/v1/status", "without the path"),
     ],
 )
@@ -71,6 +73,11 @@ def test_bad_usage(line, words, peer, nobody):
     result = invoke(line.format(url=peer.url, nobody=nobody))
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+def test_an_empty_answer_says_why(peer):
+    assert "No rows are scored yet" in invoke(f"quality --state {peer.state}").stderr
+    assert "Only the site that was fed a row" in invoke(f"forget a,b --state {peer.state}").stderr
 
 
 def test_a_wrong_token_is_named(peer):

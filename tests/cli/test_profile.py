@@ -59,6 +59,14 @@ def test_a_profile_shows_nothing_that_few_rows_have():
     assert merged.classes == ("no", "odd") and "left out a class" in said
 
 
+def test_a_site_is_told_how_each_column_was_read():
+    notes = [f"parcel {n} came late" for n in range(200)]
+    said = profile("a", "--target y --id ref", ref=range(200), x=noise(), note=notes, y=noise(200, 1))[1]
+    lines = {line.split()[0]: line.split()[1:] for line in said.splitlines()}
+    assert [lines[name][0] for name in ("y", "ref", "x", "note")] == ["target", "id", "number", "ignored"]
+    assert lines["note"][-1] == "--text)"
+
+
 def test_a_small_site_shows_no_measure():
     text, _ = profile("a", "--target y", x=noise(40), y=noise(40, 1))
     assert "mean" not in text
@@ -132,7 +140,7 @@ def test_a_column_that_one_site_leaves_out_or_finds_telling_is_named():
         ('"deviation": ', '"deviation": -', "", "b.json: not a valid profile"),
         ("\n}", "", "", "b.json: not a valid profile"),
         ('"name": "x"', '"name": "Y"', "", "comes twice"),
-        ('"name": "y"', '"name": "z"', "", "b.json was made with --label 'z'"),
+        ('"name": "y"', '"name": "z"', "", "a.json has the label 'y' and b.json has the label 'z'"),
         ("", "", "--target y", "a.json was made with --label 'y'"),
         ("", "", "--ignore z", "no column is named 'z'"),
     ],

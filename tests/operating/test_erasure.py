@@ -143,7 +143,7 @@ def test_a_table_is_fed_with_its_ids_and_times(peers, cli, tmp_path):
     wait_until(peer.client.ready)
     peer.client.predict({"x": 6.5, "when": 1_000_000_000}, ids=["late"])
     peer.client.label(["late"], ["a"])
-    assert "forgot 1 rows" in cli(peer, "forget", "007")
+    assert "forgot 1 row." in cli(peer, "forget", "007")
     rows = stored(peer)
     assert [row["x"] for row in rows.rows] == [2.5, 3.5, 4.5, 6.5]
     assert rows.times[[0, 3]].tolist() == [1_704_067_200, 1_000_000_000]
