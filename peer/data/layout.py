@@ -22,7 +22,7 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TableLayout:
     names: list[str]
     header: list[str]  # its cells, as they are written
     header_end: int  # its last line; 0 if the file has none
@@ -56,7 +56,7 @@ class Candidate(NamedTuple):
         return self.hits, agreeing if self.width > 1 else 0, self.width
 
 
-def find_layout(head: str, origin: Origin, hints: Hints) -> tuple[str, Layout]:
+def find_layout(head: str, origin: Origin, hints: Hints) -> tuple[str, TableLayout]:
     """The delimiter, and the layout that it gives."""
     hint = _EXCEL_HINT.match(head)
 
@@ -75,7 +75,7 @@ def find_layout(head: str, origin: Origin, hints: Hints) -> tuple[str, Layout]:
         return delimiter, lay_out(best, origin, hints)
     header = best.rows[best.at]
     names = distinct_names([ROW_NAMES, *header.cells], origin, header.end)
-    return delimiter, Layout(names, header.cells, header.end, _title_note(best, origin))
+    return delimiter, TableLayout(names, header.cells, header.end, _title_note(best, origin))
 
 
 def find_header(rows: Iterable[Row], origin: Origin, hints: Hints) -> Candidate | None:
@@ -98,7 +98,7 @@ def find_header(rows: Iterable[Row], origin: Origin, hints: Hints) -> Candidate 
     return Candidate(first, at, hits[at])
 
 
-def lay_out(found: Candidate, origin: Origin, hints: Hints) -> Layout:
+def lay_out(found: Candidate, origin: Origin, hints: Hints) -> TableLayout:
     header, *body = found.rows[found.at :]
     cells = header.cells
     while not cells[-1] and not any(any(row.cells[len(cells) - 1 :]) for row in body):
@@ -109,14 +109,16 @@ def lay_out(found: Candidate, origin: Origin, hints: Hints) -> Layout:
             raise origin.error(
                 header.end, f"--columns names {len(names)} columns, and this row has {len(cells)}"
             )
-        return Layout(distinct_names(names, origin, header.end), names, 0, [])
+        return TableLayout(distinct_names(names, origin, header.end), names, 0, [])
     if _is_data(found):
         raise TableError(
             f"{origin.file} seems to have no header, as it starts with {listing(found.rows[0].cells, 4)}; "
             f"add one, or name its {len(cells):,} columns with --columns A,B"
         )
     names = [name or f"column {at}" for at, name in enumerate(cells, 1)]
-    return Layout(distinct_names(names, origin, header.end), cells, header.end, _title_note(found, origin))
+    return TableLayout(
+        distinct_names(names, origin, header.end), cells, header.end, _title_note(found, origin)
+    )
 
 
 def _split(head: str, delimiter: str) -> Iterable[Row]:
