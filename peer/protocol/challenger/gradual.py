@@ -15,7 +15,7 @@ class LagDetector:
         self._total = 0.0
         self._past: Floats | None = None  # the shared weights, averaged over the later part of their rows
         self._rows_since = 0.0  # that was last brought up to date
-        self._pull = self._square = self._rows = 0.0  # fading sums
+        self._pull = self._square = self._rows = self._memory = 0.0  # fading sums
         self._moving_for = 0.0  # rows, until the last alarm is forgotten
 
     def take(self, rows: float, pull: float, square: float, model_rows: float) -> None:
@@ -26,7 +26,7 @@ class LagDetector:
         alarm, window = self._config.lag_alarm, model_rows if model_rows > rows else rows
         keep = window / (window + 1.5 * rows)
         self._pull, self._square = keep * self._pull + pull, keep * self._square + square
-        self._rows = keep * self._rows + rows
+        self._rows, self._memory = keep * self._rows + rows, keep * self._memory + rows * window
         # A CUSUM for a pull of two standard errors over as many rows as the model has.
         step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
         total = min(self._total + min(step, alarm / 3), 1.2 * alarm)
@@ -60,9 +60,11 @@ class LagDetector:
         size = sqrt(np.vdot(motion, motion))
         return motion / size if size > 1e-6 else None
 
-    def trend(self, weights: Floats, unit: float) -> Floats | None:
+    def trend(self, weights: Floats, unit: float, model_rows: float) -> Floats | None:
         """While the concept moves, the Newton step by which the latest rows are ahead of the weights."""
         if self._moving_for <= 0 or self._pull <= 0 or (motion := self.motion(weights)) is None:
             return None
         most = self._config.most_forgotten * sqrt(np.vdot(weights, weights))
-        return motion * min(unit * self._pull / self._square, most)
+        # The lag is in proportion to the model's memory, which may have been cut since those rows came.
+        left = min(model_rows * self._rows / self._memory, 1.0)
+        return motion * left * min(unit * self._pull / self._square, most)

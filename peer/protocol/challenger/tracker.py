@@ -45,7 +45,7 @@ class Tracker:
         self, monitor: Monitor, shared: Model | None, served: Model | None, holding: bool, eager: bool
     ) -> None:
         """Take in what has come since the last call. `served` is the site's model now, uncorrected."""
-        trend = None if shared is None else monitor.lag.trend(shared.weights, shared.unit)
+        trend = None if shared is None else monitor.lag.trend(shared.weights, shared.unit, shared.age)
         if trend is not None or self._trend is not None:
             self._trend, self._applied = trend, None
         # Until a correction shows promise, the peers of a large cluster save work by taking rows in batches.
