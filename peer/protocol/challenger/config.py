@@ -60,7 +60,7 @@ class Config:
     # Nats of evidence that the model lags, past which the oldest rows go.
     lag_alarm: float = 5.0
     # The share of the rows that each further nat drops. More follows faster, with fewer rows.
-    forgetting: float = 0.5
+    forgetting: float = 0.2
     # The most that goes at once, since the reports of the result take a while to come.
     most_forgotten: float = 0.4
     # Rows of the rarest class that stay, whatever the drift, for each unit of the variance of all noise.

@@ -7,12 +7,18 @@ import numpy as np
 from peer.learning.model import Floats
 from peer.protocol.challenger.config import Config
 
+# Alarms alone would let the memory grow back between them. So they also set it sliding:
+SLIDING = 0.7  # by this share of the way to a fixed length, for each nat,
+SLIDING_LIFE = 12.0  # which wears off over so many of its lengths
+TREND = 0.5  # the share of a Newton step that is taken, since its estimate is noisy
+
 
 class LagDetector:
     def __init__(self, config: Config) -> None:
         self.overdue = 0.0  # the share of the model's rows that should have gone
         self._config = config
         self._total = 0.0
+        self._sliding = 0.0  # old rows that go for each new one
         self._past: Floats | None = None  # the shared weights, averaged over the later part of their rows
         self._rows_since = 0.0  # that was last brought up to date
         self._pull = self._square = self._rows = self._memory = 0.0  # fading sums
@@ -21,6 +27,9 @@ class LagDetector:
     def take(self, rows: float, pull: float, square: float, model_rows: float) -> None:
         self._rows_since += rows
         self._moving_for -= rows
+        renewed = rows / max(model_rows, rows)
+        self.overdue += self._sliding * renewed
+        self._sliding *= 1 - renewed / SLIDING_LIFE
         if not square:
             return
         alarm, window = self._config.lag_alarm, model_rows if model_rows > rows else rows
@@ -37,6 +46,7 @@ class LagDetector:
         if self._moving_for > 0 and total > alarm / 2:
             spent = (total - alarm / 2) * min(1.0, 3 * rows / window)
             self.overdue += self._config.forgetting * spent
+            self._sliding += (1 - self._sliding) * min(SLIDING * spent, 1.0)
             total -= spent
         self._total = total if total > 0 else 0.0
 
@@ -67,4 +77,4 @@ class LagDetector:
         most = self._config.most_forgotten * sqrt(np.vdot(weights, weights))
         # The lag is in proportion to the model's memory, which may have been cut since those rows came.
         left = min(model_rows * self._rows / self._memory, 1.0)
-        return motion * left * min(unit * self._pull / self._square, most)
+        return motion * TREND * left * min(unit * self._pull / self._square, most)
