@@ -1,6 +1,7 @@
 """A site's own model: the shared one, adjusted as far as the site's rows show that it differs."""
 
 from dataclasses import replace
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ def fit_alone(problem: Problem) -> tuple[Floats, float, float, float]:
 
 
 def adjust(
-    problem: Problem, labels: Array, shared: Floats, sizes: Floats, share: float, unit: float
+    problem: Problem, labels: Array, shared: Floats, sizes: Floats, share: float, unit: float, sites: int
 ) -> SiteFit:
     """Bayesian model averaging over `PRIORS`, for a loss in nats and a shared model with this `unit`.
 
@@ -55,7 +56,8 @@ def adjust(
     def keeping(kept: float) -> Problem:
         return replace(problem, offsets=kept * curved + unseen)
 
-    fits = [(shared, -keeping(1).evaluate(shared)[0], 1.0, 0.0, 1.0)]
+    # Among many sites some will seem to differ by chance, so being alike is that many times as likely.
+    fits = [(shared, SOFTNESS * log(sites) - keeping(1).evaluate(shared)[0], 1.0, 0.0, 1.0)]
     for kept, variance in PRIORS:
         variances = np.append(np.full(len(sizes) - 1, variance / sizes.sum() + 1e-6), BIAS_VARIANCE)
         kept = kept if seen.all() else 1.0

@@ -174,7 +174,7 @@ class Challenger(Method):
             return job
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job
-        return serving.adjust(model, shared.scaler, self._quarantine.holding, turn, at_rest)
+        return serving.adjust(model, shared, self._quarantine.holding, turn, at_rest)
 
     def _follow_terms(self) -> None:
         """Start the site's part anew if the concept or the scaler has changed."""

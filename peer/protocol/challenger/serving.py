@@ -12,7 +12,7 @@ from peer.learning.model import Model
 from peer.learning.solver import Problem
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
-from peer.protocol.challenger.summary import Solution
+from peer.protocol.challenger.summary import SharedModel, Solution
 from peer.protocol.method import Job
 from peer.schema.columns import Schema
 from peer.schema.scaler import Scaler
@@ -94,7 +94,7 @@ class Serving:
         return Job(compute, partial(self._judge, shared, solution), cells)
 
     def adjust(
-        self, shared: Model | None, scaler: Scaler, holding: bool, turn: bool, at_rest: bool
+        self, shared: Model | None, summaries: SharedModel, holding: bool, turn: bool, at_rest: bool
     ) -> Job | None:
         """A job that fits the site's own model, if one is due."""
         rows, base, last = self._rows, self.base(shared), self.adjustment
@@ -127,7 +127,7 @@ class Serving:
             unshared = len(own)
         if not len(own):
             return None
-        compute = partial(self._fit, own, base, unshared, scaler)
+        compute = partial(self._fit, own, base, unshared, summaries.scaler, max(len(summaries.sites), 1))
         return Job(
             compute,
             partial(setattr, self, "adjustment"),
@@ -167,7 +167,9 @@ class Serving:
             config.clearly_worse * float(-shares @ np.log(shares)) + config.alarm / len(rows)
         )
 
-    def _fit(self, rows: Selection, base: Model | None, unshared: int, scaler: Scaler) -> Adjustment:
+    def _fit(
+        self, rows: Selection, base: Model | None, unshared: int, scaler: Scaler, sites: int
+    ) -> Adjustment:
         loss, schema, config = self._loss, self._schema, self._config
         total = float(rows.weights.sum())
         rows = rows.sample(
@@ -189,7 +191,7 @@ class Serving:
             linear = base.linear.weights
             if base.feature_map.size:
                 problem.offsets = (base.scores(features).T - problem.scores(linear)).astype(np.float32)
-            fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit)
+            fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit, sites)
         own = Model(fit.weights, start.age + unshared, None, start.center, start.scale).on(start.feature_map)
         if problem.offsets is not None:
             own.weights[:, schema.width : -1] = fit.kept * start.weights[:, schema.width : -1]
