@@ -28,7 +28,7 @@ SUMMARY_LOOKS = 5  # by which a site's new summary may trail the news that it ho
 _WORDS = {
     "held": "{rows:,} rows conflict with the cluster's model, and are not shared",
     "release": "{rows:,} held rows were shared after all",
-    "forget": "{rows:,} rows were erased",
+    "forget": "rows erased: {rows:,}",
     "pin": "version {version} was pinned",
     "unpin": "version {version} was unpinned",
     "exclude": "taken out of the shared model",

@@ -86,7 +86,7 @@ class Peer:
             stack.push_async_callback(self.store.close)
             self.node = Node(self.cluster, int.from_bytes(self.store.identity), np.random.default_rng())
             self.node.advance(clock())
-            self.node.method.name = self.options.name
+            self.node.method.name = self.options.name or self.store.setting("name")
             self._checkpoint = Checkpoint(self.store, self.node, self.encoder)
             self._checkpoint.restore()
             self._start_from_earlier_model()
@@ -94,6 +94,8 @@ class Peer:
             self.quality = QualityTracker(self.store, self.node.method, self.cluster)
             self.events = Events(self.store, self.node, lambda: self.quality.alone.features)
             self._checkpoint.on_replay, self.store.on_removed = self.quality.alone.add, self._unlearn
+            if self.options.name:
+                await self.store.put_settings({"name": self.options.name})
             await self._save()  # before any row: the method's secrets must outlive a crash
             self._started_at = clock()
             self._diagnose_rows = RowDiagnosis(
@@ -136,7 +138,7 @@ class Peer:
             report.peers = max(report.peers * full, len(node.view) + 1)
         return {
             "id": f"{node.identity:016x}",
-            "name": self.options.name,
+            "name": node.method.name,
             "method": self.cluster.method,
             "predicts": "number" if self.cluster.schema.target else "class",
             "cycle": self.cluster.cycle,

@@ -109,7 +109,7 @@ def attack(scenario: Scenario, rows_each: int, whole: bool = False) -> Array:
         for at in range(len(every)):
             # A step shows in the functions that the summaries on both of its sides have.
             fitted = min((same[-1].fitted for same in every[max(at - 1, 0) : at + 1]), key=lambda m: m.size)
-            sets = [[seen for each in same if (seen := each.on(fitted))] for same in every]
+            sets = [[kept for each in same if (kept := each.on(fitted))] for same in every]
             if not ((new := sets[at]) and sets[max(at - 1, 0)]):
                 continue
             start, end = sets[at - 1][0].rows if at else 0, new[0].rows

@@ -24,6 +24,7 @@ class Problem:
     targets: Array  # (outputs, rows)
     weights: Array  # of the rows
     offsets: Array | None = None  # added to the scores
+    anchors: Floats | None = None  # (any, terms): half the square of each one's score is added to the loss
 
     def scores(self, model: Floats) -> Array:
         design, model = self.design, model.astype(self.design.dtype)
@@ -34,7 +35,11 @@ class Problem:
         """The summed loss, its gradient, and the predictions."""
         losses, predictions = self.loss.evaluate(self.scores(model), self.targets)
         gradient = (self.loss.gradient(predictions, self.targets) * self.weights) @ self.design
-        return float((losses * self.weights).sum(dtype=float)), gradient.astype(float), predictions
+        value, gradient = float((losses * self.weights).sum(dtype=float)), gradient.astype(float)
+        if self.anchors is not None:
+            strains = model @ self.anchors.T
+            value, gradient = value + np.vdot(strains, strains) / 2, gradient + strains @ self.anchors
+        return value, gradient, predictions
 
     def diagonals(self, predictions: Array) -> Floats:
         """The Hessian's, as (outputs, terms)."""
@@ -47,7 +52,8 @@ class Problem:
         if len(predictions) * terms**2 * (rows + 10 * terms) > MAX_HESSIAN_WORK:
             return self.diagonals(predictions)
         curvature, design = self.loss.curvature(predictions) * self.weights, np.asarray(self.design)
-        return np.array([(design.T * row) @ design for row in curvature], float)
+        hessians = np.array([(design.T * row) @ design for row in curvature], float)
+        return hessians if self.anchors is None else hessians + self.anchors.T @ self.anchors
 
 
 def minimise(problem: Problem, centre: Floats, penalty: Floats, start: Floats, steps: int = 100) -> Floats:

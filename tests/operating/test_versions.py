@@ -97,3 +97,9 @@ def test_only_the_token_changes_a_peer_or_shows_its_model(trained):
 def test_a_name_is_short_and_printable(name, tmp_path):
     with pytest.raises(ValueError, match="1 to 200 printable"):
         Options(tmp_path, name=name)
+
+
+def test_a_site_keeps_its_name_through_a_restart(peers):
+    peer = start(peers, "north")
+    peer.stop()
+    assert peers.start(state=peer.state).status()["name"] == "north"

@@ -1,6 +1,7 @@
 """A site's step of consensus ADMM, which turns its rows and the shared model into its summary."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from math import log2, sqrt
 
 import numpy as np
@@ -24,6 +25,7 @@ MAP_PENALTY = 2.5  # times that
 DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its terms for each row
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
+ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
 ONE_WAY = 4.0  # times more for a site whose rows all pull one way, as when it has one class
 
 
@@ -98,6 +100,10 @@ class Trainer:
         self._loss = loss_for(len(schema.classes))
         self._schema, self._gate, self._config = schema, gate, config
         self._length = sqrt(schema.sizes.sum())
+        ends = accumulate(column.width for column in schema.columns)
+        self._spans = [
+            slice(end - c.width, end) for c, end in zip(schema.columns, ends, strict=True) if c.width > 1
+        ]
         self.blank = np.zeros((self._loss.outputs, schema.width + 1))
 
     def disagrees(self, fit: Fit, solution: Solution) -> bool:
@@ -154,6 +160,7 @@ class Trainer:
 
         penalty, map_penalty = self._chosen_penalties(problem, predictions, total, others, prior[-1])
         own = self._penalties(model, penalty, map_penalty)
+        problem.anchors = self._anchors(problem, min(penalty / 2, ANCHOR))
         last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
         pull, dual = self._pull_and_dual(own, last, others, prior)
         start = last.weights if part is rows else z
@@ -194,6 +201,19 @@ class Trainer:
         if functions:
             joined[:, width : width + functions] = self._gate.map_noise(blocks, functions, len(joined))
         return joined
+
+    def _anchors(self, problem: Problem, strength: float) -> Floats | None:
+        """They hold each category, date or text column's mean contribution near 0, which a missing cell has.
+
+        Otherwise, while no row lacks the column, its weights could all take a share of the bias.
+        """
+        if not self._spans:
+            return None
+        means = (problem.weights[None] @ problem.design)[0] / max(float(problem.weights.sum()), 1e-9)
+        anchors = np.zeros((len(self._spans), len(means)))
+        for anchor, span in zip(anchors, self._spans, strict=True):
+            anchor[span] = sqrt(strength) * means[span]
+        return anchors
 
     def _chosen_penalties(
         self, problem: Problem, predictions: Floats, rows: float, others: Others, prior: float

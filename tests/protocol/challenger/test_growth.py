@@ -120,3 +120,14 @@ def test_a_restart_keeps_the_map_and_the_served_model(rng):
     assert again.shared_model.feature_map.size
     assert again.shared_model.version == sites[0].shared_model.version
     assert again.model.version == sites[0].model.version
+
+
+def test_a_category_that_no_row_lacked_counts_as_its_mean_where_it_is_missing(rng):
+    schema = Schema(
+        "y", ("0", "1"), (Column("x", "number"), Column("ward", "category", values=("a", "b"), buckets=1))
+    )
+    points, labels = noisy(rng, 3000, np.array([1.5]), bias=-3.0)
+    points = np.column_stack((points, np.eye(3)[rng.integers(2, size=3000)]))
+    sites = loaded(3, points, labels, schema=schema)
+    for model in (sites[0].shared_model, sites[0].model):
+        assert abs(np.mean(model.scores(points * [1, 0, 0, 0]) - model.scores(points))) < 0.25
