@@ -24,10 +24,10 @@ def fit(features: Floats, labels: Labels, classes: int, row_weights: Floats | No
     center, spread = values.mean(axis=0), values.std(axis=0)
     # Flags keep their scale: standardising a rare one would all but lift its penalty.
     spread[(spread < 1e-9) | ((values == 0) | (values == 1)).all(axis=0)] = 1.0
-    design = with_dense(features, np.column_stack(((values - center) / spread, np.ones(rows))))
+    design = with_dense(features, np.column_stack(((values - center) / spread, np.ones(rows, values.dtype))))
     fitted = loss.in_nats(TYPICAL_UNIT)
     problem = Problem(
-        fitted, design, loss.targets(labels), np.ones(rows) if row_weights is None else row_weights
+        fitted, design, loss.targets(labels), np.ones(rows, design.dtype) if row_weights is None else row_weights
     )
     weights = minimise(problem, zero, np.append(np.full(width, PENALTY), BIAS_PENALTY), zero)
     found = None if classes else margin(problem, weights, weights.size / rows)

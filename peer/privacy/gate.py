@@ -1,5 +1,6 @@
 """The one gate between a site's rows and what it sends. docs/privacy.md says what gets through."""
 
+from collections.abc import Iterable
 from hashlib import blake2b
 from math import inf, log2, sqrt
 
@@ -24,6 +25,8 @@ MAP_CROWD = 0.5  # for each function, so many change at a time,
 FEWEST_ROWS = 100  # and at least so many
 MAP_ROWS = 0.8  # for each function that it fits, a site has so many
 MAP_NOISE = 0.05  # which keeps sums from being exact
+HARD_CROWD = 0.12  # hard rows for each function, below which rows that come slowly get more noise,
+SLOW_MAP_NOISE = 0.45  # up to this
 
 Block = tuple[int, int]  # how many rows changed, and the seed of the noise that covers them
 
@@ -84,6 +87,11 @@ class Gate:
         wide = self.adds_noise and functions > 0
         return max(self.min_rows, FEWEST_ROWS, round(MAP_CROWD * functions)) if wide else self.min_rows
 
+    @staticmethod
+    def is_slow(requests: Iterable[int]) -> bool:
+        """Whether a site's rows are coming slowly, given the sizes of its latest requests."""
+        return max(requests, default=0) < FEWEST_ROWS
+
     def jitter(self, block: Block, change: int, functions: int, rows: int) -> Array | None:
         """Random row weights that move the gradient as much as the rows that `change` lacks of a crowd."""
         if not functions or (lacking := self.crowd(functions) - change) <= 0:
@@ -91,11 +99,20 @@ class Gate:
         signs = self._generator(block, b"jitter").choice((-1.0, 1.0), rows)
         return (1 + sqrt(min(lacking / rows, 1.0)) * signs).astype(np.float32)
 
-    def map_noise(self, blocks: list[Block], functions: int, outputs: int) -> Floats:
-        """(outputs, functions), to add to their gradient. A function keeps its noise as the map grows."""
+    def map_noise(self, block: Block, functions: int, pulls: Array, weights: Array, slow: int) -> Floats:
+        """(outputs, functions), to add to their gradient. A function keeps its noise as the map grows.
+
+        `pulls` are some rows' residuals, as (outputs, rows). `slow` is how many rows changed last, if rows
+        are coming slowly, and else 0. Only hard rows hide each other, so if those are few, noise must.
+        """
         if not self.adds_noise:
-            return np.zeros((outputs, functions))
-        return MAP_NOISE * self._generator(blocks[-1], b"map").standard_normal((functions, outputs)).T
+            return np.zeros((len(pulls), functions))
+        squares = np.square(pulls, dtype=float).sum(axis=0)
+        share = (squares @ weights) ** 2 / (np.square(squares) @ weights * weights.sum() + 1e-30)
+        hard = share * max(slow, self.crowd(functions))
+        steps = round(4 * max(1 - hard / (HARD_CROWD * functions), 0)) if slow else 0
+        size = MAP_NOISE + steps / 4 * (SLOW_MAP_NOISE - MAP_NOISE)
+        return size * self._generator(block, b"map%d" % steps).standard_normal((functions, len(pulls))).T
 
     def probe(self, halves: Floats, rows: int) -> Floats:
         """The gradients of two halves of these rows, under more noise the fewer rows a term has."""

@@ -1,5 +1,6 @@
 """A site's part in the shared model: when it screens its rows, and when it fits and publishes them."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,7 @@ class Contributor:
     ) -> None:
         self.quarantine = Quarantine(schema, gate, rows, publisher, config)
         self.fit: Fit | None = None
+        self.requests: deque[int] = deque(maxlen=3)  # how many rows the latest had
         self.terms = publisher.replica.terms  # that `fit` is for
         self.may_fit = self.may_report = self.idle = False  # set each cycle
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
@@ -105,6 +107,7 @@ class Contributor:
         selection, change, blank = rows.select(0, until), self._change(until), self._trainer.blank
         blocks = self._noise_blocks(selection, until, change)
         others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
+        slow = self._gate.is_slow(self.requests)
         self.may_fit = self._checked = rows.urgent = False
         rows.shared = until
 
@@ -114,7 +117,7 @@ class Contributor:
             if change and (scaler := self._rescaled(selection, shared.scaler)):
                 return scaler
             fit, scalars, sums, shift = self._trainer.step(
-                selection, last if last and last.rows else None, blocks, hidden, others, shared
+                selection, last if last and last.rows else None, blocks, hidden, slow, others, shared
             )
             return fit, Summary.of(terms[1], fit.tags, since, self._marks(selection), scalars, sums, shift)
 

@@ -129,6 +129,7 @@ class Trainer:
         last: Fit | None,
         blocks: list[Block],
         change: int,
+        slow: bool,
         others: Others,
         prior_for: SharedModel,
     ) -> tuple[Fit, list[float], Floats, Floats]:
@@ -150,7 +151,11 @@ class Trainer:
         part = rows.sample(max(self._config.solver_cells // (cells + len(z)), 4 * cells))
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
-        linear = -self._on_gradient(noise[: self.blank.size], blocks, part, model, functions)
+        linear = -self._on_gradient(noise[: self.blank.size], part, model)
+        if functions:
+            pulls = self._loss.gradient(predictions, problem.targets)
+            own_noise = gate.map_noise(blocks[-1], functions, pulls, problem.weights, slow * max(change, 1))
+            linear[:, model.width : model.width + functions] = own_noise
         damping: Floats | float = 0.0
         if part is not rows:  # the rest count through their gradient, which makes the fixed point exact
             rest = (self.problem(block, model, functions).evaluate(z)[1] for block in rows.blocks(z.shape[1]))
@@ -190,17 +195,11 @@ class Trainer:
             own * weights - dual,
         )
 
-    def _on_gradient(
-        self, noise: Floats, blocks: list[Block], rows: Selection, model: Model, functions: int
-    ) -> Floats:
-        """The noise for the features' weights, joined by that for the functions'."""
+    def _on_gradient(self, noise: Floats, rows: Selection, model: Model) -> Floats:
         # A feature that no row has, as when the site lacks a column, has nothing to hide.
         features, width, present = rows.features, model.width, np.ones(model.width + 1, bool)
         present[dense_places(features)] = ~np.isnan(dense_part(features)).all(axis=0)
-        joined = resized(noise.reshape(self.blank.shape) * present, width, 0, model.feature_map.size)
-        if functions:
-            joined[:, width : width + functions] = self._gate.map_noise(blocks, functions, len(joined))
-        return joined
+        return resized(noise.reshape(self.blank.shape) * present, width, 0, model.feature_map.size)
 
     def _anchors(self, problem: Problem, strength: float) -> Floats | None:
         """They hold each category, date or text column's mean contribution near 0, which a missing cell has.
