@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from concurrent.futures import Executor
 
 from peer.learning.lone_learner import GROWTH, LoneLearner
 from peer.learning.model import Model
@@ -14,9 +15,9 @@ TIME_SHARE = 0.02  # the most that fits take once the window is full, when a new
 
 
 class Alone(LoneLearner):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, thread: Executor) -> None:
         super().__init__(cluster.schema, 0 if cluster.linear else MAP_CELLS)
-        self._rests_until = 0.0
+        self._thread, self._rests_until = thread, 0.0
 
     @property
     def room(self) -> int:
@@ -29,6 +30,6 @@ class Alone(LoneLearner):
         if not self._grows_map() and math.prod(self.features.shape) * max(self._classes, 2) <= INLINE_CELLS:
             return self.fitted()
         started = time.monotonic()
-        self._model = await asyncio.to_thread(self._next_fit())
+        self._model = await asyncio.get_running_loop().run_in_executor(self._thread, self._next_fit())
         self._rests_until = started + (time.monotonic() - started) / TIME_SHARE
         return self._model

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 from functools import partial
@@ -91,7 +92,9 @@ class Peer:
             self._checkpoint.restore()
             self._start_from_earlier_model()
             self.versions = Versions(self.store, self.node.method, self.cluster.schema)
-            self.quality = QualityTracker(self.store, self.node.method, self.cluster)
+            thread = ThreadPoolExecutor(1, "fit")  # for all fits, which then take turns in the same memory
+            stack.callback(thread.shutdown, wait=False)
+            self.quality = QualityTracker(self.store, self.node.method, self.cluster, thread)
             self.events = Events(self.store, self.node, lambda: self.quality.alone.features)
             self._checkpoint.on_replay, self.store.on_removed = self.quality.alone.add, self._unlearn
             if self.options.name:
@@ -103,7 +106,7 @@ class Peer:
             )
 
             self.transport = Transport(self.node, self._keys.value, self._wrap_transport)
-            self._worker = Worker(self.node, self.transport)
+            self._worker = Worker(self.node, self.transport, thread)
             self.transport.on_message = self._worker.nudge
             await self.transport.start(self.options.gossip)
             stack.push_async_callback(self._leave)

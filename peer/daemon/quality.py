@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from concurrent.futures import Executor
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -40,10 +41,10 @@ class _Arrival(NamedTuple):
 class QualityTracker:
     """Rows only queue as they come, with the models of that moment. `catch_up` does the work."""
 
-    def __init__(self, store: Store, method: Method, cluster: Cluster) -> None:
+    def __init__(self, store: Store, method: Method, cluster: Cluster, thread: Executor) -> None:
         schema = cluster.schema
         self._store, self._method, self._schema = store, method, schema
-        self.alone = Alone(cluster)
+        self.alone = Alone(cluster, thread)
         width, (label, output) = output_width(schema), ("<f8", "<f8") if schema.target else ("<i2", "<f4")
         self._window = min(WINDOW, WINDOW_CELLS // width)
         # A model that did not exist yet has NaN for its outputs.

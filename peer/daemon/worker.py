@@ -1,7 +1,7 @@
 """Runs a method's jobs, the long ones off the event loop, and spreads what comes of them."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 
 from peer.daemon import logs
 from peer.daemon.transport import Transport, clock
@@ -12,8 +12,8 @@ PAUSE = 0.01  # seconds between looks for work, in which a burst of small reques
 
 
 class Worker:
-    def __init__(self, node: Node, transport: Transport) -> None:
-        self._node, self._transport = node, transport
+    def __init__(self, node: Node, transport: Transport, thread: Executor) -> None:
+        self._node, self._transport, self._thread = node, transport, thread
         self._due = asyncio.Event()
 
     def wake(self) -> None:
@@ -25,20 +25,16 @@ class Worker:
             self._due.set()
 
     async def run(self) -> None:
-        thread = ThreadPoolExecutor(1, "fit")
-        try:
-            while await self._due.wait():
-                self._due.clear()
-                try:
-                    await self._work(thread)
-                    await asyncio.sleep(min(PAUSE, self._node.cluster.cycle / 4))
-                except Exception as error:  # or the peer would serve on, and never learn again
-                    logs.failure("learning failed", error)
-                    await asyncio.sleep(max(self._node.cluster.cycle, 1.0))
-        finally:
-            thread.shutdown(wait=False)
+        while await self._due.wait():
+            self._due.clear()
+            try:
+                await self._work()
+                await asyncio.sleep(min(PAUSE, self._node.cluster.cycle / 4))
+            except Exception as error:  # or the peer would serve on, and never learn again
+                logs.failure("learning failed", error)
+                await asyncio.sleep(max(self._node.cluster.cycle, 1.0))
 
-    async def _work(self, thread: ThreadPoolExecutor) -> None:
+    async def _work(self) -> None:
         node, loop = self._node, asyncio.get_running_loop()
         while True:
             node.advance(clock())
@@ -51,6 +47,6 @@ class Worker:
                 job.finish(job.compute())
                 await asyncio.sleep(0)
             else:
-                result = await loop.run_in_executor(thread, job.compute)
+                result = await loop.run_in_executor(self._thread, job.compute)
                 node.advance(clock())
                 job.finish(result)

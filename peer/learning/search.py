@@ -22,6 +22,7 @@ CLEAR = 9.0  # the score statistic at which an input gets a curve: three standar
 FEWEST_PARENTS, MOST_PARENTS, ROWS_PER_PARENT = 24, 80, 16
 RAMPS_PER_PARENT = 4
 BATCH = 6
+BLOCK = 128  # ramps that are evaluated at a time, which bounds the memory used
 OLD_PARENTS = 0.7  # the share of parents that are in the map already
 STRAIGHT = 0.4  # the share of ramps that are on one input. They suit sharp rules, and oblique ones smooth.
 SPANS = 0.5, 3.0  # of an oblique ramp, in standard deviations
@@ -90,7 +91,7 @@ class _Search:
         One site's rows may not show a bend that all rows would, so `everywhere` gives other numbers one too.
         """
         places, best = np.abs(self._straight.slopes).argmax(axis=1), np.zeros(len(self._inputs))
-        np.maximum.at(best, places, self._gains(self._straight.evaluate(self._table)))
+        np.maximum.at(best, places, self._gains(self._straight))
         numbers = np.array([len(knots) > 2 for knots in self._knots]) & everywhere
         chosen = np.flatnonzero((best > CLEAR) | numbers)
         fewest = max(most // max(len(chosen), 1), 3)
@@ -145,15 +146,18 @@ class _Search:
         slanted = Ramps.between(directions, points - reach, points + reach)
         return Ramps.join([straight.at(rng.permutation(len(straight.offsets))[:straights]), slanted])
 
-    def _gains(self, values: Array) -> Array:
+    def _gains(self, candidates: Ramps) -> Array:
         """The score statistic of each candidate, beside a linear model, for an average output."""
         basis = np.vstack((self._table, np.ones_like(self._table[0])))
         weighted = basis * self._bends
         gram = (weighted @ basis.T).astype(float) + 1e-3 * (self._bends.sum() + 1e-6) * np.eye(len(basis))
-        values = values - np.linalg.solve(gram, weighted @ values.T).T.astype(np.float32) @ basis
-        gains = np.square(values @ self._pulls.T).sum(axis=1) / (
-            np.square(values) @ self._bends + 1e-4 * self._bends.sum() + 1e-9
-        )
+        gains = np.empty(len(candidates.offsets), np.float32)
+        for block in np.split(np.arange(len(gains)), range(BLOCK, len(gains), BLOCK)):
+            values = candidates.at(block).evaluate(self._table)
+            values -= np.linalg.solve(gram, weighted @ values.T).T.astype(np.float32) @ basis
+            gains[block] = np.square(values @ self._pulls.T).sum(axis=1) / (
+                np.square(values) @ self._bends + 1e-4 * self._bends.sum() + 1e-9
+            )
         return 1 + (gains - 1) * len(self._pulls) ** 0.5
 
     def _add(self, chosen: Ramps, parent: int = NO_PARENT) -> Array:

@@ -41,6 +41,10 @@ class Problem:
             value, gradient = value + np.vdot(strains, strains) / 2, gradient + strains @ self.anchors
         return value, gradient, predictions
 
+    def bend(self, model: Floats, step: Floats) -> float:
+        """By how much the loss's slope along a step rises from its start to its end."""
+        return float(np.vdot(self.evaluate(model + step)[1] - self.evaluate(model)[1], step))
+
     def diagonals(self, predictions: Array) -> Floats:
         """The Hessian's, as (outputs, terms)."""
         squares = with_dense(self.design, np.square(dense_part(self.design)))

@@ -83,6 +83,7 @@ class Selection:
         return weighted / (weighted.sum() or 1) * weights.sum()
 
     def sample(self, size: int, salt: int = 0) -> "Selection":
+        """By the buffer's weights, so take it from all of the rows and not from another sample."""
         if len(self) <= size:
             return self
         return self._at(*sample(self.all_strata, self.all_weights, self.all_numbers, size, self.places, salt))

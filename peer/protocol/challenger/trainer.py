@@ -1,5 +1,6 @@
 """A site's step of consensus ADMM, which turns its rows and the shared model into its summary."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from math import log2, sqrt
@@ -23,6 +24,7 @@ from peer.schema.feature_map import resized
 # ADMM is fastest at the geometric mean of the curvatures, of which a map's least is its prior.
 MAP_PENALTY = 2.5  # times that
 DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its terms for each row
+CHECK = 4  # times as many rows as a step was taken on, which show whether it overshoots
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
 ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
@@ -140,6 +142,10 @@ class Trainer:
         counts = np.bincount(rows.strata, rows.weights, self._loss.strata)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
+        cells = rows.cells(z.shape[1])
+        part = rows.sample(max(self._config.solver_cells // (cells + len(z)), 4 * cells))
+        whole = part is rows
+        check = rows.sample(CHECK * len(part), salt=2) if functions and not whole else None
         if functions:
             rows = rows.sample(MAP_ROWS)
         if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
@@ -147,8 +153,7 @@ class Trainer:
         noise, variance = gate.noise(blocks, self._length, self.blank.size + len(counts))
         prior = prior_for.prior(others.noise + variance, feature_map)
 
-        cells = rows.cells(z.shape[1])
-        part = rows.sample(max(self._config.solver_cells // (cells + len(z)), 4 * cells))
+        part = rows if whole else part
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
         linear = -self._on_gradient(noise[: self.blank.size], part, model)
@@ -157,7 +162,7 @@ class Trainer:
             own_noise = gate.map_noise(blocks[-1], functions, pulls, problem.weights, slow * max(change, 1))
             linear[:, model.width : model.width + functions] = own_noise
         damping: Floats | float = 0.0
-        if part is not rows:  # the rest count through their gradient, which makes the fixed point exact
+        if not whole:  # the rest count through their gradient, which makes the fixed point exact
             rest = (self.problem(block, model, functions).evaluate(z)[1] for block in rows.blocks(z.shape[1]))
             linear += gradient - sum(rest)
             # A sample misses some of the curvature, and the more so the fewer rows it has for each term.
@@ -168,8 +173,11 @@ class Trainer:
         problem.anchors = self._anchors(problem, min(penalty / 2, ANCHOR))
         last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
         pull, dual = self._pull_and_dual(own, last, others, prior)
-        start = last.weights if part is rows else z
+        start = last.weights if whole else z
         weights = minimise(problem, z + (dual + linear) / (pull + damping), pull + damping, start, 40)
+        if check is not None:
+            checks = (self.problem(block, model, functions) for block in check.blocks(z.shape[1]))
+            weights = z + _shortened(weights - z, z, problem, checks, pull, damping)
         dual -= pull * (weights - z)
         fit = Fit(
             weights,
@@ -275,6 +283,20 @@ class Trainer:
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
+
+
+def _shortened(
+    step: Floats,
+    start: Floats,
+    sample: Problem,
+    others: Iterable[Problem],
+    pull: Floats,
+    damping: Floats | float,
+) -> Floats:
+    """A step favours what its sample leaves free, and would swing ever wider: other rows set its length."""
+    expected = sample.bend(start, step) + float(np.vdot(step, (pull + damping) * step))
+    found = sum(block.bend(start, step) for block in others) + float(np.vdot(step, pull * step))
+    return step * (expected / found) if found > expected else step
 
 
 def _pull_one_way(pulls: Floats) -> bool:
