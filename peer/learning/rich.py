@@ -40,8 +40,11 @@ def fit_rich(
         if grown is model.feature_map:
             break
         if tried:
-            halves = trial.gradients(model, grown, features, whole := problem(model), second)
-            if not trial.passes(model, grown, features, whole, halves):
+            blocks = [slice(at, at + search.MAX_ROWS) for at in range(0, rows, search.MAX_ROWS)]
+            halves = [
+                trial.gradients(model, grown, features[at], problem(model, at), second[at]) for at in blocks
+            ]
+            if not trial.passes(model, grown, features[part], problem(model, part), np.sum(halves, axis=0)):
                 break
         model = model.on(grown)
         ridge = np.repeat([PENALTY, map_prior(loss), BIAS_PENALTY], [model.width, grown.size, 1])
@@ -52,4 +55,5 @@ def fit_rich(
         if not classes:
             freedom = intervals.freedom(whole.diagonals(whole.scores(found)) / ridge)
             model.margin = intervals.margin(whole, found, freedom / rows)
+        del whole  # before the next one is made
     return model

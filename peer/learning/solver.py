@@ -8,10 +8,11 @@ import numpy as np
 
 from peer.learning.loss import Array, Loss
 from peer.learning.model import Floats
-from peer.learning.sparse import Matrix, Sparse, dense_part, with_dense
+from peer.learning.sparse import Matrix, Sparse, dense_part, row_cells, with_dense
 
 TOLERANCE = 0.01  # nats that a further step must promise
 HISTORY = 10  # steps that the estimate of the curvature remembers
+BLOCK_CELLS = 2**19  # of a design that are squared at a time
 MAX_HESSIAN_WORK = 3e8  # multiplications, past which a diagonal stands for the Hessian
 
 
@@ -47,8 +48,12 @@ class Problem:
 
     def diagonals(self, predictions: Array) -> Floats:
         """The Hessian's, as (outputs, terms)."""
-        squares = with_dense(self.design, np.square(dense_part(self.design)))
-        return ((self.loss.curvature(predictions) * self.weights) @ squares).astype(float)
+        curvature, total = self.loss.curvature(predictions) * self.weights, 0
+        step = max(BLOCK_CELLS // row_cells(self.design), 1)
+        for at in range(0, max(len(self.design), 1), step):
+            block = self.design[at : at + step]
+            total += curvature[:, at : at + step] @ with_dense(block, np.square(dense_part(block)))
+        return np.asarray(total, float)
 
     def hessians(self, predictions: Array) -> Floats:
         """Each output's block of the Hessian; or, if that is too much work, (outputs, terms) diagonals."""

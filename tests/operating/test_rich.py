@@ -62,7 +62,7 @@ def test_the_peer_says_how_many_functions_it_serves(served, cli):
 @pytest.mark.parametrize("linear", [False, True])
 async def test_alone_is_of_the_clusters_kind(linear):
     cluster = Cluster(Schema.of_numbers("xy", "ab"), linear=linear)
-    alone, features = Alone(cluster), np.random.default_rng(0).normal(size=(2000, 2))
+    alone, features = Alone(cluster, None), np.random.default_rng(0).normal(size=(2000, 2))
     labels = (np.square(features).sum(axis=1) > 1.4).astype(int)
     alone.add(features[:1500], labels[:1500], np.arange(1500), None)
     error = ((await alone.model()).predict(features[1500:]) != labels[1500:]).mean()
