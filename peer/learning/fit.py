@@ -27,7 +27,10 @@ def fit(features: Floats, labels: Labels, classes: int, row_weights: Floats | No
     design = with_dense(features, np.column_stack(((values - center) / spread, np.ones(rows, values.dtype))))
     fitted = loss.in_nats(TYPICAL_UNIT)
     problem = Problem(
-        fitted, design, loss.targets(labels), np.ones(rows, design.dtype) if row_weights is None else row_weights
+        fitted,
+        design,
+        loss.targets(labels),
+        np.ones(rows, design.dtype) if row_weights is None else row_weights,
     )
     weights = minimise(problem, zero, np.append(np.full(width, PENALTY), BIAS_PENALTY), zero)
     found = None if classes else margin(problem, weights, weights.size / rows)
