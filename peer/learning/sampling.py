@@ -1,5 +1,6 @@
 """A weighted sample of rows that keeps the rare classes whole."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from peer.learning.model import Floats
 Array = NDArray[Any]
 
 
-BLOCK = 65_536  # rows at a time, which bounds the memory used
+BLOCK = 16_384  # rows at a time, which then stay in the processor's cache
 
 
 def sample(
@@ -23,13 +24,25 @@ def sample(
     places = np.arange(len(labels), dtype=np.int32) if places is None else places
     if len(places) <= size:
         return places, weights[places]
-    blocks = [places[at : at + BLOCK] for at in range(0, len(places), BLOCK)]
-    classes = max(int(labels[block].max()) for block in blocks) + 1
-    rates = sampling_rates(
-        np.sum([np.bincount(labels[block], weights[block], classes) for block in blocks], axis=0), size
+    rates = sampling_rates(class_totals(labels, weights, places), size)
+    kept = np.concatenate(
+        [block[lots(numbers.take(block), salt) < rates.take(labels.take(block))] for block in _blocks(places)]
     )
-    kept = np.concatenate([block[lots(numbers[block], salt) < rates[labels[block]]] for block in blocks])
     return kept, np.maximum(weights[kept], 1 / rates[labels[kept]]).astype(weights.dtype)
+
+
+def class_totals(labels: Array, weights: Array, places: Array, classes: int = 0) -> Floats:
+    """The weight of each class among the rows at `places`."""
+    totals = np.zeros(classes)
+    for block in _blocks(places):
+        found = np.bincount(labels.take(block), weights.take(block), len(totals)).astype(float)
+        found[: len(totals)] += totals
+        totals = found
+    return totals
+
+
+def _blocks(places: Array) -> Iterator[Array]:
+    return (places[at : at + BLOCK].astype(np.intp) for at in range(0, len(places), BLOCK))
 
 
 def sampling_rates(totals: Floats, size: float) -> Floats:

@@ -71,7 +71,8 @@ class _Search:
         old = model.feature_map
         self._inputs, self._table, self._crowd, self._rng = inputs, table, crowd, rng
         self.found: list[Array] = []
-        self.values = list(problem.design[:, model.width : -1].T + old.means.astype(np.float32)[:, None])
+        self.values = list(problem.design[:, model.width : -1].T)  # the old functions', less their means
+        self._means = old.means.astype(np.float32)
         self._factors: list[int] = old.factors.tolist()
         self._problem = replace(problem, loss=problem.loss.in_nats(model.unit))
         self._ridge = 0.2 / model.unit**2
@@ -114,7 +115,7 @@ class _Search:
         fresh = self._draw(count - len(old))
         fresh = fresh.flipped(rng.random(len(fresh.offsets)) < 0.5)
         ones, right = np.ones(self._table.shape[1], np.float32), children.evaluate(self._table)
-        left = np.vstack([ones, *(self.values[at] for at in old), fresh.evaluate(self._table)])
+        left = np.vstack([ones, *(self._function(at) for at in old), fresh.evaluate(self._table)])
         weighted = np.square(left) * self._bends
         first, total = weighted @ right.T, weighted.sum(axis=1, keepdims=True) + 1e-9
         means = first / total
@@ -137,6 +138,9 @@ class _Search:
         if splits:
             self._fit(np.array(splits))
         return bool(splits)
+
+    def _function(self, at: int) -> Array:
+        return self.values[at] + self._means[at] if at < len(self._means) else self.values[at]
 
     def _draw(self, count: int) -> Ramps:
         """Ramps on one input, and oblique ones."""
@@ -163,7 +167,7 @@ class _Search:
     def _add(self, chosen: Ramps, parent: int = NO_PARENT) -> Array:
         functions, values = chosen.as_functions(self._inputs), chosen.evaluate(self._table)
         if parent != NO_PARENT:
-            values *= self.values[parent]
+            values *= self._function(parent)
         weights = self._problem.weights
         functions["parent"], functions["mean"] = (
             parent,

@@ -13,6 +13,7 @@ Array = NDArray[Any]
 MAX_FUNCTIONS = 1024
 MAX_GENERATIONS = 64
 MAX_FACTORS = 3  # ramps in one product
+BLOCK_CELLS = 2**15  # of products at a time, whose copies then stay in the processor's cache
 SLOTS = 4  # inputs that one ramp may combine
 NO_PARENT = -1
 
@@ -182,8 +183,10 @@ class FeatureMap:
         """(functions, rows), from `take_inputs` of `used`, in its precision. `mean` is not taken off."""
         values = np.matmul(self._single_matrix if inputs.itemsize == 4 else self.matrix, inputs, out=out)
         values.clip(0, 1, out=values)
+        step = max(BLOCK_CELLS // max(values.shape[1], 1), 1)
         for own, parents in self.products:
-            values[own] *= values[parents]
+            for at in range(0, len(own), step):
+                values[own[at : at + step]] *= values[parents[at : at + step]]
         return values
 
 

@@ -51,7 +51,8 @@ class Selection:
 
     @property
     def features(self) -> Floats:
-        return self.all_features[self.places]
+        rows = self.all_features  # `take` is the faster
+        return rows.take(self.places, axis=0) if isinstance(rows, np.ndarray) else rows[self.places]
 
     @property
     def labels(self) -> Labels:

@@ -12,6 +12,7 @@ from peer.learning import intervals
 from peer.learning.capacity import map_prior
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
+from peer.learning.sampling import class_totals
 from peer.learning.solver import Problem, minimise
 from peer.learning.sparse import dense_part, dense_places, square_lengths
 from peer.privacy.gate import COUNT_NOISE, Block, Gate
@@ -139,7 +140,7 @@ class Trainer:
         gate, model, z = self._gate, others.shared, others.shared.weights
         feature_map = model.feature_map
         functions = int(min(feature_map.size, gate.functions(len(rows))))
-        counts = np.bincount(rows.strata, rows.weights, self._loss.strata)
+        counts = class_totals(rows.all_strata, rows.all_weights, rows.places, self._loss.strata)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
         cells = rows.cells(z.shape[1])

@@ -131,3 +131,16 @@ def test_a_category_that_no_row_lacked_counts_as_its_mean_where_it_is_missing(rn
     sites = loaded(3, points, labels, schema=schema)
     for model in (sites[0].shared_model, sites[0].model):
         assert abs(np.mean(model.scores(points * [1, 0, 0, 0]) - model.scores(points))) < 0.25
+
+
+def test_steps_that_are_taken_on_a_sample_come_to_rest(rng):
+    points = rng.normal(size=(65_000, 20))
+    scores = points[:, 0] * points[:, 1] + np.sin(2 * points[:, 2]) + np.abs(points[:, 3]) - 0.8
+    labels = (rng.logistic(size=len(points)) < 5 * scores).astype(np.intp)
+    sites = Sites(2, width=20)
+    sites.feed(0, points[5000:], labels[5000:])
+    sites.run(25)
+    model = sites[1].shared_model
+    sites.run(5)
+    assert sites[1].shared_model is model
+    assert error(model, points[:5000], labels[:5000]) < np.mean((scores > 0) != labels) + 0.025
