@@ -65,7 +65,7 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     unfitted = (
         0.0 if model.feature_map.size else _linear_gain(model, candidate, hessian[:plain, :plain], halves)
     )
-    return bool(gains[old:].sum() > max(SURE * error, WORTH * len(candidate.tags) * loss, unfitted))
+    return bool(gains[old:].sum() - unfitted > max(SURE * error, WORTH * len(candidate.tags) * loss))
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:

@@ -60,9 +60,10 @@ class Contributor:
         return None
 
     @property
-    def has_turn(self) -> bool:
-        """Whether the site may publish what can wait."""
-        return self.fit is not None and (self.may_fit or self._is_small())
+    def may_explore(self) -> bool:
+        """Whether it may work on the feature map. Part of a file that is sorted by label bends any rule."""
+        settled = self.idle or not self.quarantine.ordered
+        return self.fit is not None and settled and (self.may_fit or self._is_small())
 
     def _is_small(self) -> bool:
         return len(self._publisher.replica.shared.sites) <= self._config.quorum

@@ -173,7 +173,7 @@ class Challenger(Method):
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         if job := contributor.job(solution):
             return job
-        if solution and (job := self._explorer.job(solution, contributor.has_turn, at_rest)):
+        if solution and (job := self._explorer.job(solution, contributor.may_explore, at_rest)):
             return job
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job

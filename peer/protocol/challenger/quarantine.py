@@ -29,6 +29,7 @@ class Quarantine:
         self.chart = Chart()
         self.probation = 0  # tests still to come, of rows that had no other site's model to be screened on
         self.blamed: Columns = ()
+        self.ordered = False  # the latest rows came in the order of their labels
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
         self._publisher, self._screener = publisher, Screener(rows, config)
         self._rechecked: Model | None = None
@@ -87,7 +88,7 @@ class Quarantine:
                 found, rows.bookmark.screened = result[0], end
                 if not history:
                     rows.hold(found.held)
-                    self.chart, self.blamed = found.chart, result[1]
+                    self.chart, self.blamed, self.ordered = found.chart, result[1], found.ordered
                     self._report(found)
                 elif found.held != rows.bookmark.held:  # they are of an earlier concept
                     rows.expire(float(rows.times(slice(first, last)).max()) + 1e-6)

@@ -33,6 +33,7 @@ class Screening:
     errors: float
     lag: tuple[float, float]  # the sum of the rows' pulls along the model's motion, and of their squares
     residuals: Floats  # summed over the rows
+    ordered: bool  # whether classes have taken over or gone, as in a file that is sorted by its labels
 
 
 class Screener:
@@ -64,7 +65,8 @@ class Screener:
         past = self._score(sample, reference)
         if not reference.is_of_use(max(past, scored, key=len)):
             ratio = np.minimum(ratio, 0)
-        lag, moved = _lag(pull, labels, _pulls(sample, past, motion), past.labels), False
+        lag = _lag(pull, labels, _pulls(sample, past, motion), past.labels)
+        moved = ordered = False
         if len(earlier) >= MIN_REFERENCE:
             ratio -= np.log(
                 _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares)).clip(1)
@@ -76,7 +78,8 @@ class Screener:
             moved = bool(conflict.moved_features(recent, past).any())
             # The model is still learning new classes, and spoilt columns pull it for another reason.
             spoilt = conflict.wild_features(recent) | conflict.emptied_features(recent, past)
-            if spoilt.any() or conflict.moved_classes(recent, past).any():
+            ordered = bool(conflict.moved_classes(recent, past).any())
+            if spoilt.any() or ordered:
                 lag = 0.0, 0.0
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
@@ -105,6 +108,7 @@ class Screener:
             errors,
             (0.0, 0.0) if quiet else lag,
             residuals * (chart.run is None),
+            ordered,
         )
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
