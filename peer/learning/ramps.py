@@ -67,10 +67,14 @@ def along(place: int, inputs: int, knots: Array, stride: int = 1) -> Ramps:
     return Ramps.between(np.eye(1, inputs, place).repeat(len(lows), axis=0), lows, highs)
 
 
-def oblique(table: Array, count: int, crowd: int, rng: Generator) -> tuple[Array, Array, Array]:
+def oblique(
+    table: Array, chances: Array, count: int, crowd: int, rng: Generator
+) -> tuple[Array, Array, Array]:
     """Random directions through a few inputs; a point on each, among the rows; and their spread along it."""
     inputs, rows = table.shape
-    keys = np.log(np.exp2(np.log2(table.var(axis=1) + 0.02).round())) + rng.gumbel(size=(count, inputs))
+    keys = np.log(chances * np.exp2(np.log2(table.var(axis=1) + 0.02).round())) + rng.gumbel(
+        size=(count, inputs)
+    )
     chosen = (-keys).argsort(axis=1).argsort(axis=1) < rng.integers(2, SLOTS + 1, (count, 1))
     directions = rng.normal(size=(count, inputs)) * chosen
     ordered, reach = np.sort(directions.astype(np.float32) @ table, axis=1), max(crowd // 2, rows // 40)

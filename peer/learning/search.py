@@ -60,8 +60,30 @@ def _usable_inputs(model: Model, scaled: Floats, crowd: int, rng: Generator) -> 
     )
     usable = np.flatnonzero(varied >= max(crowd, RARE * len(values)))
     effects = np.square(model.weights[:, columns]).sum(axis=0) * values.var(axis=0)
-    keys = np.log(effects + 0.1 * effects.mean() + 1e-12)[usable % width] + rng.gumbel(size=len(usable))
-    return np.append(columns, model.width + columns)[np.sort(usable[np.argsort(-keys)[:MAX_INPUTS]])]
+    chosen = _drawn((effects + 0.1 * effects.mean() + 1e-12)[usable % width], MAX_INPUTS, rng)
+    return np.append(columns, model.width + columns)[np.sort(usable[chosen])]
+
+
+def _effects(model: Model, inputs: Array, table: Array) -> tuple[Array, Array]:
+    """How far each function moves the model's scores, and each of these inputs, as multiples of the mean."""
+    old, sizes = model.feature_map, np.linalg.norm(model.weights, axis=0)
+    functions, squares = sizes[model.width : -1] * old.spreads, np.zeros(2 * model.width)
+    squares[inputs] = (inputs < model.width) * np.square(sizes[inputs % model.width]) * table.var(axis=1)
+    for factor in old.lineage:
+        real = factor < old.size
+        used = old.functions["slopes"][factor[real]] != 0
+        shares = np.square(functions[real]) / used.sum(axis=1).clip(1)
+        np.add.at(squares, old.functions["inputs"][factor[real]], used * shares[:, None])
+
+    def relative(effects: Array) -> Array:
+        return len(effects) * effects / (effects.sum() + 1e-12) + 0.1  # so that none is ruled out
+
+    return relative(functions), relative(np.sqrt(squares[inputs]))
+
+
+def _drawn(chances: Array, count: int, rng: Generator) -> Array:
+    """Places, without replacement."""
+    return np.argsort(rng.gumbel(size=len(chances)) + np.log(chances))[::-1][:count]
 
 
 class _Search:
@@ -78,6 +100,9 @@ class _Search:
         self._ridge = 0.2 / model.unit**2
         self._take_scores(problem.scores(model.weights))
         self._knots = [ramps.knots(row, crowd) for row in table]
+        # Interactions are mostly between terms that have an effect of their own, so those are drawn more.
+        self._effects, input_effects = _effects(model, inputs, table)
+        self._chances = np.square(input_effects)
         self._straight = Ramps.join(
             [
                 ramps.along(at, len(table), knots, stride)
@@ -111,7 +136,8 @@ class _Search:
         )
         rng, children = self._rng, self._draw(RAMPS_PER_PARENT * count)
         open_ = np.flatnonzero(np.array(self._factors) < MAX_FACTORS)
-        old = rng.permutation(open_)[: round(OLD_PARENTS * count)]
+        effects = np.append(self._effects, np.ones(len(self.values) - len(self._effects)))
+        old = open_[_drawn(effects[open_], round(OLD_PARENTS * count), rng)]
         fresh = self._draw(count - len(old))
         fresh = fresh.flipped(rng.random(len(fresh.offsets)) < 0.5)
         ones, right = np.ones(self._table.shape[1], np.float32), children.evaluate(self._table)
@@ -145,10 +171,14 @@ class _Search:
     def _draw(self, count: int) -> Ramps:
         """Ramps on one input, and oblique ones."""
         rng, straight, straights = self._rng, self._straight, round(STRAIGHT * count)
-        directions, points, spreads = ramps.oblique(self._table, count - straights, self._crowd, rng)
+        places = np.abs(straight.slopes).argmax(axis=1)
+        chances = self._chances[places] / np.sqrt(np.bincount(places)[places])
+        directions, points, spreads = ramps.oblique(
+            self._table, self._chances, count - straights, self._crowd, rng
+        )
         reach = spreads * SPANS[0] * (SPANS[1] / SPANS[0]) ** rng.random(len(points)) / 2
         slanted = Ramps.between(directions, points - reach, points + reach)
-        return Ramps.join([straight.at(rng.permutation(len(straight.offsets))[:straights]), slanted])
+        return Ramps.join([straight.at(_drawn(chances, straights, rng)), slanted])
 
     def _gains(self, candidates: Ramps) -> Array:
         """The score statistic of each candidate, beside a linear model, for an average output."""

@@ -16,13 +16,14 @@ from peer.learning.solver import Problem
 from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
 TRIED = 2  # generations. A rule that needs so many will use all the functions that its rows can bear.
+VALID = 4.0  # times the rows of a trial, past which its verdict no longer holds
 SURE = 3.0  # standard errors
-WORTH = 0.015  # of the model's loss, for each generation: a smaller gain does not pay for a wider model
+WORTH = 0.015  # of the model's loss, for each of the first: a smaller gain does not pay for a wider model
 
 
-def is_needed(feature_map: FeatureMap) -> bool:
-    """For this map's next generation."""
-    return len(feature_map.tags) < TRIED
+def is_needed(feature_map: FeatureMap, growth: float = 1.0) -> bool:
+    """For this map's next generation, when the rows have grown so many times since one was passed."""
+    return len(feature_map.tags) < TRIED or growth > VALID
 
 
 def second_half(numbers: Array) -> Array:
@@ -65,7 +66,8 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     unfitted = (
         0.0 if model.feature_map.size else _linear_gain(model, candidate, hessian[:plain, :plain], halves)
     )
-    return bool(gains[old:].sum() - unfitted > max(SURE * error, WORTH * len(candidate.tags) * loss))
+    worth = WORTH * len(candidate.tags) * loss * is_needed(model.feature_map)
+    return bool(gains[old:].sum() - unfitted > max(SURE * error, worth))
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:

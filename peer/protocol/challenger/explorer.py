@@ -77,7 +77,8 @@ class Explorer:
         )
 
     def _propose(self, growth: Growth, solution: Solution, count: int, at_rest: bool) -> Job:
-        model, rows, tried = solution.model, self._shared_rows(), trial.is_needed(growth.functions)
+        model, rows = solution.model, self._shared_rows()
+        tried = trial.is_needed(growth.functions, solution.rows / (growth.passed_at + 1))
         self._fruitless, rng = (
             (growth, self._rows.shared),
             np.random.default_rng(self._random.getrandbits(64)),
@@ -91,7 +92,7 @@ class Explorer:
             grown = search.grow(model, part.features, problem, count, self._gate.min_rows, rng)
             if grown is model.feature_map:
                 return None
-            return Growth(growth.terms, solution.rows * tried, at_rest, tried, grown)
+            return Growth(growth.terms, growth.passed_at, solution.rows * tried, at_rest, tried, grown)
 
         return self._change(growth, compute, rows, model)
 
@@ -132,7 +133,7 @@ class Explorer:
             if trial.passes(
                 model, growth.functions, part.features, self._trainer.problem(part, model), halves
             ):
-                return Growth(growth.terms, functions=growth.functions)
+                return Growth(growth.terms, solution.rows, functions=growth.functions)
             return replace(growth, on_trial=False, functions=growth.feature_map)
 
         return self._change(growth, compute, rows, model)

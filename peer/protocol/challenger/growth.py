@@ -10,7 +10,7 @@ from peer.schema.feature_map import LINEAR, FeatureMap
 
 MAX_VALUE = 1e15
 
-_GROWTH = struct.Struct("<IId??")
+_GROWTH = struct.Struct("<IIdd??")
 _PROBE = struct.Struct("<Id")
 
 
@@ -19,21 +19,25 @@ class Growth:
     """The feature map of one concept under one scaler."""
 
     terms: tuple[int, int] = (-1, 0)
-    tried_at: float = 0.0  # the rows that the cluster had at the latest trial, unless that was passed
+    passed_at: float = 0.0  # the rows that the cluster had at the latest trial that was passed
+    tried_at: float = 0.0  # and at any later one
     at_rest: bool = False  # whether it was at rest then
     on_trial: bool = False  # the latest generation, which the model does not have yet
     functions: FeatureMap = LINEAR
 
     @classmethod
     def unpack(cls, body: bytes, width: int) -> "Growth":
-        concept, scaler, tried_at, at_rest, on_trial = _GROWTH.unpack_from(body)
+        concept, scaler, passed_at, tried_at, at_rest, on_trial = _GROWTH.unpack_from(body)
         functions = FeatureMap.unpack(body[_GROWTH.size :], width)
-        if not 0 <= tried_at < MAX_VALUE or (on_trial and not functions.size):
+        if not all(0 <= rows < MAX_VALUE for rows in (passed_at, tried_at)) or (
+            on_trial and not functions.size
+        ):
             raise ValueError("not a feature map")
-        return cls((concept, scaler), tried_at, at_rest, on_trial, functions)
+        return cls((concept, scaler), passed_at, tried_at, at_rest, on_trial, functions)
 
     def pack(self) -> bytes:
-        return _GROWTH.pack(*self.terms, self.tried_at, self.at_rest, self.on_trial) + self.functions.pack()
+        head = _GROWTH.pack(*self.terms, self.passed_at, self.tried_at, self.at_rest, self.on_trial)
+        return head + self.functions.pack()
 
     def is_due(self, rows: float, at_rest: bool) -> bool:
         """A trial that failed is repeated with twice the rows, and once the model has converged."""
