@@ -8,7 +8,7 @@ class Config:
     # Fitting
 
     # The ridge on the shared weights. More steadies a young model, and blurs a sharp boundary.
-    prior: float = 0.3
+    prior: float = 0.1
     # More ridge for each standard deviation of noise, which would otherwise fill weights that no row holds.
     prior_per_noise: float = 0.45
     # The same for a category's unlisted values, which mostly have no rows: a new value gets no random push.
@@ -26,7 +26,7 @@ class Config:
     # Cycles with no new row, after which the rest join it too. Also the tests that untested rows get later.
     idle: int = 4
     # A change of this share of the cluster's rows is published at once, without waiting for a turn.
-    newsworthy: float = 0.02
+    newsworthy: float = 0.01
     # Cells that the solver iterates over. The other rows count through their gradient.
     solver_cells: int = 2_000_000
     # Bytes of rows in memory. Past this, older rows live on as a weighted sample.

@@ -40,6 +40,7 @@ class Challenger(Method):
         self._explorer = Explorer(cluster, gate, self._rows, self._publisher, config, self._random)
         self._tracker = Tracker(cluster.schema, config)
         self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
+        self._phase = self._random.random()  # how far it is from one turn to the next
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
@@ -203,8 +204,10 @@ class Challenger(Method):
         replica, contributor, config = self._replica, self._contributor, self._config
         self._catching_up -= self._catching_up > 0
         contributor.idle = self._cycle - self._fed_at > config.idle
-        # Sites draw lots: on a common timer, a large cluster would fall silent and then flood.
-        contributor.may_fit = self._random.random() * len(replica.shared.sites) < config.rate
+        # Turns come evenly, as lots would leave some summaries very stale. Each site has its own random
+        # phase: on a common timer, a large cluster would fall silent and then flood.
+        turns, self._phase = divmod(self._phase + config.rate / max(len(replica.shared.sites), 1), 1)
+        contributor.may_fit = turns > 0
         groups = max(replica.monitor.rows - self._reported, 0.0) / self._gate.min_rows
         self._demand, self._reported = self._demand + 0.2 * (groups - self._demand), replica.monitor.rows
         contributor.may_report = (

@@ -233,12 +233,15 @@ class Trainer:
         bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
         penalty, one_way = config.penalty * max(bend, 0.0), _pull_one_way(pulls * problem.weights)
         if others.sites > config.quorum and not one_way:
-            # Among many sites, each fits seldom and has little sway, so its steps can be longer.
-            penalty *= max(sqrt(config.quorum / others.sites), 0.25)
-        if others.penalty_per_row is not None:
+            penalty *= self._caution(others)
+        elif others.penalty_per_row is not None:
             penalty = (penalty + others.penalty_per_row * rows) / 2
         penalty = 2 ** (round(4 * log2(penalty + prior / (others.sites + 1))) / 4)
         return penalty, (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
+
+    def _caution(self, others: Others) -> float:
+        """1 in a small cluster. Among many sites, each fits seldom and has little sway, so steps are longer."""
+        return max(sqrt(self._config.quorum / max(others.sites, self._config.quorum)), 0.25)
 
     def _pull_and_dual(self, own: Floats, last: Fit, others: Others, prior: Floats) -> tuple[Floats, Floats]:
         """The pull to z need not exceed what the others and the prior exert: a lone site fits at once."""
@@ -246,7 +249,8 @@ class Trainer:
         rest = self._penalties(model, others.penalty, others.map_penalty) + prior
         before = self._penalties(model, last.penalty, last.map_penalty)
         counts_for = others.own_penalty / last.penalty if last.penalty else 1.0
-        share = np.maximum(counts_for * before / (counts_for * before + rest), self._config.relaxation)
+        relaxation = 1 - self._caution(others) * (1 - self._config.relaxation)
+        share = np.maximum(counts_for * before / (counts_for * before + rest), relaxation)
         share[rest < own] = 1.0
         return np.minimum(own, rest), counts_for * (
             last.dual + share * before * (model.weights - last.weights)
