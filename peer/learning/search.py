@@ -92,6 +92,7 @@ class _Search:
     ) -> None:
         old = model.feature_map
         self._inputs, self._table, self._crowd, self._rng = inputs, table, crowd, rng
+        self._linear = inputs < model.width  # a flag for a missing cell has no linear weight
         self.found: list[Array] = []
         self.values = list(problem.design[:, model.width : -1].T)  # the old functions', less their means
         self._means = old.means.astype(np.float32)
@@ -182,7 +183,7 @@ class _Search:
 
     def _gains(self, candidates: Ramps) -> Array:
         """The score statistic of each candidate, beside a linear model, for an average output."""
-        basis = np.vstack((self._table, np.ones_like(self._table[0])))
+        basis = np.vstack((self._table[self._linear], np.ones_like(self._table[0])))
         weighted = basis * self._bends
         gram = (weighted @ basis.T).astype(float) + 1e-3 * (self._bends.sum() + 1e-6) * np.eye(len(basis))
         gains = np.empty(len(candidates.offsets), np.float32)
