@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
-from math import inf, log2, sqrt
+from math import exp, inf, log2, sqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +16,7 @@ CLIP = 1.5  # times a typical row's length; a longer row counts for less
 NOISE_FLOOR = 0.55  # hides one row's rare category, where no other row would
 NOISE_PER_FEATURE = 0.175  # variance: a row shows along every feature, so more features need more noise
 CROWD = 0.9  # rows per feature that hide each other as well as half of that noise does
+LONE_NOISE = 0.8  # variance for each feature, where a row of a rare class has no other to hide behind
 REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gradient moves between fits
 COUNT_NOISE = 2.0  # times as much, on the number of rows of each class
 STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1
@@ -28,7 +29,8 @@ MAP_NOISE = 0.05  # which keeps sums from being exact
 HARD_CROWD = 0.12  # hard rows for each function, below which rows that come slowly get more noise,
 SLOW_MAP_NOISE = 0.45  # up to this
 
-Block = tuple[int, int]  # how many rows changed, and the seed of the noise that covers them
+# How many rows changed, the seed of the noise that covers them, and the `minority` then.
+Block = tuple[int, int, float]
 
 
 class Gate:
@@ -121,7 +123,14 @@ class Gate:
         lacking = max(1 - rows / 2 / (MAP_CROWD * halves.shape[-1]), 0.0)
         return halves + (MAP_NOISE + lacking * NOISE_FLOOR) * self._rng.standard_normal(halves.shape)
 
-    def cover(self, blocks: list[Block], changed: int, name: object) -> list[Block]:
+    def minority(self, counts: Floats, noise: float) -> float:
+        """The least share of rows that are not of the commonest class. `noise` is in those of other sites."""
+        if not self.adds_noise:
+            return 1.0
+        others = counts.sum() - counts.max() + COUNT_NOISE * (self._rng.standard_normal() - sqrt(1 + noise))
+        return self.coarsen(float(np.clip(others / max(counts.sum(), 1.0), 0, 1)), 2)
+
+    def cover(self, blocks: list[Block], changed: int, name: object, minority: float = 1.0) -> list[Block]:
         """The blocks after `changed` rows came or went. `name` tells the new set of rows from all others.
 
         This is the binary mechanism (Chan, Shi and Song, 2011). A block keeps its noise, so summaries
@@ -131,21 +140,23 @@ class Gate:
         while blocks and blocks[-1][0] < 2 * changed:
             changed += blocks.pop()[0]
         seed = blake2b(repr((name, changed)).encode(), key=self.secret, digest_size=8).digest()
-        return [*blocks, (changed, int.from_bytes(seed))]
+        return [*blocks, (changed, int.from_bytes(seed), minority)]
 
     def noise(self, blocks: list[Block], length: float, count: int) -> tuple[Floats, float]:
         """`count` numbers to add to a gradient of rows of this `length`, and their variance."""
+        noise, total, features = np.zeros(count), 0.0, length**2
         if not self.adds_noise:
-            return np.zeros(count), 0.0
-        features = length**2
-        variances = [
-            NOISE_FLOOR**2 + NOISE_PER_FEATURE * features / (1 + rows / (CROWD * features))
-            for rows, _ in blocks
-        ]
-        noise = REFIT_NOISE * sqrt(variances[-1]) * self._rng.standard_normal(count)
-        for block, variance in zip(blocks, variances, strict=True):
-            noise += sqrt(variance) * self._generator(block, b"").standard_normal(count)
-        return noise, sum(variances)
+            return noise, total
+        for block in blocks:
+            rows, _, minority = block
+            usual = NOISE_FLOOR**2 + NOISE_PER_FEATURE * features / (1 + rows / (CROWD * features))
+            noise += sqrt(usual) * self._generator(block, b"").standard_normal(count)
+            total += usual
+            # A draw of its own: the same one at two sizes, before and after a crash, could be solved for.
+            if (lone := LONE_NOISE * features * exp(-rows * minority)) > usual / 100:
+                noise += sqrt(lone) * self._generator(block, b"%a" % minority).standard_normal(count)
+                total += lone
+        return noise + REFIT_NOISE * sqrt(usual) * self._rng.standard_normal(count), total
 
     def _generator(self, block: Block, purpose: bytes) -> Generator:
         key = blake2b(block[1].to_bytes(8) + purpose, key=self.secret, digest_size=16).digest()

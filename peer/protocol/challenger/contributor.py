@@ -106,7 +106,7 @@ class Contributor:
         )
         since = max(shared.since, rows.bookmark.since + publisher.offset)
         selection, change, blank = rows.select(0, until), self._change(until), self._trainer.blank
-        blocks = self._noise_blocks(selection, until, change)
+        blocks = self._noise_blocks(selection, until, change, solution)
         others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         slow = self._gate.is_slow(self.requests)
         self.may_fit = self._checked = rows.urgent = False
@@ -153,13 +153,17 @@ class Contributor:
         if (share := min(replica.monitor.lag.overdue, config.most_forgotten, spare)) >= config.newsworthy:
             self._rows.expire(replica.shared.time_after(share) - self._publisher.offset)
 
-    def _noise_blocks(self, selection: Selection, until: int, change: int) -> list[Block]:
+    def _noise_blocks(
+        self, selection: Selection, until: int, change: int, solution: Solution | None
+    ) -> list[Block]:
         blocks, mark = self.fit.blocks if self.fit else [], self._rows.bookmark
         if blocks and not change:
             return blocks
-        return self._gate.cover(
-            blocks, max(change, 1), (self.terms, mark.first, until, mark.held, len(selection))
-        )
+        counts, noise = self._trainer.counts(selection.thinned(self._config.test_rows)), 0.0
+        if solution is not None:
+            counts, noise = counts + solution.counts, solution.noise
+        name = self.terms, mark.first, until, mark.held, len(selection)
+        return self._gate.cover(blocks, max(change, 1), name, self._gate.minority(counts, noise))
 
     def _rescaled(self, rows: Selection, scaler: Scaler) -> Scaler | None:
         if self._gate.local is not None:  # randomised rows are too noisy to tell

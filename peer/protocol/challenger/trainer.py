@@ -126,6 +126,9 @@ class Trainer:
         """False once so many rows have come or gone that the fixed point is another one."""
         return abs(rows - fit.cluster_rows) <= 2 * self._config.growth * fit.cluster_rows
 
+    def counts(self, rows: Selection) -> Floats:
+        return class_totals(rows.all_strata, rows.all_weights, rows.places, self._loss.strata)
+
     def step(
         self,
         rows: Selection,
@@ -140,7 +143,7 @@ class Trainer:
         gate, model, z = self._gate, others.shared, others.shared.weights
         feature_map = model.feature_map
         functions = int(min(feature_map.size, gate.functions(len(rows))))
-        counts = class_totals(rows.all_strata, rows.all_weights, rows.places, self._loss.strata)
+        counts = self.counts(rows)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
         cells = rows.cells(z.shape[1])

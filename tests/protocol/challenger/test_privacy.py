@@ -33,7 +33,7 @@ def test_noise_grows_with_the_logarithm_of_the_groups():
     gate, blocks = Gate(Schema.of_numbers("ab", "ny"), 16, None, np.random.default_rng(0)), []
     for group in range(1023):
         blocks = gate.cover(blocks, 16, group)
-    assert len(blocks) == 10 and sum(rows for rows, _ in blocks) == 16 * 1023
+    assert len(blocks) == 10 and sum(rows for rows, *_ in blocks) == 16 * 1023
 
 
 @pytest.mark.parametrize(("epsilon", "most"), [(8, 0.1), (16, 0.07)])
