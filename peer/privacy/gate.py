@@ -16,7 +16,13 @@ CLIP = 1.5  # times a typical row's length; a longer row counts for less
 NOISE_FLOOR = 0.55  # hides one row's rare category, where no other row would
 NOISE_PER_FEATURE = 0.175  # variance: a row shows along every feature, so more features need more noise
 CROWD = 0.9  # rows per feature that hide each other as well as half of that noise does
-LONE_NOISE = 0.8  # variance for each feature, where a row of a rare class has no other to hide behind
+RARE_NOISE = (
+    1.3  # more variance for each feature, since a row of a rare class pulls hard and has few like it.
+)
+RARE_SHARE, RARE_CROWD = (
+    0.1,
+    8.0,
+)  # It fades on these scales of that class's share, and of its rows in a group
 REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gradient moves between fits
 COUNT_NOISE = 2.0  # times as much, on the number of rows of each class
 STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1
@@ -152,10 +158,11 @@ class Gate:
             usual = NOISE_FLOOR**2 + NOISE_PER_FEATURE * features / (1 + rows / (CROWD * features))
             noise += sqrt(usual) * self._generator(block, b"").standard_normal(count)
             total += usual
-            # A draw of its own: the same one at two sizes, before and after a crash, could be solved for.
-            if (lone := LONE_NOISE * features * exp(-rows * minority)) > usual / 100:
-                noise += sqrt(lone) * self._generator(block, b"%a" % minority).standard_normal(count)
-                total += lone
+            rare = RARE_NOISE * features * exp(-minority / RARE_SHARE - rows * minority / RARE_CROWD)
+            if rare > usual / 100:
+                # A draw of its own: the same one at two sizes, before and after a crash, could be solved for.
+                noise += sqrt(rare) * self._generator(block, b"%a" % minority).standard_normal(count)
+                total += rare
         return noise + REFIT_NOISE * sqrt(usual) * self._rng.standard_normal(count), total
 
     def _generator(self, block: Block, purpose: bytes) -> Generator:

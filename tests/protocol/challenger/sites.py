@@ -54,7 +54,7 @@ class Sites(Simulation):
     def feed(self, site, points, labels, ago=None, importances=None):
         provenance, end = None, self.fed[site] + len(labels)
         if ago is not None or importances is not None:
-            times = self.cycle - (ago or 0) + 1e-6 * np.arange(len(labels))
+            times = self.cycle - (0 if ago is None else ago) + 1e-6 * np.arange(len(labels))
             provenance = Provenance(np.arange(self.fed[site], end), times, [end], None, importances)
         self.fed[site] = end
         self.nodes[site].observe(points, labels, provenance)
