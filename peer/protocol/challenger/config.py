@@ -9,8 +9,8 @@ class Config:
 
     # The ridge on the shared weights. More steadies a young model, and blurs a sharp boundary.
     prior: float = 0.1
-    # More ridge for each standard deviation of noise, which would otherwise fill weights that no row holds.
-    prior_per_noise: float = 0.45
+    # More ridge for each standard deviation of noise, times a row's length. Noise would fill the weights.
+    prior_per_noise: float = 0.135
     # The same for a category's unlisted values, which mostly have no rows: a new value gets no random push.
     spare_prior_per_noise: float = 5.0
     # ADMM's penalty, as a share of the rows' curvature. Less suits like sites, and more suits unlike ones.

@@ -82,8 +82,7 @@ class Contributor:
         if self.fit is None or self._rows.urgent:
             return True
         # The end of a load may be short of a crowd. A run of such changes could be averaged, so others wait.
-        crowd = self._gate.crowd(self.fit.functions)
-        if change < crowd and not (self.idle and self.fit.change >= crowd):
+        if change < self._gate.crowd(self.fit.functions) and (self.fit.short or not self.idle):
             return False
         ripe = self.idle or change >= config.growth * self.fit.rows
         return ripe and (turn or solution is None or change >= config.newsworthy * solution.rows)
@@ -109,6 +108,7 @@ class Contributor:
         blocks = self._noise_blocks(selection, until, change, solution)
         others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         slow = self._gate.is_slow(self.requests)
+        short = last is not None and (change < self._gate.crowd(last.functions) if change else last.short)
         self.may_fit = self._checked = rows.urgent = False
         rows.shared = until
 
@@ -131,7 +131,13 @@ class Contributor:
                 )
             fit, summary = result
             self.fit = replace(
-                fit, until=until, withdrawn=withdrawn, blocks=blocks, cluster_rows=cluster_rows, change=hidden
+                fit,
+                until=until,
+                withdrawn=withdrawn,
+                blocks=blocks,
+                cluster_rows=cluster_rows,
+                change=hidden,
+                short=short,
             )
             if last and refit and last.tags == fit.tags and self._trainer.same_cluster(last, cluster_rows):
                 self.fit = replace(self.fit, refits=last.refits + 1, cluster_rows=last.cluster_rows)

@@ -28,6 +28,7 @@ class _SavedFit(msgspec.Struct, array_like=True):
     cluster_rows: float
     blocks: list[Block]
     change: int
+    short: bool
     tags: tuple[int, ...]
     functions: int
     map_penalty: float

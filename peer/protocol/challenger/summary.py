@@ -139,7 +139,9 @@ class SharedModel:
         self.feature_map = LINEAR
         self._summaries: dict[int, Summary] = {}
         self._schema, self._config, self._scaling = schema, config, scaler.arrays()
-        self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, config.prior_per_noise)
+        # The more features share a score, the smaller each weight is likely to be.
+        per_noise = config.prior_per_noise * sqrt(schema.sizes.sum())
+        self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, per_noise)
         self._map_prior = map_prior(loss_for(len(schema.classes)))
         self._strata, self._sums = sums_for(schema)
         self._values = np.zeros((0, 0))

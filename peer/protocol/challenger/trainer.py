@@ -47,6 +47,7 @@ class Fit:
     cluster_rows: float = 0.0  # since the cluster had this many
     blocks: list[Block] = field(default_factory=list)
     change: int = 0  # how many rows came or went at the latest change
+    short: bool = False  # whether they were fewer than a crowd
     tags: tuple[int, ...] = ()  # of the feature map
     functions: int = 0  # how many of the map's the site had the rows to fit
     map_penalty: float = 0.0
