@@ -91,7 +91,7 @@ class Selection:
 
     def thinned(self, size: int) -> "Selection":
         """At most `size` rows, evenly spaced. Their weights stay as they are."""
-        return self[:: -(-len(self) // size)]
+        return self[:: -(-len(self) // size) or 1]
 
     def cells(self, terms: int) -> int:
         """How many a row takes in a design of so many terms."""

@@ -244,7 +244,7 @@ class Trainer:
         return penalty, (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
 
     def _caution(self, others: Others) -> float:
-        """1 in a small cluster. Among many sites, each fits seldom and has little sway, so steps are longer."""
+        """1 in a small cluster. Among many sites each fits seldom and has little sway, so it dares more."""
         return max(sqrt(self._config.quorum / max(others.sites, self._config.quorum)), 0.25)
 
     def _pull_and_dual(self, own: Floats, last: Fit, others: Others, prior: Floats) -> tuple[Floats, Floats]:
