@@ -6,6 +6,7 @@ from peer.schema.feature_map import MAX_FUNCTIONS, MAX_GENERATIONS, FeatureMap
 FIRST_GENERATION = 64
 ROWS_PER_FUNCTION = 8  # so a model of 500 rows is linear
 MAX_WEIGHTS = 32_768  # of all functions for all outputs, which bounds a summary's size and a fit's work
+CATEGORY_PRIOR = 0.6  # the ridge on the weight of a category's value, which few rows may have
 MAP_PRIOR = 1.2  # the ridge on the weight of a function, which lies between 0 and 1
 TARGET_MAP_PRIOR = 0.12  # the same for a target, whose loss curves less than its residuals warrant
 SEARCHED_ROWS = 4  # for each function that one search finds

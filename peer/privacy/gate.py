@@ -142,7 +142,12 @@ class Gate:
         This is the binary mechanism (Chan, Shi and Song, 2011). A block keeps its noise, so summaries
         cannot be averaged, and blocks of like size merge, so noise grows only with their logarithm.
         """
-        blocks = blocks.copy()
+        # A class may have seemed rare only because its rows had not yet come.
+        blocks = [
+            (rows, seed, minority if then <= RARE_SHARE < minority else then) for rows, seed, then in blocks
+        ]
+        if not changed:
+            return blocks
         while blocks and blocks[-1][0] < 2 * changed:
             changed += blocks.pop()[0]
         seed = blake2b(repr((name, changed)).encode(), key=self.secret, digest_size=8).digest()

@@ -163,13 +163,13 @@ class Contributor:
         self, selection: Selection, until: int, change: int, solution: Solution | None
     ) -> list[Block]:
         blocks, mark = self.fit.blocks if self.fit else [], self._rows.bookmark
-        if blocks and not change:
-            return blocks
         counts, noise = self._trainer.counts(selection.thinned(self._config.test_rows)), 0.0
         if solution is not None:
             counts, noise = counts + solution.counts, solution.noise
         name = self.terms, mark.first, until, mark.held, len(selection)
-        return self._gate.cover(blocks, max(change, 1), name, self._gate.minority(counts, noise))
+        return self._gate.cover(
+            blocks, change if blocks else max(change, 1), name, self._gate.minority(counts, noise)
+        )
 
     def _rescaled(self, rows: Selection, scaler: Scaler) -> Scaler | None:
         if self._gate.local is not None:  # randomised rows are too noisy to tell

@@ -8,7 +8,7 @@ from math import inf, sqrt
 import numpy as np
 
 from peer.drift.conflict import Reference
-from peer.learning.capacity import map_prior
+from peer.learning.capacity import CATEGORY_PRIOR, map_prior
 from peer.learning.intervals import MAX_MARGIN, MIN_MARGIN
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
@@ -138,10 +138,11 @@ class SharedModel:
         self.changes = 0
         self.feature_map = LINEAR
         self._summaries: dict[int, Summary] = {}
-        self._schema, self._config, self._scaling = schema, config, scaler.arrays()
+        self._schema, self._scaling = schema, scaler.arrays()
         # The more features share a score, the smaller each weight is likely to be.
         per_noise = config.prior_per_noise * sqrt(schema.sizes.sum())
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, per_noise)
+        self._prior = np.where(schema.sizes < 1, CATEGORY_PRIOR, config.prior)
         self._map_prior = map_prior(loss_for(len(schema.classes)))
         self._strata, self._sums = sums_for(schema)
         self._values = np.zeros((0, 0))
@@ -216,7 +217,7 @@ class SharedModel:
 
     def prior(self, noise: float, feature_map: FeatureMap) -> Floats:
         """The ridge on each weight."""
-        return feature_map.spliced(self._config.prior + sqrt(noise) * self._noise_prior, self._map_prior)
+        return feature_map.spliced(self._prior + sqrt(noise) * self._noise_prior, self._map_prior)
 
     def part_of(self, site: int) -> list[float]:
         """What a site's summary adds to the sums of rows, noise, penalties and any weight column."""

@@ -155,13 +155,16 @@ class Trainer:
             rows = rows.sample(MAP_ROWS)
         if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
             rows = replace(rows, new_weights=rows.weights * jitter)
-        noise, variance = gate.noise(blocks, self._length, self.blank.size + len(counts))
+        part = rows if whole else part
+        present = _present(part.features)  # a column that the site lacks has nothing to hide
+        length = sqrt(self._schema.sizes @ present)
+        noise, variance = gate.noise(blocks, length, self.blank.size + len(counts))
         prior = prior_for.prior(others.noise + variance, feature_map)
 
-        part = rows if whole else part
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
-        linear = -self._on_gradient(noise[: self.blank.size], part, model)
+        on_gradient = noise[: self.blank.size].reshape(self.blank.shape) * present
+        linear = -resized(on_gradient, model.width, 0, feature_map.size)
         if functions:
             pulls = self._loss.gradient(predictions, problem.targets)
             own_noise = gate.map_noise(blocks[-1], functions, pulls, problem.weights, slow * max(change, 1))
@@ -207,12 +210,6 @@ class Trainer:
             np.concatenate(sums),
             own * weights - dual,
         )
-
-    def _on_gradient(self, noise: Floats, rows: Selection, model: Model) -> Floats:
-        # A feature that no row has, as when the site lacks a column, has nothing to hide.
-        features, width, present = rows.features, model.width, np.ones(model.width + 1, bool)
-        present[dense_places(features)] = ~np.isnan(dense_part(features)).all(axis=0)
-        return resized(noise.reshape(self.blank.shape) * present, width, 0, model.feature_map.size)
 
     def _anchors(self, problem: Problem, strength: float) -> Floats | None:
         """They hold each category, date or text column's mean contribution near 0, which a missing cell has.
@@ -292,6 +289,13 @@ class Trainer:
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
+
+
+def _present(features: Floats) -> Floats:
+    """1 for each feature that some row has, and last for the bias."""
+    present = np.ones(features.shape[1] + 1)
+    present[dense_places(features)] = ~np.isnan(dense_part(features)).all(axis=0)
+    return present
 
 
 def _shortened(
