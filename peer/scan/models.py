@@ -97,4 +97,4 @@ def _is_curved(model: Model, features: Floats, labels: Labels, classes: int, str
     root = np.linalg.cholesky((terms.T * bends) @ terms + PENALTY * np.eye(terms.shape[1]))
     scores = np.linalg.solve(root, (pulls @ terms).T)[2 + values.shape[1] :]
     excess = np.square(scores).sum() - scores.size  # over what chance gives
-    return bool(excess > max(SURE * np.sqrt(2 * scores.size), 2 * WORTH * losses.sum()))
+    return bool(excess > 2 * WORTH * losses.sum() + SURE * np.sqrt(2 * scores.size))

@@ -49,7 +49,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
             raise ValueError(f"column {show(self.name)} needs at least one bucket")
         if self.kind == "date" and not 0 < len(self.parts) == len(set(self.parts)):
             raise ValueError(f"column {show(self.name)} needs `parts`: some of {', '.join(PARTS)}, each once")
-        _require_distinct(self.values, f"the values of column {show(self.name)}")
+        if self.values:
+            _require_distinct(self.values, f"the values of column {show(self.name)}")
 
     @property
     def width(self) -> int:
