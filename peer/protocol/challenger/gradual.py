@@ -10,7 +10,6 @@ from peer.protocol.challenger.config import Config
 # Alarms alone would let the memory grow back between them. So they also set it sliding:
 SLIDING = 0.7  # by this share of the way to a fixed length, for each nat,
 SLIDING_LIFE = 12.0  # which wears off over so many of its lengths
-TREND = 0.5  # the share of a Newton step that is taken, since its estimate is noisy
 
 
 class LagDetector:
@@ -21,7 +20,7 @@ class LagDetector:
         self._sliding = 0.0  # old rows that go for each new one
         self._past: Floats | None = None  # the shared weights, averaged over the later part of their rows
         self._rows_since = 0.0  # that was last brought up to date
-        self._pull = self._square = self._rows = self._memory = 0.0  # fading sums
+        self._square = self._rows = 0.0  # fading sums
         self._moving_for = 0.0  # rows, until the last alarm is forgotten
 
     def take(self, rows: float, pull: float, square: float, model_rows: float) -> None:
@@ -34,8 +33,7 @@ class LagDetector:
             return
         alarm, window = self._config.lag_alarm, model_rows if model_rows > rows else rows
         keep = window / (window + 1.5 * rows)
-        self._pull, self._square = keep * self._pull + pull, keep * self._square + square
-        self._rows, self._memory = keep * self._rows + rows, keep * self._memory + rows * window
+        self._square, self._rows = keep * self._square + square, keep * self._rows + rows
         # A CUSUM for a pull of two standard errors over as many rows as the model has.
         step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
         total = min(self._total + min(step, alarm / 3), 1.2 * alarm)
@@ -69,12 +67,3 @@ class LagDetector:
             motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
         size = sqrt(np.vdot(motion, motion))
         return motion / size if size > 1e-6 else None
-
-    def trend(self, weights: Floats, unit: float, model_rows: float) -> Floats | None:
-        """While the concept moves, the Newton step by which the latest rows are ahead of the weights."""
-        if self._moving_for <= 0 or self._pull <= 0 or (motion := self.motion(weights)) is None:
-            return None
-        most = self._config.most_forgotten * sqrt(np.vdot(weights, weights))
-        # The lag is in proportion to the model's memory, which may have been cut since those rows came.
-        left = min(model_rows * self._rows / self._memory, 1.0)
-        return motion * TREND * left * min(unit * self._pull / self._square, most)

@@ -169,7 +169,7 @@ class Challenger(Method):
             monitor.model_rows = solution.rows
             monitor.lag.follow(solution.model.weights, solution.rows)
         model = self._shared()
-        self._tracker.follow(monitor, model, serving.model(model), self._quarantine.holding, self.eager)
+        self._tracker.follow(monitor, serving.model(model), self._quarantine.holding, self.eager)
         turn = contributor.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         if job := contributor.job(solution):

@@ -1,4 +1,4 @@
-"""Corrections that keep a site's model up with the present: for a trend, and for runs of labels."""
+"""Keeps a site's model up with its latest rows, where labels come in runs."""
 
 from dataclasses import replace
 
@@ -22,14 +22,14 @@ class Tracker:
         self._served: Model | None = None
         self._queue: list[tuple[Floats, Labels]] = []
         self._new = 0  # rows since the last call of `follow`
-        self._trend: Floats | None = None
         self._fed_at: int | None = None
         self._gap = 1.0  # cycles between rows, on average
         self._applied: tuple[Model, Model] | None = None
 
     def apply(self, model: Model) -> Model:
         if self._applied is None or self._applied[0] is not model:
-            self._applied = model, self._corrected(model)
+            step = self._correction.step(model)
+            self._applied = model, model if step is None else replace(model, weights=model.weights + step)
         return self._applied[1]
 
     def observe(self, features: Floats, labels: Labels, cycle: int) -> None:
@@ -41,13 +41,8 @@ class Tracker:
         if self._new <= self._load:
             self._queue.append((features, labels))
 
-    def follow(
-        self, monitor: Monitor, shared: Model | None, served: Model | None, holding: bool, eager: bool
-    ) -> None:
+    def follow(self, monitor: Monitor, served: Model | None, holding: bool, eager: bool) -> None:
         """Take in what has come since the last call. `served` is the site's model now, uncorrected."""
-        trend = None if shared is None else monitor.lag.trend(shared.weights, shared.unit, shared.age)
-        if trend is not None or self._trend is not None:
-            self._trend, self._applied = trend, None
         # Until a correction shows promise, the peers of a large cluster save work by taking rows in batches.
         if not (eager or holding or self._correction.promising or self._new >= MIN_REFERENCE):
             self._served = self._served if self._new else served
@@ -71,8 +66,3 @@ class Tracker:
         if self._fed_at is not None and cycle - self._fed_at > 5 * self._gap:
             self._correction.end_run()
             self._applied = None
-
-    def _corrected(self, model: Model) -> Model:
-        steps = [step for step in (self._trend, self._correction.step(model)) if step is not None]
-        steps = [step for step in steps if step.shape == model.weights.shape]
-        return replace(model, weights=model.weights + sum(steps)) if steps else model
