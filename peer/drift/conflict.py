@@ -160,6 +160,8 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
     loss_before, blind_before = _losses(earlier, shares)
     usual = (loss_before + 0.1 * unit) / (blind_before + 0.1 * unit)
     limit = max(usual * blind, loss_before) + (0.15 + 0.3 * abs(1 - usual)) * unit
+    if emptied_features(rows, earlier).any():  # the cause is plain, so a smaller loss will do
+        limit = loss_before + 0.15 * unit
     worse = loss > limit or _rise_by_class(rows, earlier) > 0.5 * unit
     return worse and (wild or not moved_features(rows, earlier).any())
 

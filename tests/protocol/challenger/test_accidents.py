@@ -26,10 +26,7 @@ def rng():
 
 @pytest.mark.parametrize(("rate", "draw"), [(2, plane), (60, plane), (60, noisy)])
 @pytest.mark.parametrize("accident", ACCIDENTS)
-def test_an_accident_costs_the_other_sites_two_points_at_most(request, rng, accident, rate, draw):
-    if (accident, rate, draw) == ("an empty column", 60, plane):
-        reason = "a column that goes empty at a site with most of the rows is held only in part"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_an_accident_costs_the_other_sites_two_points_at_most(rng, accident, rate, draw):
     sites, test = Sites(4), draw(rng, 4000)
 
     def rows(site, spoil=False):
