@@ -233,7 +233,7 @@ class SiteRows:
     def expire(self, since: float, first: int | None = None) -> None:
         """Drop the groups that are mostly from before the time `since`.
 
-        At a new concept, `first` is given: then those with any such row go, and all before that number.
+        At a new concept, `first` is given: then those with any such row go, and all that came before that one.
         """
         mark, buffer = self.bookmark, self.buffer
         mark.since = max(mark.since, since)
@@ -246,7 +246,11 @@ class SiteRows:
         numbers, starts = buffer["numbers"], self.group_starts(0, closed)
         sizes = np.diff(starts, append=closed)
         old = np.add.reduceat(self.times(slice(closed)) < mark.since, starts, dtype=np.int32)
-        gone = np.repeat(2 * old > sizes if first is None else (old > 0) | (numbers[starts] < first), sizes)
+        if first is None:
+            gone = np.repeat(2 * old > sizes, sizes)
+        else:
+            latest = self.times(slice(self.place(first), None)).min(initial=inf)  # as its label may be late
+            gone = np.repeat((old > 0) | ((numbers[starts] < first) & (self.times(starts) <= latest)), sizes)
         if not gone.any():
             return
         self.withdrawn += int(np.count_nonzero(gone[: self.place(self.shared)]))

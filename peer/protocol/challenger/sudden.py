@@ -104,4 +104,6 @@ def _onset(
     witnesses = sorted(onsets, key=onsets.__getitem__)
     so_far = np.cumsum([shares[site] for site in witnesses])
     median = witnesses[int(so_far.searchsorted(0.49 * so_far[-1]))]
-    return max(onsets[median], floor), tuple(witnesses)
+    # Late labels tell of a time before that of their site's last report, so the reports' order says nothing.
+    late = any(report.site == median and report.onset > onsets[median] for report in earlier)
+    return onsets[median] if late else max(onsets[median], floor), tuple(witnesses)
