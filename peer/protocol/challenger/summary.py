@@ -203,7 +203,7 @@ class SharedModel:
             counts, extras = sums[4 : 4 + self._strata], sums[4 + self._strata : end].tolist()
             weights = sums[end:].reshape(schema.outputs, -1) / (
                 penalties(schema, self.feature_map, penalty, map_penalty)
-                + self.prior(noise, self.feature_map)
+                + self.prior(noise, penalty, self.feature_map)
             )
             center, scale = self._scaling
             model = Model(weights, max(1, round(rows)), None, center, scale, None, self.feature_map)
@@ -215,9 +215,12 @@ class SharedModel:
             self._solution = Solution(model, rows, counts, noise, penalty, map_penalty, mean, importance)
         return self._solution
 
-    def prior(self, noise: float, feature_map: FeatureMap) -> Floats:
-        """The ridge on each weight."""
-        return feature_map.spliced(self._prior + sqrt(noise) * self._noise_prior, self._map_prior)
+    def prior(self, noise: float, penalty: float, feature_map: FeatureMap) -> Floats:
+        """The ridge on each weight, for these sums of the summaries' noise and penalties."""
+        ridge = self._prior + sqrt(noise) * self._noise_prior
+        # As in a Wiener filter: where the rows' curvature is small beside the noise, slopes stay near 0.
+        ridge[:-1] += noise / (penalty + 1)
+        return feature_map.spliced(ridge, self._map_prior)
 
     def part_of(self, site: int) -> list[float]:
         """What a site's summary adds to the sums of rows, noise, penalties and any weight column."""

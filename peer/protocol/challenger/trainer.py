@@ -159,7 +159,7 @@ class Trainer:
         present = _present(part.features)  # a column that the site lacks has nothing to hide
         length = sqrt(self._schema.sizes @ present)
         noise, variance = gate.noise(blocks, length, self.blank.size + len(counts))
-        prior = prior_for.prior(others.noise + variance, feature_map)
+        prior = prior_for.prior(others.noise + variance, others.penalty + others.own_penalty, feature_map)
 
         problem = self.problem(part, model, functions)
         _, gradient, predictions = problem.evaluate(z)
