@@ -19,6 +19,7 @@ TRIED = 2  # generations. A rule that needs so many will use all the functions t
 VALID = 4.0  # times the rows of a trial, past which its verdict no longer holds
 SURE = 3.0  # standard errors
 WORTH = 0.015  # of the model's loss, for each of the first: a smaller gain does not pay for a wider model
+BLOCK = 512  # rows at a time, which bounds the memory used
 
 
 def is_needed(feature_map: FeatureMap, growth: float = 1.0) -> bool:
@@ -52,12 +53,17 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
     problem = replace(problem, weights=problem.weights * scale)
     loss, _, predictions = problem.evaluate(model.weights)
     bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
-    terms, plain = _terms(model, candidate, features).astype(float), len(candidate.used) + 1
+    plain = len(candidate.used) + 1
     prior, old = map_prior(problem.loss), plain + model.feature_map.size
     ridge = np.append(np.full(plain, prior / 10), np.full(candidate.size, prior))
     halves = halves.copy()
     halves[..., plain:old] += prior * model.weights[:, model.width : -1] / 2
-    hessian = (terms * bends) @ terms.T + np.diag(ridge)
+    hessian = np.diag(ridge)
+    for at in range(0, len(features), BLOCK):
+        terms = _terms(model, candidate, features[at : at + BLOCK]) * np.sqrt(
+            bends[at : at + BLOCK], dtype=float
+        )
+        hessian += terms @ terms.T
     root = np.linalg.cholesky(hessian)
     first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from math import sqrt
+from math import inf, sqrt
 from random import Random
 
 import msgspec
@@ -23,6 +23,7 @@ from peer.protocol.challenger.serving import Serving
 from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import Solution
 from peer.protocol.challenger.tracker import Tracker
+from peer.protocol.challenger.trainer import MAP_ROWS
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job, Method, Payload, Provenance, Rejected, Report, Site
 from peer.schema.scaler import Scaler
@@ -122,7 +123,8 @@ class Challenger(Method):
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
         if not self._working:
-            self._rows.thin()
+            # A feature map is fitted to a sample anyway, and its fits need the memory.
+            self._rows.thin(3 * MAP_ROWS if self._replica.shared.feature_map.size else inf)
 
     def release(self) -> int:
         return self._quarantine.release()

@@ -233,7 +233,7 @@ class SiteRows:
     def expire(self, since: float, first: int | None = None) -> None:
         """Drop the groups that are mostly from before the time `since`.
 
-        At a new concept, `first` is given: then those with any such row go, and all that came before that one.
+        At a new concept, `first` is given: then those with any such row go, and all from before that row.
         """
         mark, buffer = self.bookmark, self.buffer
         mark.since = max(mark.since, since)
@@ -282,14 +282,14 @@ class SiteRows:
             return times
         return np.where(self.buffer["numbers"][places] < number, np.maximum(times, joined_at), times)
 
-    def thin(self) -> None:
+    def thin(self, most: float = inf) -> None:
         """Past the limit, the newest quarter stays whole, and a weighted sample stands for the rest."""
-        buffer = self.buffer
-        if len(buffer) <= buffer.limit:
+        buffer, limit = self.buffer, int(min(self.buffer.limit, most))
+        if len(buffer) <= limit:
             return
-        old = len(buffer) - buffer.limit // 4
+        old = len(buffer) - limit // 4
         kept, weights = sample(
-            buffer[self._strata][:old], buffer["weights"][:old], buffer["numbers"][:old], buffer.limit // 2
+            buffer[self._strata][:old], buffer["weights"][:old], buffer["numbers"][:old], limit // 2
         )
         buffer["weights"][kept] = weights
         self._keep(np.append(kept, np.arange(old, len(buffer))))
