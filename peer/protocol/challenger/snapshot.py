@@ -32,6 +32,7 @@ class _SavedFit(msgspec.Struct, array_like=True):
     tags: tuple[int, ...]
     functions: int
     map_penalty: float
+    stiffness: float
 
 
 class _Saved(msgspec.Struct, array_like=True):

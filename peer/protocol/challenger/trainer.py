@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from math import log2, sqrt
+from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from peer.learning import intervals
-from peer.learning.capacity import map_prior
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
 from peer.learning.sampling import class_totals
@@ -18,18 +17,16 @@ from peer.learning.sparse import dense_part, dense_places, square_lengths
 from peer.privacy.gate import COUNT_NOISE, Block, Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection
+from peer.protocol.challenger.step_size import caution, choose_penalties, rebalance
 from peer.protocol.challenger.summary import SharedModel, Solution, penalties
 from peer.schema.columns import Schema
 from peer.schema.feature_map import resized
 
-# ADMM is fastest at the geometric mean of the curvatures, of which a map's least is its prior.
-MAP_PENALTY = 2.5  # times that
 DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its terms for each row
 CHECK = 4  # times as many rows as a step was taken on, which show whether it overshoots
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
 ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
-ONE_WAY = 4.0  # times more for a site whose rows all pull one way, as when it has one class
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +48,7 @@ class Fit:
     tags: tuple[int, ...] = ()  # of the feature map
     functions: int = 0  # how many of the map's the site had the rows to fit
     map_penalty: float = 0.0
+    stiffness: float = 1.0  # the factor on the next such penalty
 
     def on(self, model: Model) -> "Fit":
         """For that model's feature map."""
@@ -162,7 +160,7 @@ class Trainer:
         prior = prior_for.prior(others.noise + variance, others.penalty + others.own_penalty, feature_map)
 
         problem = self.problem(part, model, functions)
-        _, gradient, predictions = problem.evaluate(z)
+        loss, gradient, predictions = problem.evaluate(z)
         on_gradient = noise[: self.blank.size].reshape(self.blank.shape) * present
         linear = -resized(on_gradient, model.width, 0, feature_map.size)
         if functions:
@@ -176,17 +174,23 @@ class Trainer:
             # A sample misses some of the curvature, and the more so the fewer rows it has for each term.
             damping = DAMPING * z.shape[1] / len(part) * problem.diagonals(predictions)
 
-        penalty, map_penalty = self._chosen_penalties(problem, predictions, total, others, prior[-1])
+        last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
+        usual = None if others.penalty_per_row is None else others.penalty_per_row * total
+        penalty, map_penalty = choose_penalties(
+            problem, predictions, gate, self._config, others.sites, usual, prior[-1], last.stiffness
+        )
         own = self._penalties(model, penalty, map_penalty)
         problem.anchors = self._anchors(problem, min(penalty / 2, ANCHOR))
-        last = last.on(model) if last else Fit(z, np.zeros_like(z), z)
         pull, dual = self._pull_and_dual(own, last, others, prior)
         start = last.weights if whole else z
         weights = minimise(problem, z + (dual + linear) / (pull + damping), pull + damping, start, 40)
         if check is not None:
             checks = (self.problem(block, model, functions) for block in check.blocks(z.shape[1]))
             weights = z + _shortened(weights - z, z, problem, checks, pull, damping)
-        dual -= pull * (weights - z)
+        step, stiffness = weights - z, last.stiffness
+        dual -= pull * step
+        if functions and others.sites:
+            stiffness = rebalance(stiffness, problem.bend(z, step), float(np.vdot(step, own * step)), loss)
         fit = Fit(
             weights,
             dual,
@@ -196,6 +200,7 @@ class Trainer:
             tags=feature_map.tags,
             functions=functions,
             map_penalty=map_penalty,
+            stiffness=stiffness,
         )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
@@ -224,33 +229,13 @@ class Trainer:
             anchor[span] = sqrt(strength) * means[span]
         return anchors
 
-    def _chosen_penalties(
-        self, problem: Problem, predictions: Floats, rows: float, others: Others, prior: float
-    ) -> tuple[float, float]:
-        """For the features and for the functions. They are rounded, so that they show no row."""
-        config, pulls = self._config, self._loss.gradient(predictions, problem.targets)
-        # Where z is far off, the squared residuals show the curvature that the rows will have.
-        bends = self._loss.curvature(predictions) + np.square(pulls)
-        bend = self._gate.statistics([float(bends.mean(axis=0) @ problem.weights) / 2])[0]
-        penalty, one_way = config.penalty * max(bend, 0.0), _pull_one_way(pulls * problem.weights)
-        if others.sites > config.quorum and not one_way:
-            penalty *= self._caution(others)
-        elif others.penalty_per_row is not None:
-            penalty = (penalty + others.penalty_per_row * rows) / 2
-        penalty = 2 ** (round(4 * log2(penalty + prior / (others.sites + 1))) / 4)
-        return penalty, (ONE_WAY if one_way else 1) * MAP_PENALTY * sqrt(penalty * map_prior(self._loss))
-
-    def _caution(self, others: Others) -> float:
-        """1 in a small cluster. Among many sites each fits seldom and has little sway, so it dares more."""
-        return max(sqrt(self._config.quorum / max(others.sites, self._config.quorum)), 0.25)
-
     def _pull_and_dual(self, own: Floats, last: Fit, others: Others, prior: Floats) -> tuple[Floats, Floats]:
         """The pull to z need not exceed what the others and the prior exert: a lone site fits at once."""
         model = others.shared
         rest = self._penalties(model, others.penalty, others.map_penalty) + prior
         before = self._penalties(model, last.penalty, last.map_penalty)
         counts_for = others.own_penalty / last.penalty if last.penalty else 1.0
-        relaxation = 1 - self._caution(others) * (1 - self._config.relaxation)
+        relaxation = 1 - caution(others.sites, self._config) * (1 - self._config.relaxation)
         share = np.maximum(counts_for * before / (counts_for * before + rest), relaxation)
         share[rest < own] = 1.0
         return np.minimum(own, rest), counts_for * (
@@ -310,9 +295,3 @@ def _shortened(
     expected = sample.bend(start, step) + float(np.vdot(step, (pull + damping) * step))
     found = sum(block.bend(start, step) for block in others) + float(np.vdot(step, pull * step))
     return step * (expected / found) if found > expected else step
-
-
-def _pull_one_way(pulls: Floats) -> bool:
-    """Whether the rows' gradients, as (outputs, rows), mostly add up rather than cancel, beyond chance."""
-    chance = np.sqrt(np.square(pulls).sum(axis=1)).sum()
-    return bool(np.abs(pulls.sum(axis=1)).sum() > np.abs(pulls).sum() / 2 + chance)

@@ -4,9 +4,10 @@ import msgpack
 import numpy as np
 import pytest
 
+from peer.learning.rich import fit_rich
 from peer.protocol.challenger import Challenger
 from peer.schema.columns import Column, Schema, Target
-from tests.protocol.challenger.sites import Sites, error, noisy, plane
+from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane
 
 
 @pytest.fixture
@@ -56,6 +57,22 @@ def test_a_linear_rule_keeps_the_linear_model(rng, draw, min_rows):
 def test_the_first_500_rows_and_a_linear_cluster_get_no_map(rng):
     assert not loaded(2, *ring(rng, 500))[0].shared_model.feature_map.size
     assert not loaded(2, *ring(rng, 2000), linear=True)[0].shared_model.feature_map.size
+
+
+def test_two_sites_with_unlike_classes_come_to_the_pooled_fit_under_a_map(rng):
+    def draw(count, classes):
+        points, labels = blobs(rng, count, classes)
+        points[:, 2:] = 0
+        return points, np.where(points[:, 1] < -1, labels ^ (labels < 2), labels)
+
+    sites, parts = Sites(2, classes=3), [draw(3000, (0, 1)), draw(1500, (0, 1, 2))]
+    for site, part in enumerate(parts):
+        sites.feed(site, *part)
+    sites.run(40)
+    model, pooled = sites[0].shared_model, fit_rich(*map(np.concatenate, zip(*parts, strict=True)), 3)
+    test = draw(2000, (2,))
+    assert model.feature_map.size > 200
+    assert abs(error(model, *test) - error(pooled, *test)) < 0.1
 
 
 def test_a_missing_cell_is_a_signal(rng):
