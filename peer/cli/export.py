@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from peer.cli.connection import connection_options
+from peer.cli.own_files import check_out, holds, holds_onnx
 
 if TYPE_CHECKING:
     from peer.client import Client
@@ -30,13 +31,15 @@ def command(client: "Client", out: Path | None, form: str | None, version: str |
     """Write the model that a peer is serving, as JSON or ONNX.
 
     JSON holds the weights and the schema, and `driftpeer run --model` starts a peer from it. ONNX takes
-    raw columns, and runs without driftpeer.
+    raw columns, and runs without driftpeer. --out overwrites only an earlier model file or ONNX export.
 
     \b
     Examples:
       driftpeer export --state state --out model.json
       driftpeer export --state state --format onnx --out model.onnx
     """
+    if out is not None:
+        check_out(out, "model from driftpeer", _is_export)
     model = client.model(version)  # first, so that a failure leaves an earlier export alone
     if form == "onnx" or (form is None and out is not None and out.suffix == ".onnx"):
         if out is None and sys.stdout.isatty():
@@ -50,3 +53,9 @@ def command(client: "Client", out: Path | None, form: str | None, version: str |
         click.echo(model, nl=False)
     else:
         out.write_bytes(model)
+
+
+def _is_export(path: Path) -> bool:
+    from peer.learning.modelfile import FORMAT
+
+    return holds(path, FORMAT) or holds_onnx(path)

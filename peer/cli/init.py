@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from peer.cli.flags import FOLDER, TABLE
+from peer.cli.own_files import holds
 from peer.cli.profiling import TableFlags, request_options
 from peer.cli.tables import list_option
 
@@ -80,7 +81,7 @@ def command(
       driftpeer init --features price,weight --classes yes,no --out cluster
       driftpeer init --from model.json --out cluster
     """
-    from peer.cli.sources import from_flags, from_model, from_sites, holds
+    from peer.cli.sources import from_flags, from_model, from_sites
     from peer.daemon.config import CLUSTER_FILE, write_cluster
     from peer.daemon.keys import KEY_FILE
     from peer.learning import modelfile

@@ -8,6 +8,7 @@ import click
 
 from peer.cli.flags import TABLE
 from peer.cli.output import print_table
+from peer.cli.own_files import check_out, holds
 from peer.cli.profiling import TableFlags, leak_warning, profile_table, request_options
 
 if TYPE_CHECKING:
@@ -36,14 +37,12 @@ def command(file: str, out: Path, min_rows: int, request: TableFlags) -> None:
       driftpeer profile orders.csv --label returned --out lyon.json
       driftpeer init --from lyon.json --from graz.json --out cluster
     """
-    from peer.cli.sources import holds
     from peer.schema.columns import MAX_CLASSES
     from peer.schema.names import fold, listing
     from peer.schema.profile import FORMAT, dump_profile
     from peer.schema.values import count_values
 
-    if out.is_dir() or (out.is_file() and out.stat().st_size and not holds(out, FORMAT)):
-        raise ValueError(f"{out} exists, and is no profile; give another --out")
+    check_out(out, "profile", lambda path: holds(path, FORMAT))
     profile, survey, report = profile_table(file, request, min_rows, alone=True)
     if survey.labelled < min_rows:
         raise ValueError(

@@ -1,6 +1,5 @@
 """The schema that `init` makes of its sources: tables and profiles, a model file, or flags alone."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import click
 import msgspec
 
+from peer.cli.own_files import holds
 from peer.cli.profiling import TableFlags, leak_warning, profile_table
 from peer.learning.modelfile import load_model
 from peer.schema import profile as profile_file
@@ -16,14 +16,6 @@ from peer.schema.columns import PARTS, TEXT_BUCKETS, Column, Schema
 from peer.schema.merge import WIDE_BUCKETS, Decision, SchemaSettings, merge
 from peer.schema.names import fold, listing, match_columns, show
 from peer.schema.profile import Profile
-
-
-def holds(path: Path, format: str) -> bool:
-    """Whether it is one of our JSON files of this `format`."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return re.search(rf'"format"\s*:\s*"{format}"'.encode(), file.read(4096)) is not None
 
 
 def from_sites(
