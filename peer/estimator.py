@@ -1,6 +1,7 @@
 """A classifier and a regressor that predict with a model file, or through a peer. They need scikit-learn."""
 
 import re
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from peer.client import DEFAULT_URL, Client, read_state, read_token
-from peer.client.rows import as_columns, as_records
+from peer.client.rows import as_columns, as_records, given_names
 from peer.learning.encode import Encoder
 from peer.learning.model import Floats, Model
 from peer.learning.modelfile import load_model
 from peer.learning.outputs import outputs
 from peer.schema.columns import Schema
+from peer.schema.names import fold, listing
 
 File = str | PathLike[str]
 
@@ -65,16 +67,24 @@ class _PeerEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Floats:
         model, schema = self._ready()._loaded
+        records = as_records(X)
         if model is None:
-            with self._client() as client:
-                answer = client.predict(X, shared=self.shared, version=self.version)
-            if answer.values is None or answer.intervals is None:
-                return answer.probabilities
-            return np.column_stack((answer.values, answer.intervals))
-        if (records := as_records(X)) is not None:
-            return outputs(model, schema, Encoder(schema).rows(records))
-        columns = as_columns(X, list(schema.names), known=(schema.label, *schema.ignore))
-        return outputs(model, schema, Encoder(schema).columns(columns))
+            result = self._ask_peer(X if records is None else records)
+        elif records is not None:
+            result = outputs(model, schema, Encoder(schema).rows(records))
+        else:
+            columns = as_columns(X, list(schema.names), known=(schema.label, *schema.ignore))
+            result = outputs(model, schema, Encoder(schema).columns(columns))
+        if (given := given_names(X, records, len(schema.names))) is not None:
+            _warn_of_absent(given, schema)
+        return result
+
+    def _ask_peer(self, X: Any) -> Floats:
+        with self._client() as client:
+            answer = client.predict(X, shared=self.shared, version=self.version)
+        if answer.values is None or answer.intervals is None:
+            return answer.probabilities
+        return np.column_stack((answer.values, answer.intervals))
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
@@ -139,6 +149,17 @@ class PeerRegressor(RegressorMixin, _PeerEstimator):  # type: ignore[misc]
     def _take_schema(self, schema: Schema, y: Any) -> None:
         if not schema.target:
             raise ValueError(f"{schema.label!r} holds classes, so use PeerClassifier")
+
+
+def _warn_of_absent(given: list[Any], schema: Schema) -> None:
+    """Also names the unknown columns, since one of them may be an absent one renamed."""
+    present = set(map(fold, given))
+    if absent := [name for name in schema.names if fold(name) not in present]:
+        message = f"X lacks the model's columns {listing(absent)}, so those cells count as missing"
+        known = set(map(fold, (*schema.names, schema.label, *schema.ignore, *schema.roles)))
+        if unknown := [name for name in given if fold(name) not in known]:
+            message += f"; the model does not know {listing(unknown)}"
+        warnings.warn(message, stacklevel=4)  # the caller of the estimator's method
 
 
 def _typed(schema: Schema, y: Any) -> NDArray[Any]:

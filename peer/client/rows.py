@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, Protocol
 
 import msgspec
@@ -42,7 +42,7 @@ def as_records(rows: Any) -> Records | None:
 
 def as_matrix(rows: Any, names: list[str]) -> NDArray[Any] | None:
     """Rows whose columns have no names, and so are in the schema's order; None for any others."""
-    if isinstance(rows, Mapping) or column_names(rows) not in (None, list(range(len(names)))):
+    if _has_names(rows, len(names)):
         return None
     matrix = np.atleast_2d(np.array(rows, object) if isinstance(rows, Sequence) else rows)
     if matrix.shape[1:] != (len(names),):
@@ -56,8 +56,8 @@ def as_columns(rows: Any, names: list[str], needed: Sequence[str] = (), known: S
 
     A column that is `known` is not taken for a misspelling of one that is lacking.
     """
-    if hasattr(rows, "keys") and not hasattr(rows, "columns") and not isinstance(rows, Mapping):
-        rows = {name: [cell] for name, cell in rows.items()}  # one row of a pandas frame
+    if _is_series(rows):
+        rows = {name: [cell] for name, cell in rows.items()}
     elif (matrix := as_matrix(rows, [*names, *needed])) is not None:
         return dict(zip([*names, *needed], matrix.T, strict=True))
     try:
@@ -72,6 +72,15 @@ def as_columns(rows: Any, names: list[str], needed: Sequence[str] = (), known: S
         raise BadRows("the columns must be flat, of one length, and each named once")
     blank = np.full(len(columns[found[0]]), np.nan)
     return {name: columns.get(name, blank) for name in (*names, *needed)}
+
+
+def given_names(rows: Any, records: Records | None, width: int) -> list[Any] | None:
+    """The columns that the rows name. None if they name none, as `width` cells in the schema's order do."""
+    if records is not None:
+        return list(dict.fromkeys(chain.from_iterable(records))) if records else None
+    if _is_series(rows):
+        return list(rows.keys())
+    return column_names(rows) if _has_names(rows, width) else None
 
 
 def as_numbers(rows: Any, names: list[str], known: Sequence[str]) -> NDArray[Any] | None:
@@ -122,6 +131,16 @@ def to_json(records: Records) -> bytes:
                 if isinstance(cell, _FLOATS) and math.isinf(cell):
                     raise BadRows(f"{cell} is not a finite number", row, name)
     return text
+
+
+def _is_series(rows: Any) -> bool:
+    """Whether it is one row of a pandas frame."""
+    return hasattr(rows, "keys") and not hasattr(rows, "columns") and not isinstance(rows, Mapping)
+
+
+def _has_names(rows: Any, width: int) -> bool:
+    """The numbers 0, 1... that pandas gives to unnamed columns are no names."""
+    return isinstance(rows, Mapping) or column_names(rows) not in (None, list(range(width)))
 
 
 def _builtin(cell: Any) -> Any:

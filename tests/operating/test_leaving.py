@@ -3,6 +3,8 @@
 import csv
 import io
 import pickle
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from peer.estimator import PeerClassifier
+from peer.estimator import PeerClassifier, PeerRegressor
 from peer.learning.encode import Encoder
 from peer.learning.metrics import measure
 from peer.learning.model import Model, to_probabilities
@@ -120,6 +122,33 @@ def test_the_estimator_works_with_scikit_learns_tools(trained, tmp_path, source)
     assert (np.diff(partial_dependence(estimator, X, ["price"], grid_resolution=4).average) > 0).all()
     assert (pickle.loads(pickle.dumps(estimator)).predict(X) == estimator.predict(X)).all()
     assert trained.status()["rows_accepted"] == 1000
+
+
+@pytest.mark.parametrize("source", ["file", "peer"])
+def test_the_estimator_warns_of_absent_columns(trained, tmp_path, source):
+    (file := tmp_path / "model.json").write_bytes(trained.client.model())
+    estimator = PeerClassifier(file) if source == "file" else PeerClassifier(state=trained.state)
+    blank = estimator.predict_proba(X.assign(price=np.nan))
+    with pytest.warns(UserWarning, match="lacks .* 'price', so .* does not know 'EUR'$") as caught:
+        np.testing.assert_allclose(estimator.predict_proba(FRAME.rename(columns={"price": "EUR"})), blank)
+    assert caught[0].filename == __file__
+    lacking = X.drop(columns="price")
+    for rows in (lacking, lacking.iloc[0], iter(lacking.to_dict("records"))):
+        with pytest.warns(UserWarning, match="'price', so those cells count as missing$"):
+            estimator.predict(rows)
+    unnamed = X.to_numpy()
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        for rows in (FRAME.assign(extra=1), X.rename(columns=str.upper), unnamed, pd.DataFrame(unnamed)):
+            estimator.predict(rows)
+        estimator.predict(PROBES + ODD)
+
+
+def test_the_regressor_warns_of_absent_columns():
+    regressor = PeerRegressor(Path(__file__).parents[1] / "samples" / "model-v2-target.json")
+    first, *rest = regressor.feature_names_in_
+    for predict in (regressor.predict, regressor.predict_interval):
+        with pytest.warns(UserWarning, match=f"lacks the model's columns '{first}', so"):
+            assert np.isfinite(predict([dict.fromkeys(rest)])).all()
 
 
 def test_the_estimators_classes_are_sorted_and_of_the_labels_type(tmp_path):
