@@ -37,6 +37,10 @@ class FeedBookmark(msgspec.Struct):
         self.sums = _checksums(batch, self.sums)
         self.rows += len(batch)
 
+    def covers(self, column: str) -> bool:
+        """Whether the rows had this column."""
+        return fold_case(column) in self.sums
+
     def starts_like(self, other: "FeedBookmark") -> bool:
         return _agree(self.first, other.first)
 

@@ -66,7 +66,7 @@ def command(
                 if skip is not None:
                     feed.skip(skip)
                 elif path and not again:
-                    feed.resume(load_bookmark(path), table.name)
+                    feed.resume(load_bookmark(path), table.name, schema.id or None)
                 feed.send(rate, lambda: update(table.fraction, f"{feed.passed + feed.sent:,} rows"))
         except (ValueError, OSError, KeyboardInterrupt):
             if done := feed.passed + feed.sent:

@@ -70,7 +70,7 @@ class Feed:
             self._add(batch)
         self.passed = self._bookmark.rows
 
-    def resume(self, saved: FeedBookmark, name: str) -> None:
+    def resume(self, saved: FeedBookmark, name: str, id_column: str | None) -> None:
         """Go past the rows that were sent before, having checked that they are the same rows."""
         if not saved.rows or not (first := self._cursor.peek()):
             return
@@ -89,10 +89,8 @@ class Feed:
             self._add(batch)
         if not self._bookmark.matches(saved):
             self.passed = 0
-            raise ValueError(
-                f"{saved.rows:,} rows of {name} went to this peer before, and have changed since; "
-                "give --again to send the whole file, or --skip N to go on after N rows"
-            )
+            has_ids = id_column is not None and saved.covers(id_column) and start.covers(id_column)
+            raise ValueError(_advice_on_change(name, saved.rows, has_ids))
         self._bookmark.run = saved.run
         if in_doubt:
             self._learn(concatenate(in_doubt))
@@ -139,3 +137,21 @@ class Feed:
         self._bookmark.in_doubt, self._bookmark.finished = in_doubt, finished
         if self._path:
             self._bookmark.save(self._path)
+
+
+def _advice_on_change(name: str, sent: int, has_ids: bool) -> str:
+    """What to do when the `sent` rows are no longer the start of the file."""
+    if has_ids:
+        advice = (
+            "Give --again: a row replaces the one with its id, so only rows without an id count twice. "
+            "A removed row stays at the peer until `driftpeer forget` erases it."
+        )
+    else:
+        advice = (
+            f"If new rows are only at the end, give --skip N, where N is {sent:,} less any that were "
+            "removed. --again sends the whole file, and rows that the peer has then count twice."
+        )
+    return (
+        f"{sent:,} rows of {name} went to this peer before, and have changed since: "
+        f"some were edited or removed, or others put among them. {advice}"
+    )
