@@ -92,6 +92,7 @@ class Reference:
     known: Floats  # 1 for each class with enough rows to judge by, and 0 for the others
     error: float = 0.0  # its usual error rate
     noise: float = 0.0  # the variance that privacy has added to its gradient
+    idle: float = 0.0  # how many of its features are held by the ridge, for want of rows
 
     @property
     def shares(self) -> Floats:
@@ -103,7 +104,7 @@ class Reference:
         rows = float(self.counts.sum()) + 1
         outputs, functions = len(self.model.weights), self.model.feature_map.size
         return (
-            (outputs * (self.model.width + 1) + FUNCTION_FREEDOM * functions)
+            (outputs * (self.model.width + 1 - self.idle) + FUNCTION_FREEDOM * functions)
             / rows
             * (1 + self.noise / (ROW_VARIANCE * rows))
         )

@@ -112,17 +112,15 @@ class Solution:
     map_penalty: float
     mean: float  # of a target's randomised values
     importance: float  # the sum of the weight column
+    categories: Floats  # the size of each of their features
 
     @property
     def reference(self) -> Reference:
         counts = np.maximum(self.counts, 0)
-        return Reference(
-            self.model,
-            counts,
-            (counts > 2 + 2 * COUNT_NOISE * sqrt(self.noise)).astype(float),
-            0.0,
-            self.noise,
-        )
+        known = (counts > 2 + 2 * COUNT_NOISE * sqrt(self.noise)).astype(float)
+        curvature = (counts.sum() - counts @ counts / (counts.sum() + 1)) / max(len(self.model.weights), 2)
+        idle = float((CATEGORY_PRIOR / (CATEGORY_PRIOR + curvature * self.categories)).sum())
+        return Reference(self.model, counts, known, 0.0, self.noise, idle)
 
 
 class SharedModel:
@@ -143,6 +141,7 @@ class SharedModel:
         per_noise = config.prior_per_noise * sqrt(schema.sizes.sum())
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, per_noise)
         self._prior = np.where(schema.sizes < 1, CATEGORY_PRIOR, config.prior)
+        self._categories = schema.sizes[schema.sizes < 1]
         self._map_prior = map_prior(loss_for(len(schema.classes)))
         self._strata, self._sums = sums_for(schema)
         self._values = np.zeros((0, 0))
@@ -212,7 +211,9 @@ class SharedModel:
                 square, mean = (total / max(rows, 1.0) for total in extras[:2])
                 model.margin = sqrt(min(max(square, MIN_MARGIN**2), MAX_MARGIN**2))
             importance = max(extras[-1], 0.0) if schema.weight else 0.0
-            self._solution = Solution(model, rows, counts, noise, penalty, map_penalty, mean, importance)
+            self._solution = Solution(
+                model, rows, counts, noise, penalty, map_penalty, mean, importance, self._categories
+            )
         return self._solution
 
     def prior(self, noise: float, penalty: float, feature_map: FeatureMap) -> Floats:

@@ -43,3 +43,23 @@ def test_sites_learn_it_as_the_pooled_rows_would_in_little_memory():
         assert model.age == 2 * ROWS
         scores = model.scores(features[test])[:, 0]
         assert roc_auc_score(labels[test], scores) > roc_auc_score(labels[test], pooled) - 0.01
+
+
+def test_swapped_labels_are_held_although_most_weights_have_few_rows_of_a_rare_class():
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 401)
+    shop = Column("shop", "category", values=tuple(map(str, range(400))))
+    schema = Schema("y", ("0", "1"), (shop, Column("x", "number")))
+
+    def draw(count):
+        shops, x = rng.choice(400, count, p=shares / shares.sum()), rng.normal(size=count)
+        labels = (rng.logistic(size=count) < 1.7 * x - 4.4).astype(np.intp)
+        return Encoder(schema, sparse=True).columns({"shop": shops, "x": x}), labels
+
+    sites = Sites(3, schema=schema)
+    for site, count in enumerate((3000, 2000, 400)):
+        sites.feed(site, *draw(count))
+    sites.run(20)
+    features, labels = draw(600)
+    sites.feed(2, features, 1 - labels)
+    sites.run(10)
+    assert sites.reports("held")[:2] == [0, 0] and sites.reports("held")[2] > 550
