@@ -99,21 +99,24 @@ class Reference:
         return (self.counts + 0.5) / (self.counts + 0.5).sum()
 
     @property
-    def youth(self) -> float:
-        """The model's degrees of freedom for each row, and more under noise."""
-        rows = float(self.counts.sum()) + 1
+    def freedom(self) -> float:
+        """The model's degrees of freedom."""
         outputs, functions = len(self.model.weights), self.model.feature_map.size
-        return (
-            (outputs * (self.model.width + 1 - self.idle) + FUNCTION_FREEDOM * functions)
-            / rows
-            * (1 + self.noise / (ROW_VARIANCE * rows))
-        )
+        return outputs * (self.model.width + 1 - self.idle) + FUNCTION_FREEDOM * functions
+
+    @property
+    def youth(self) -> float:
+        """Those for each row, and more under noise."""
+        rows = float(self.counts.sum()) + 1
+        return self.freedom / rows * (1 + self.noise / (ROW_VARIANCE * rows))
 
     def is_of_use(self, rows: Scored) -> bool:
         """Whether it claims to know more of these rows than a fit to noise would. Else none conflict."""
         shares, chances = self.shares, rows.probabilities
         claims = np.vecdot(chances, np.log(chances / shares + 1e-30))
-        return bool(claims.mean() > self.youth - LEAST_USE * (shares @ np.log(shares)))
+        # Such a fit claims half a chi-square. This is about three of its standard deviations above its mean.
+        chance = self.youth * min(0.5 + 2 / self.freedom**0.5, 1.0)
+        return bool(claims.mean() > chance - LEAST_USE * (shares @ np.log(shares)))
 
     def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
         """Scores are tempered as far as the model has too few rows for its weights to be sure."""
