@@ -136,11 +136,14 @@ class Gate:
         others = counts.sum() - counts.max() + COUNT_NOISE * (self._rng.standard_normal() - sqrt(1 + noise))
         return self.coarsen(float(np.clip(others / max(counts.sum(), 1.0), 0, 1)), 2)
 
-    def cover(self, blocks: list[Block], changed: int, name: object, minority: float = 1.0) -> list[Block]:
+    def cover(
+        self, blocks: list[Block], changed: int, name: object, minority: float = 1.0, slow: bool = True
+    ) -> list[Block]:
         """The blocks after `changed` rows came or went. `name` tells the new set of rows from all others.
 
         This is the binary mechanism (Chan, Shi and Song, 2011). A block keeps its noise, so summaries
         cannot be averaged, and blocks of like size merge, so noise grows only with their logarithm.
+        Only `slow` rows get noise for a rare class.
         """
         # A class may have seemed rare only because its rows had not yet come.
         blocks = [
@@ -151,7 +154,7 @@ class Gate:
         while blocks and blocks[-1][0] < 2 * changed:
             changed += blocks.pop()[0]
         seed = blake2b(repr((name, changed)).encode(), key=self.secret, digest_size=8).digest()
-        return [*blocks, (changed, int.from_bytes(seed), minority)]
+        return [*blocks, (changed, int.from_bytes(seed), minority if slow else 1.0)]
 
     def noise(self, blocks: list[Block], length: float, count: int) -> tuple[Floats, float]:
         """`count` numbers to add to a gradient of rows of this `length`, and their variance."""

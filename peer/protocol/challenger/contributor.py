@@ -167,9 +167,8 @@ class Contributor:
         if solution is not None:
             counts, noise = counts + solution.counts, solution.noise
         name = self.terms, mark.first, until, mark.held, len(selection)
-        return self._gate.cover(
-            blocks, change if blocks else max(change, 1), name, self._gate.minority(counts, noise)
-        )
+        minority, slow = self._gate.minority(counts, noise), self._gate.is_slow(self.requests)
+        return self._gate.cover(blocks, change if blocks else max(change, 1), name, minority, slow)
 
     def _rescaled(self, rows: Selection, scaler: Scaler) -> Scaler | None:
         if self._gate.local is not None:  # randomised rows are too noisy to tell
