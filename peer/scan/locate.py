@@ -19,6 +19,7 @@ MAX_CLASSES = 12  # the rest share a group: over hundreds of groups, the prior's
 MAX_BANDS = 8  # of margin, within a predicted class
 BAND_ROWS = 100  # the fewest rows that are worth a band
 PRIOR = 0.5  # rows of each outcome that a group's error rate starts from
+GROUPINGS = 3  # all rows as one, by predicted class, and by band
 FINENESS = 64  # a change is placed to within this fraction of its distance from the window's end
 
 # Margins are ranked in bins, by the leading bits of their floats: 32 bins to each doubling, from 2**-10.
@@ -39,36 +40,33 @@ def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
     A change may be spread thinly or touch few rows, so three groupings are averaged: all rows as one,
     by predicted class, and by band of margin within that.
     """
-    by_class = predicted.astype(np.intp)
-    if by_class.max() > MAX_CLASSES:
-        ranks = np.argsort(-np.bincount(by_class), kind="stable").argsort()
-        by_class = np.minimum(ranks, MAX_CLASSES).take(by_class)
-    groupings = (np.zeros(len(correct), np.intp), by_class, _bands(by_class, margins.view(np.int32)))
-    return Split(*_weigh_rows(groupings, correct), groupings[-1])
+    if predicted.max() > MAX_CLASSES:
+        ranks = np.argsort(-np.bincount(predicted), kind="stable").argsort()
+        predicted = np.minimum(ranks, MAX_CLASSES).astype(predicted.dtype).take(predicted)
+    bands = _bands(predicted, margins.view(np.int32))
+    return Split(*_weigh_rows(bands, correct), bands)
 
 
 @kernel()
-def _weigh_rows(groupings: tuple[Indices, ...], correct: Correctness) -> tuple[int, float]:
+def _weigh_rows(bands: Indices, correct: Correctness) -> tuple[int, float]:
     rows = _candidates(len(correct))
-    mass, top = np.zeros(len(rows) - 1), -np.inf
-    for groups in groupings:
-        factors, last = _log_factors(groups, correct, rows), top
-        for factor in factors:
-            top = max(top, factor)
-        total, rescale = 0.0, np.exp(last - top)
-        for index, factor in enumerate(factors):
-            total += np.exp(factor - top) * (rows[index + 1] - rows[index])
-            mass[index] = mass[index] * rescale + total
+    factors = _log_factors(bands, correct, rows)
+    top, total, mass = factors.max(), 0.0, np.empty(len(factors))
+    for index in range(len(factors)):
+        for grouping in range(GROUPINGS):
+            total += np.exp(factors[index, grouping] - top) * (rows[index + 1] - rows[index])
+        mass[index] = total
     median = 0
     while mass[median] < mass[-1] / 2:
         median += 1
-    return rows[median], top + np.log(mass[-1] / len(groupings))
+    return rows[median], top + np.log(mass[-1] / GROUPINGS)
 
 
 @kernel()
 def _candidates(size: int) -> Indices:
     """The rows to weigh, each standing for those up to the next, and then the window's end."""
-    rows, count = np.zeros(size + 1, np.intp), 1
+    rows, count = np.empty(size + 1, np.intp), 1
+    rows[0] = 0
     while rows[count - 1] < size:
         rows[count] = rows[count - 1] + 1 + (size - rows[count - 1]) // FINENESS
         count += 1
@@ -76,12 +74,12 @@ def _candidates(size: int) -> Indices:
 
 
 @kernel()
-def _bands(predicted: Indices, bits: NDArray[np.int32]) -> Indices:
+def _bands(predicted: Classes, bits: NDArray[np.int32]) -> Indices:
     """Of about equal size within each predicted class. `bits` are the margins'."""
-    table, groups = np.zeros((predicted.max() + 1, BINS), np.int32), np.empty_like(predicted)
-    for row, label in enumerate(predicted):
+    table, groups = np.zeros((predicted.max() + 1, BINS), np.int32), np.empty(len(bits), np.intp)
+    for row in range(len(bits)):
         groups[row] = min(max((bits[row] >> BIN_SHIFT) - FIRST_BIN, 0), BINS - 1)
-        table[label, groups[row]] += 1
+        table[predicted[row], groups[row]] += 1
     for label in range(len(table)):  # each bin's rows give way to its band
         size, below, band = table[label].sum(), 0, 0
         bands = min(MAX_BANDS, size // BAND_ROWS)
@@ -95,35 +93,52 @@ def _bands(predicted: Indices, bits: NDArray[np.int32]) -> Indices:
 
 
 @kernel(error_model="numpy")
-def _log_factors(groups: Indices, correct: Correctness, candidates: Indices) -> Floats:
-    """The log Bayes factor for a change at each candidate, found by moving rows from after it to before."""
-    size = groups.max() + 1
-    before, after = np.full((size, 2), PRIOR), np.full((size, 2), PRIOR)
-    for row, group in enumerate(groups):
-        after[group, int(correct[row] == WRONG)] += correct[row] != SKIPPED
+def _log_factors(bands: Indices, correct: Correctness, candidates: Indices) -> Floats:
+    """(candidates, groupings) log Bayes factors for a change, found by moving rows from after to before."""
+    classes = bands.max() // MAX_BANDS + 1
+    ends = (0, 1, 1 + classes, 1 + classes * (1 + MAX_BANDS))  # of each grouping's groups
+    totals = np.zeros((classes * MAX_BANDS, 2), np.intp)
+    for row in range(len(bands)):
+        totals[np.uintp(bands[row]), int(correct[row] == WRONG)] += correct[row] != SKIPPED
+    before, after = np.full((ends[-1], 2), PRIOR), np.full((ends[-1], 2), PRIOR)
+    for band in range(len(totals)):
+        for group in _groups(band, classes):
+            after[group, 0] += totals[band, 0]
+            after[group, 1] += totals[band, 1]
     # A group's factor if it changed is `ratio` times e**`shift`: logarithms for each row would be slow.
-    ratio, shift = np.ones(size), np.zeros(size)
-    factors = np.empty(len(candidates) - 1)
+    ratio, shift = np.ones(ends[-1]), np.zeros(ends[-1])
+
+    def move(group: np.uintp, outcome: np.uintp) -> None:
+        other = outcome ^ np.uintp(1)
+        earlier, later = before[group, outcome], after[group, outcome] - 1
+        gain = earlier * (later + after[group, other])
+        ratio[group] *= gain / (later * (earlier + before[group, other]))
+        before[group, outcome], after[group, outcome] = earlier + 1, later
+        if not 1e-50 < ratio[group] < 1e50:
+            ratio[group], shift[group] = 1.0, shift[group] + np.log(ratio[group])
+
+    factors = np.empty((len(candidates) - 1, GROUPINGS))
     for index in range(len(factors)):
-        factors[index] = _log_product(ratio, shift)
-        for row in range(candidates[index], candidates[index + 1]):
-            if correct[row] == SKIPPED:
-                continue
-            group, outcome = groups[row], int(correct[row] == WRONG)
-            after[group, outcome] -= 1
-            gain = before[group, outcome] * (after[group, 0] + after[group, 1])
-            ratio[group] *= gain / (after[group, outcome] * (before[group, 0] + before[group, 1]))
-            before[group, outcome] += 1
-            if not 1e-50 < ratio[group] < 1e50:
-                ratio[group], shift[group] = 1.0, shift[group] + np.log(ratio[group])
+        for grouping in range(GROUPINGS):
+            factors[index, grouping] = _log_product(ratio, shift, ends[grouping], ends[grouping + 1])
+        for row in range(np.uintp(candidates[index]), np.uintp(candidates[index + 1])):
+            if correct[row] != SKIPPED:
+                for group in _groups(bands[row], classes):
+                    move(group, np.uintp(correct[row] == WRONG))
     return factors
 
 
 @kernel()
-def _log_product(ratio: Floats, shift: Floats) -> float:
-    """Over the groups, each of which may or may not have changed."""
+def _groups(band: int, classes: int) -> tuple[np.uintp, np.uintp, np.uintp]:
+    """A band's group in each grouping. Unsigned, which numba indexes faster by."""
+    return np.uintp(0), np.uintp(1 + band // MAX_BANDS), np.uintp(1 + classes + band)
+
+
+@kernel()
+def _log_product(ratio: Floats, shift: Floats, first: int, stop: int) -> float:
+    """Over these groups, each of which may or may not have changed."""
     product, total = 1.0, 0.0
-    for group in range(len(ratio)):
+    for group in range(np.uintp(first), np.uintp(stop)):
         if shift[group]:
             changed = np.log(CHANGED_SHARE * ratio[group]) + shift[group]
             total += np.logaddexp(changed, np.log(1 - CHANGED_SHARE))
