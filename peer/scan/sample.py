@@ -10,6 +10,7 @@ from peer.learning.model import Floats, Labels
 from peer.scan.bayes import Cells, Classes
 
 MAX_ROWS, MIN_ROWS, MAX_CELLS = 16_384, 1024, 2**21
+EARLY = 4  # times a sample's room: a history's first rows, which are few enough to keep where they are
 
 Rows = NDArray[np.int64]
 Places = NDArray[np.uint32]  # unsigned, which numba indexes faster by
@@ -21,29 +22,44 @@ class Drawn(NamedTuple):
     labels: Classes
     extras: Floats  # their times and targets, if the history has either
 
+    def first(self, size: int) -> "Drawn":
+        return Drawn._make([own[:size] for own in self])
+
 
 class Sample:
     """Each row's number hashes to a draw from 0 to 1. Labelled rows with a draw below `share` are kept.
 
-    The arrays that it gives out hold until it next takes rows.
+    Early rows are drawn from only when the sample is read, and not copied at all if they are all of it.
+    The arrays that it is given must not change. Those that it gives out hold until it next takes rows.
     """
 
     def __init__(self, width: int, extras: int) -> None:
-        self.share, self._size = 1.0, 0
+        self._share, self._size = 1.0, 0
         self._room = _room(max(MIN_ROWS, min(MAX_ROWS, MAX_CELLS // width)), width, extras)
+        self._waiting: list[Drawn] = []
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._whole().rows)
+
+    @property
+    def share(self) -> float:
+        self._whole()  # rows that wait may lower it
+        return self._share
 
     def add(self, start: int, cells: Cells, labels: Classes, extras: Floats) -> None:
-        self._extend(Drawn(np.arange(start, start + len(labels)), cells, labels, extras))
+        self._offer(Drawn(np.arange(start, start + len(labels)), cells, labels, extras))
 
     def merge(self, other: Self) -> None:
-        self._thin(min(self.share, other.share))
-        self._extend(other.drawn())
+        self._thin(other.share)
+        self._offer(other.drawn())
 
     def end_at(self, stop: int) -> None:
-        self._size = int(self.drawn().rows.searchsorted(stop))
+        whole = self._whole()
+        size = int(whole.rows.searchsorted(stop))
+        if self._waiting:
+            self._waiting = [whole.first(size)]
+        else:
+            self._size = size
 
     def between(self, start: int, stop: int) -> tuple[Cells, Classes]:
         """The rows with these numbers, of a sample that was not merged."""
@@ -53,10 +69,10 @@ class Sample:
 
     def drawn(self, low: float = 0.0, high: float = 1.0) -> Drawn:
         """A random part of the sample, between two fractions of it."""
-        whole = Drawn._make([own[: self._size] for own in self._room])
+        whole = self._whole()
         if (low, high) == (0, 1):
             return whole
-        taken = _draw(whole.rows, whole.labels, low * self.share, high * self.share)
+        taken = _draw(whole.rows, whole.labels, low * self._share, high * self._share)
         part = _room(len(taken), whole.cells.shape[1], whole.extras.shape[1])
         _copy(taken, tuple(whole), tuple(part), 0)
         return part
@@ -68,18 +84,37 @@ class Sample:
     def masked(self, low: float, high: float) -> tuple[Cells, Classes]:
         """All rows, of which only those of `part` have labels. That spares a copy."""
         rows, cells, labels, _ = self.drawn()
-        taken, kept = _draw(rows, labels, low * self.share, high * self.share), np.full_like(labels, -1)
+        taken, kept = _draw(rows, labels, low * self._share, high * self._share), np.full_like(labels, -1)
         kept[taken] = labels[taken]
         return cells, kept
 
+    def _offer(self, new: Drawn) -> None:
+        if len(new.rows):
+            self._waiting.append(new)
+            if new.rows[-1] >= EARLY * len(self._room.rows):
+                self._catch_up()
+
+    def _whole(self) -> Drawn:
+        """The sample's rows. Any that still wait afterwards are these."""
+        if len(self._waiting) == 1 and not self._size and self._share == 1:
+            only = self._waiting[0]
+            if len(only.rows) <= len(self._room.rows) and only.labels.min(initial=0) >= 0:
+                return only
+        self._catch_up()
+        return self._room.first(self._size)
+
+    def _catch_up(self) -> None:
+        while self._waiting:
+            self._extend(self._waiting.pop(0))
+
     def _extend(self, new: Drawn) -> None:
-        while self._size + len(taken := _draw(new.rows, new.labels, 0.0, self.share)) > len(self._room.rows):
-            self._thin(self.share / 2)
+        while self._size + len(taken := _draw(new.rows, new.labels, 0.0, self._share)) > len(self._room.rows):
+            self._thin(self._share / 2)
         self._size = _copy(taken, tuple(new), tuple(self._room), self._size)
 
     def _thin(self, share: float) -> None:
-        if share < self.share:
-            self.share, whole = share, self.drawn()
+        if share < self._share:
+            self._share, whole = share, self._room.first(self._size)
             self._size = _copy(_draw(whole.rows, whole.labels, 0.0, share), tuple(whole), tuple(whole), 0)
 
 

@@ -48,6 +48,7 @@ class SegmentLog:
         self.sample = Sample(buffer.width, buffer.extra_count)  # of the whole history
         self._buffer, self._units, self._concepts, self._on_rows = buffer, units, concepts, on_rows
         self._current = Sample(buffer.width, buffer.extra_count)
+        self._sampled = self._current_sampled = 0  # the next row for `sample`, and for `_current`
         self._previous: tuple[Cells, Classes] | None = None  # the last segment's sample
         self._blame: Floats | None = None  # for the last drift
         self._closed = Tally(0, 0)  # the part of `total` that is in `segments`
@@ -66,9 +67,10 @@ class SegmentLog:
         if not len(correct):
             return
         self._recent = np.concatenate((self._recent, correct))[-self._buffer.reach :]
-        for sample in (self.sample, self._current):
-            self._draw(sample, self.rows, self.rows + len(correct))
         self.timeline.add(correct)
+        if self.rows - min(self._sampled, self._current_sampled) > self._buffer.reach:
+            self._sample_history()  # before the buffer forgets these rows
+            self._sample_segment()
         self._buffer.settle(self.rows)
         self._on_rows(self.rows)
 
@@ -82,18 +84,27 @@ class SegmentLog:
         drift = replace(drift, time=iso(self.timeline.time_at(drift.position)))
         self.drifts.append(drift)
         self.boundaries.append(Boundary(drift, self.timeline.before(drift.position)))
-        start = max(drift.position, self.rows - self._buffer.reach)
         self._current, self._blame = Sample(self._buffer.width, self._buffer.extra_count), blame
-        self._draw(self._current, start, self.rows)
+        self._current_sampled = max(drift.position, self.rows - self._buffer.reach)
 
     def finish(self, statistics: Floats) -> None:
         self._add_segment(self.rows, Tally(0, 0), statistics)
+        self._sample_history()
 
-    def _draw(self, sample: Sample, start: int, stop: int) -> None:
-        sample.add(start, *self._buffer.rows(start, stop), self._buffer.extras(start, stop))
+    def _sample_history(self) -> None:
+        self._sampled = self._draw(self.sample, self._sampled)
+
+    def _sample_segment(self) -> None:
+        self._current_sampled = self._draw(self._current, self._current_sampled)
+
+    def _draw(self, sample: Sample, start: int) -> int:
+        """Give it the rows recorded from `start` on, and say where they end."""
+        sample.add(start, *self._buffer.rows(start, self.rows), self._buffer.extras(start, self.rows))
+        return self.rows
 
     def _add_segment(self, stop: int, tail: Tally, statistics: Floats) -> None:
         closed, sample = self.total.less(tail), self._current
+        self._sample_segment()
         sample.end_at(stop)
         start, rows = (
             self.segments[-1].stop if self.segments else 0,
