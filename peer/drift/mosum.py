@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peer.drift.jit import kernel
 from peer.learning.model import Floats, Labels
@@ -67,6 +68,12 @@ def critical_value(tests: int, chance: float) -> float:
     return 2 * float(np.log(max(tests, 1) / chance))
 
 
+def holding(spans: Labels, steps: list[int]) -> NDArray[np.bool_]:
+    """The windows that hold any of these steps."""
+    ordered = np.sort(steps)
+    return ordered.searchsorted(spans[:, 0], "right") < ordered.searchsorted(spans[:, 2])
+
+
 def strongest(series: Series, spans: Labels, scores: Floats, taken: list[int]) -> Iterator[tuple[int, int]]:
     """The windows with a score above 0, best first, each with the first bin after its step.
 
@@ -75,13 +82,12 @@ def strongest(series: Series, spans: Labels, scores: Floats, taken: list[int]) -
     if not scores.max(initial=0.0):
         return
     best = scores.max(axis=1, initial=0.0)
-    for step in taken:
-        best[(spans[:, 0] < step) & (step < spans[:, 2])] = 0
+    best[holding(spans, taken)] = 0
     while best.any():
         index = best.argmax()
         start, _, stop = spans[index].tolist()
         counts, sums = (part[start:stop, scores[index].argmax()].cumsum() for part in series[:2])
         bridge = np.square(sums - counts * sums[-1] / counts[-1]) / (counts * (counts[-1] - counts) + 1e-9)
         step = start + 1 + int(bridge[:-1].argmax())
-        best[(spans[:, 0] < step) & (step < spans[:, 2])] = 0
+        best[holding(spans, [step])] = 0
         yield int(index), step

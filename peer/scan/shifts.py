@@ -29,8 +29,9 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
     """A bin has 2**`shift` rows. Shares that change at one of the `drifts` are part of that drift."""
     spans = mosum.windows(len(bins.flat), max(1, MIN_ROWS >> shift))
     rows, missing = np.broadcast_arrays(bins.count(ROWS)[:, None], bins.moment(MISSING))
-    labelled = bins.classes.sum(axis=1, keepdims=True) + 0 * bins.classes
-    shares = mosum.Series(labelled, bins.classes.copy(), bins.classes.copy())
+    members = bins.classes.copy()
+    labelled = members.sum(axis=1, keepdims=True).repeat(members.shape[1], axis=1)
+    shares = mosum.Series(labelled, members, members)
     # Each feature's values, then its squares unless it is a flag, then its gaps if it has any.
     first, second, present = bins.moment(FIRST), bins.moment(SECOND), bins.present
     spread, gappy = (first != second).any(axis=0), missing.any(axis=0)
@@ -40,8 +41,9 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
         np.hstack((first, second[:, spread], missing[:, gappy])),
         np.hstack((second, bins.moment(FOURTH)[:, spread], missing[:, gappy])),
     )
-    share_steps, share_sizes = _scores(shares, spans, SHARES_STEP)
-    steps, scores = _scores(inputs, spans, INPUTS_STEP)
+    at_drifts = [round(row / 2**shift) for row in drifts]
+    share_steps, share_sizes = _scores(shares, spans, SHARES_STEP, at_drifts)
+    steps, scores = _scores(inputs, spans, INPUTS_STEP, [])
 
     def moved(window: int) -> list[tuple[int, bool]]:
         means = _class_means(sample, spans[window] << shift, labelled.shape[1])
@@ -50,7 +52,7 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
         ranked = sources[own][np.argsort(-scores[window, own], kind="stable")].tolist()
         return list(dict.fromkeys((series % bins.width, series >= 2 * bins.width) for series in ranked))
 
-    by_shares = list(mosum.strongest(shares, spans, share_sizes, [round(row / 2**shift) for row in drifts]))
+    by_shares = list(mosum.strongest(shares, spans, share_sizes, at_drifts))
     found = [Step(step << shift, moved(window), True) for window, step in by_shares]
     for window, step in mosum.strongest(inputs, spans, scores, [step for _, step in by_shares]):
         if features := moved(window):
@@ -58,13 +60,17 @@ def find_steps(bins: Sums, shift: int, sample: Sample, drifts: list[int]) -> lis
     return sorted(found)
 
 
-def _scores(series: mosum.Series, spans: Labels, least: float) -> tuple[Floats, Floats]:
-    """Each window's step in each series, and its squared standard errors if it counts, or else 0."""
+def _scores(series: mosum.Series, spans: Labels, least: float, taken: list[int]) -> tuple[Floats, Floats]:
+    """Each window's step in each series, and its squared standard errors if it counts, or else 0.
+
+    None counts if the steps in `taken` account for all that is beyond chance.
+    """
     steps, variances = mosum.contrasts(*mosum.Series._make(map(np.ascontiguousarray, series)), spans)
     bar, scores = mosum.critical_value(steps.size, CHANCE), np.zeros_like(steps)
-    active = np.flatnonzero(np.bincount(np.flatnonzero(np.square(steps) > bar * variances) % steps.shape[1]))
-    if not len(active):
+    windows, which = np.divmod(np.flatnonzero(np.square(steps) > bar * variances), steps.shape[1])
+    if not len(windows) or mosum.holding(spans[windows], taken).all():
         return steps, scores
+    active = np.flatnonzero(np.bincount(which))
     count, total, squares = (part[:, active].sum(axis=0) for part in series)
     sizes, halves = np.square(steps[:, active]), spans[:, 1] - spans[:, 0]
     noise = np.empty_like(sizes)
