@@ -10,6 +10,7 @@ import msgspec
 from peer.learning.model import Model
 from peer.scan.changes import Traces
 from peer.scan.findings import Change, Drift, Segment, Shift
+from peer.scan.timeline import ERRORS, SCORED
 from peer.schema.columns import Schema
 
 HEADINGS = ("From row", "Rows", "Detected at", "Error", "Concept", "Columns that changed most")
@@ -27,7 +28,6 @@ class Result:
     changes: list[Change] = field(repr=False)  # the drifts and the shifts, described
     dates: tuple[str, str] | None  # of the first and the last row
     notes: list[str]
-    curve: list[tuple[int, int, int]] = field(repr=False)  # runs of rows: the first, scored, and wrong
     schema: Schema | None = field(repr=False)  # None if there is only one class
     traces: Traces = field(repr=False, compare=False)  # for the report
     _fit: Callable[[], dict[str, Model]] = field(repr=False, compare=False)
@@ -36,6 +36,12 @@ class Result:
     def models(self) -> dict[str, Model]:
         """By concept, for rows encoded by `schema`. They are fitted when first asked for."""
         return self._fit()
+
+    @property
+    def curve(self) -> list[tuple[int, int, int]]:
+        """Runs of rows: the first of each, and how many were scored and wrong."""
+        scored, errors = (self.traces.bins.count(which).astype(int).tolist() for which in (SCORED, ERRORS))
+        return list(zip(self.traces.edges.tolist(), scored, errors, strict=False))
 
     def to_dict(self) -> dict[str, Any]:
         """What `driftpeer scan --json` prints."""

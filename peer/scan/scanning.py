@@ -21,7 +21,6 @@ from peer.scan.result import Result
 from peer.scan.runner import MAX_MAPPERS
 from peer.scan.segments import SegmentLog
 from peer.scan.shifts import find_steps
-from peer.scan.timeline import ERRORS, SCORED
 from peer.scan.times import first_time, iso
 from peer.schema.infer import infer_classes
 from peer.schema.names import show
@@ -136,7 +135,6 @@ def scan_history(
     steps = find_steps(bins, timeline.shift, log.sample, [drift.position for drift in log.drifts])
     changes = describe(traces, log.boundaries, steps)
     first, last = iso(first_time(timeline.times)), iso(timeline.last_time)
-    scored, errors = (bins.count(which).astype(int).tolist() for which in (SCORED, ERRORS))
     return Result(
         method=method,
         rows=log.rows,
@@ -150,7 +148,6 @@ def scan_history(
         changes=changes,
         dates=(first, last) if first and last else None,
         notes=[*source.notes, *_notes(plan, log, classes, sync)],
-        curve=list(zip(edges.tolist(), scored, errors, strict=False)),
         schema=schema,
         traces=traces,
         _fit=partial(concepts.models, schema, classes),

@@ -34,7 +34,7 @@ def test_the_answer_does_not_depend_on_mappers_or_chunk(mappers, chunk):
                 history.from_memory(data, label, Choices()), every_chunk_sent, mappers=mappers, chunk=chunk
             )
         assert len(found.drifts) >= 2
-        assert found == expected
+        assert (found, found.curve) == (expected, expected.curve)
         assert all(
             np.array_equal(found.models[name].weights, own.weights) for name, own in expected.models.items()
         )
