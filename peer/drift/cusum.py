@@ -8,7 +8,7 @@ An alarm is only a suspicion, since a learner's errors also move as it learns. T
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.drift.ddm import SKIPPED, WRONG, Correctness
+from peer.drift.ddm import RIGHT, SKIPPED, Correctness
 from peer.drift.jit import kernel
 from peer.schema.columns import MAX_CLASSES
 
@@ -66,13 +66,13 @@ def watch(
     for index in range(len(correct)):
         if correct[index] == SKIPPED:
             continue
-        row, wrong = first + index, 1.0 * (correct[index] == WRONG)
+        row, wrong = first + index, np.float64(RIGHT - correct[index])  # 1 or 0, with no branch
         own = 1 + 2 * int(predicted[index])
         unsure = _is_unsure(groups[own], margins[index])
-        peak = max(_update(groups[0], wrong, row), _update(groups[own], wrong, row))
+        high = _update(groups[0], wrong, row, bar) | _update(groups[own], wrong, row, bar)
         if unsure:
-            peak = max(peak, _update(groups[own + 1], wrong, row))
-        if peak > bar and row >= armed_from:
+            high |= _update(groups[own + 1], wrong, row, bar)
+        if high and row >= armed_from:
             bar = threshold(groups[0]["rows"])  # it only rises, so the last one screens out most rows
             since = min(
                 _alarm(groups[0], bar, row), _alarm(groups[own], bar, row), _alarm(groups[own + 1], bar, row)
@@ -83,17 +83,17 @@ def watch(
 
 
 @kernel(inline="always")
-def _update(group: np.void, wrong: float, row: int) -> float:
-    """Count a row, and give the highest ratio. Written without branches, which would be mispredicted."""
-    usual, peak = group["usual"], 0.0
+def _update(group: np.void, wrong: float, row: int, bar: float) -> bool:
+    """Count a row, and say whether any ratio is above `bar`. Has no branch, which would be mispredicted."""
+    usual, high = group["usual"], False
     group["rows"] += 1
     group["usual"] += (wrong - usual) * (RECENCY / (group["rows"] + 2 * RECENCY))
     for chart in range(len(ODDS)):
         ratio = group["ratio"][chart] * ((1 + wrong * (ODDS[chart] - 1)) / (1 + usual * (ODDS[chart] - 1)))
         group["ratio"][chart] = min(max(ratio, 1.0), 1e200)
         group["since"][chart] = max(group["since"][chart], (row + 1) * (ratio <= 1))
-        peak = max(peak, ratio)
-    return peak
+        high |= ratio > bar
+    return high
 
 
 @kernel()

@@ -149,5 +149,19 @@ def _class_sums(features: Array, labels: Labels, classes: int) -> tuple[Array, A
 
 def renumber(labels: Array) -> tuple[Labels, Labels]:
     """The values that occur, and each label's place among them: `np.unique`, without its sort."""
-    occurs = np.bincount(labels) > 0
-    return np.flatnonzero(occurs), (occurs.cumsum() - 1).take(labels)
+    return _renumber(labels.astype(np.intp))
+
+
+@kernel()
+def _renumber(labels: Labels) -> tuple[Labels, Labels]:
+    """Overwrites `labels`."""
+    places, size = np.zeros(labels.max() + 1 if len(labels) else 0, np.intp), 0
+    present = np.empty_like(places)
+    for row in range(len(labels)):
+        places[labels[row]] = 1
+    for value in range(len(places)):
+        if places[value]:
+            present[size], places[value], size = value, size, size + 1
+    for row in range(len(labels)):
+        labels[row] = places[labels[row]]
+    return present[:size], labels

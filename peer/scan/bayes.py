@@ -21,6 +21,7 @@ Classes = NDArray[np.int16]  # negative for a row with no label
 Margins = NDArray[np.float32]
 
 GRID = 4096.0  # steps to a standard deviation; sums are exact until the squares add up to 2**29
+RUN = 128  # cells that are put on the grid together
 BLOCK = 256  # the most rows that are predicted before the weights are worked out again
 ROWS_SEEN = (0, 1, -1)  # a spare place in the statistics; counts rows with no label too
 POOLED_ROWS = 10.0  # a class's variance counts this many rows of the variance within all classes
@@ -32,17 +33,23 @@ VARIANCE_FLOOR = 0.01  # as a share of the feature's variance over all classes
 def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
     """Features scaled, squashed as a peer's model does but over the encoder's whole range, on the grid."""
     cells = np.empty(features.shape, np.float32)
-    for row in range(features.shape[0]):
-        far = False
-        for feature in range(features.shape[1]):  # has no branch, so that it can use vector instructions
-            value = (features[row, feature] - center[feature]) / scale[feature]
-            cells[row, feature] = np.rint(value * GRID) / GRID
+    # A narrow table is taken several rows at a time, to fill the vector instructions.
+    rows = max(1, RUN // len(center))
+    centers, scales = np.empty(rows * len(center)), np.empty(rows * len(center))
+    for at in range(len(centers)):
+        centers[at], scales[at] = center[at % len(center)], scale[at % len(center)]
+    source, flat = features.ravel(), cells.ravel()
+    for start in range(0, len(flat), len(centers)):
+        values, run, far = source[start : start + len(centers)], flat[start : start + len(centers)], False
+        for at in range(len(run)):  # has no branch, so that it can use vector instructions
+            value = (values[at] - centers[at]) / scales[at]
+            run[at] = np.rint(value * GRID) / GRID
             far |= abs(value) > LINEAR_RANGE
-        for feature in range(features.shape[1] if far else 0):
-            size = abs((features[row, feature] - center[feature]) / scale[feature])
+        for at in range(len(run) if far else 0):
+            size = abs((values[at] - centers[at]) / scales[at])
             if LINEAR_RANGE < size < np.inf:
                 size = LINEAR_RANGE + np.log1p(min(size, LIMIT) - LINEAR_RANGE)
-                cells[row, feature] = np.copysign(np.rint(size * GRID) / GRID, cells[row, feature])
+                run[at] = np.copysign(np.rint(size * GRID) / GRID, run[at])
     return cells
 
 
@@ -81,7 +88,12 @@ class RowScores(NamedTuple):
 
 def score(statistics: Floats, cells: Cells, labels: Classes) -> RowScores:
     """Test rows without learning them."""
-    weights, scored = np.empty_like(statistics), RowScores(*_blank(len(labels)))
+    return RowScores(*_score(statistics, cells, labels))
+
+
+@kernel()
+def _score(statistics: Floats, cells: Cells, labels: Classes) -> tuple[Correctness, Classes, Margins]:
+    weights, scored = np.empty_like(statistics), _blank(len(labels))
     _weigh(statistics, weights)
     _test(weights, cells, labels, *scored)
     return scored
@@ -136,7 +148,7 @@ def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
             statistics[at, 0, feature] += rows[at]
 
 
-@kernel(fastmath={"reassoc"})  # lets the sum over features use vector instructions
+@kernel(fastmath={"reassoc", "contract"})  # lets the sum over features use vector and fused instructions
 def _test(
     weights: Floats, cells: Cells, labels: Classes, correct: Correctness, predicted: Classes, margins: Margins
 ) -> None:

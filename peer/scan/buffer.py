@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from peer.data.batch import Coded
-from peer.learning.model import Floats
+from peer.drift.jit import kernel
+from peer.learning.model import Floats, Labels
 from peer.scan.bayes import Cells, Classes
 from peer.scan.history import Encoded
 from peer.scan.plan import Plan
@@ -68,12 +69,24 @@ class HistoryBuffer:
     def _indices(self, labels: Coded) -> Classes:
         keys = [fold(value) for value in labels.values]
         if not self._known.keys() >= set(keys):
-            present = np.flatnonzero(np.bincount(labels.codes + 1)[1:]).tolist()
+            present = _in_order_seen(labels.codes, len(keys)).tolist()
             new = [at for at in present if keys[at] not in self._known][: 4 * MAX_CLASSES]
-            for at in sorted(new, key=lambda at: int(np.argmax(labels.codes == at))):
+            for at in new:
                 if self._known.setdefault(keys[at], len(self.classes)) == len(self.classes):
                     self.classes.append(spell(labels.values[at]))
             if len(self.classes) > MAX_CLASSES or len(new) == 4 * MAX_CLASSES:
                 held = listing(self.classes, 4)
                 raise ValueError(f"column {show(self._label)} holds over {MAX_CLASSES} classes ({held})")
         return np.array([*(self._known.get(key, -1) for key in keys), -1], np.int16).take(labels.codes)
+
+
+@kernel()
+def _in_order_seen(codes: Labels, values: int) -> Labels:
+    """The codes that occur, other than -1."""
+    seen, order, size = np.zeros(values, np.bool_), np.empty(values, np.intp), 0
+    for code in codes:
+        if code >= 0 and not seen[code]:
+            seen[code], order[size], size = True, code, size + 1
+            if size == values:
+                break
+    return order[:size]

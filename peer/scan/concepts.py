@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peer.drift.ddm import WRONG
 from peer.drift.expansion import screen
@@ -44,7 +45,7 @@ class _Probe(NamedTuple):
     statistics: Floats
     cells: Cells
     labels: Classes
-    wrong: Floats
+    wrong: NDArray[np.bool_]
 
     @classmethod
     def of(cls, sample: Sample) -> "_Probe":
@@ -56,9 +57,9 @@ class _Probe(NamedTuple):
     def handicap(self, other: "_Probe") -> tuple[float, float]:
         """How much more the other's learner errs on these rows than their own, and the standard error."""
         theirs = without_strays(other.statistics, self.statistics)
-        gaps, rows = _wrong(theirs, self.cells, self.labels) - self.wrong, max(1, len(self.labels))
-        mean = float(gaps.sum()) / rows
-        return mean, float(np.sqrt(((gaps @ gaps + 1) / rows - mean**2) / rows))
+        wrong, rows = _wrong(theirs, self.cells, self.labels), max(1, len(self.labels))
+        mean = int(np.count_nonzero(wrong) - np.count_nonzero(self.wrong)) / rows
+        return mean, math.sqrt(((np.count_nonzero(wrong != self.wrong) + 1) / rows - mean**2) / rows)
 
     def compare(self, other: "_Probe") -> _Gap:
         """Both handicaps, added. Within one concept they cancel, even if one learner has seen far more."""
@@ -134,8 +135,8 @@ def _conflict(one: Sample, other: Sample) -> bool:
     return judge(cells, np.concatenate([labels for _, labels in sides]), len(one)).evidence > EVIDENCE
 
 
-def _wrong(statistics: Floats, cells: Cells, labels: Classes) -> Floats:
-    return (score(statistics, cells, labels).correct == WRONG).astype(float)
+def _wrong(statistics: Floats, cells: Cells, labels: Classes) -> NDArray[np.bool_]:
+    return np.equal(score(statistics, cells, labels).correct, WRONG)
 
 
 def _letters(number: int) -> str:

@@ -26,16 +26,19 @@ class Verdict(NamedTuple):
 
 def judge(cells: Cells, labels: Classes, row: int, predicted: Predictions | None = None) -> Verdict:
     """With the first pass's `predicted` labels, its own choice of `row` stands unless it is clearly wrong."""
-    size = sample_size(labels) * _dilution(labels)
-    kept = balanced(labels, labels[:row] if 2 * row < len(labels) else labels[row:], size)
+    totals = class_totals(labels)
+    size = sample_size(totals) * _dilution(totals)
+    shorter = labels[:row] if 2 * row < len(labels) else labels[row:]
+    kept = balanced(labels, _tally(shorter, len(totals)), size)
     middle = int(kept.searchsorted(row))
     most = max(size, 2 * min(middle, len(kept) - middle))
     kept, split = kept[max(0, middle - most) : middle + most], min(middle, most)
-    if min(split, len(kept) - split) < MIN_ROWS or labels[kept].min() == labels[kept].max():
+    classes = labels.take(kept)
+    if min(split, len(kept) - split) < MIN_ROWS or classes.min() == classes.max():
         return Verdict(row, 0.0, np.zeros(cells.shape[1]))
     if predicted:
         predicted = predicted._replace(labels=predicted.labels[kept], groups=predicted.groups[kept])
-    found = compare(rows_at(cells, kept), labels[kept], split, predicted)
+    found = compare(rows_at(cells, kept), classes, split, predicted)
     misfit = found.ratios[:-1].cumsum()  # of a change after each row
     if misfit[split - 1] - misfit.min() > (MISPLACED if predicted else 0):
         mass = np.exp(misfit.min() - misfit).cumsum()
@@ -44,45 +47,50 @@ def judge(cells: Cells, labels: Classes, row: int, predicted: Predictions | None
     return Verdict(row, found.evidence, found.blame)
 
 
-def sample_size(labels: Classes) -> int:
-    return max(SAMPLE_ROWS, ROWS_PER_CLASS * int(labels.max(initial=0)))
+def class_totals(labels: Classes) -> Floats:
+    """The rows of each class, up to the highest that occurs."""
+    return _tally(labels, int(labels.max(initial=0)) + 1)
 
 
-def _dilution(labels: Classes) -> int:
-    """How many of these labels say as much as one of two even classes.
+def sample_size(totals: Floats) -> int:
+    return max(SAMPLE_ROWS, ROWS_PER_CLASS * (len(totals) - 1))
+
+
+def _dilution(totals: Floats) -> int:
+    """How many labels with these class totals say as much as one of two even classes.
 
     A rule for a rare class shows in the few other rows that look like it, so more of those are needed.
     """
-    shares = (totals := _class_totals(labels, int(labels.max(initial=0)) + 1) + 1e-9) / totals.sum()
-    return int(np.clip(1 / (1e-9 - shares @ np.log2(shares)), 1, MAX_DILUTION))
+    shares = (totals := totals + 1e-9) / totals.sum()
+    return int(min(max(1 / (1e-9 - shares @ np.log2(shares)), 1), MAX_DILUTION))
 
 
-def balanced(labels: Classes, basis: Classes, size: int) -> Labels:
-    """The places of labelled rows, drawn at the rates by class that would keep about `size` of `basis`.
+def balanced(labels: Classes, totals: Floats, size: int) -> Labels:
+    """The places of labelled rows, drawn at the rates by class that would keep about `size` of `totals`.
 
     Rare classes stay whole. Both sides of a change are drawn at the same rates, so one rule stays one rule.
     """
-    totals = _class_totals(basis, int(labels.max(initial=0)) + 1)
-    return _drawn_by_class(labels, np.append(sampling_rates(totals, size), 0.0))
-
-
-def _class_totals(labels: Classes, classes: int) -> Floats:
-    tallies = np.zeros((4, classes + 1), np.int64)
-    _tally(labels, tallies)
-    return tallies.sum(axis=0, dtype=float)[:-1]
+    return _drawn_by_class(labels, sampling_rates(totals, size))
 
 
 @kernel()
-def _tally(labels: Classes, tallies: Labels) -> None:
-    """Four tallies in turn, so that a row need not wait for the last. A label of -1 goes to a spare place."""
+def _tally(labels: Classes, classes: int) -> Floats:
+    """Four tallies in turn, so that a row need not wait for the last."""
+    tallies, totals = np.zeros((1 + classes, 4), np.int64), np.empty(classes)
     for row in range(len(labels)):
-        tallies[row & 3, labels[row]] += 1
+        tallies[np.uintp(1 + labels[row]), row & 3] += 1
+    for label in range(classes):
+        totals[label] = tallies[1 + label].sum()
+    return totals
 
 
 @kernel()
 def _drawn_by_class(labels: Classes, rates: Floats) -> Labels:
-    taken, size = np.empty(len(labels), np.intp), 0
+    bars = np.zeros(1 + len(rates))  # the first is for rows with no label
+    for label in range(len(rates)):
+        bars[1 + label] = rates[label]
+    taken, size = np.empty(len(labels), np.intp), np.uintp(0)
     for row in range(len(labels)):
         taken[size] = row
-        size += lot(row) < rates[labels[row]]
+        size += np.uintp(lot(row) < bars[np.uintp(1 + labels[row])])
     return taken[:size]

@@ -108,6 +108,8 @@ def _decide(columns: Columns, label: str, choices: Choices) -> tuple[Schema, dic
 def _is_flag(name: str, cells: NDArray[Any]) -> bool:
     if cells.dtype.kind not in "fiu" or not guess.only_0_and_1(cells) or guess.by_name(name):
         return False
+    if len(cells) >= FLAG_ROWS and not guess.may_be_codes(name):
+        return True
     return guess.of_numbers(name, cells[:FLAG_ROWS], alone=False) == "number"
 
 

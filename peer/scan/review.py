@@ -12,7 +12,7 @@ from peer.drift.jit import kernel
 from peer.learning.fit import fit
 from peer.learning.model import Floats, outputs_for
 from peer.scan.bayes import Cells, Classes
-from peer.scan.confirm import Verdict, balanced, judge, sample_size
+from peer.scan.confirm import Verdict, balanced, class_totals, judge, sample_size
 from peer.scan.sample import rows_at
 
 BINS = 64
@@ -45,7 +45,8 @@ def _judge(cells: Cells, labels: Classes, start: int, row: int, stop: int) -> Ve
 
 def _suspects(cells: Cells, labels: Classes) -> list[tuple[int, int, int]]:
     """Rows at which the rule may have changed, each between the first row and the end of its window."""
-    kept = balanced(labels, labels, sample_size(labels))
+    totals = class_totals(labels)
+    kept = balanced(labels, totals, sample_size(totals))
     present, classes = renumber(labels[kept])
     if len(kept) < BINS * MIN_BIN_ROWS or len(present) < 2:
         return []
