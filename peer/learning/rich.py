@@ -29,9 +29,9 @@ def fit_rich(
     def problem(model: Model, part: Labels | slice = slice(None)) -> Problem:
         return Problem(loss, model.design(features[part]), loss.targets(labels[part]), weights[part])
 
-    second = trial.second_half(np.arange(rows))
+    second, merit = trial.second_half(np.arange(rows)), 0.0
     while count := next_generation(model.feature_map, most, rows):
-        tried = trial.is_needed(model.feature_map)
+        tried = trial.is_needed(model.feature_map) or merit <= trial.CLEAR
         part = rng.permutation(rows)[: search.MAX_ROWS]
         searched = problem(model, part)
         if tried:
@@ -44,7 +44,8 @@ def fit_rich(
             halves = [
                 trial.gradients(model, grown, features[at], problem(model, at), second[at]) for at in blocks
             ]
-            if not trial.passes(model, grown, features[part], problem(model, part), np.sum(halves, axis=0)):
+            merit = trial.merit(model, grown, features[part], problem(model, part), np.sum(halves, axis=0))
+            if merit <= 1:
                 break
         model = model.on(grown)
         ridge = np.repeat([PENALTY, map_prior(loss), BIAS_PENALTY], [model.width, grown.size, 1])

@@ -16,6 +16,7 @@ from peer.learning.solver import Problem
 from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
 TRIED = 2  # generations. A rule that needs so many will use all the functions that its rows can bear.
+CLEAR = 1.5  # the merit below which a generation passes, but does not vouch for those after it
 VALID = 4.0  # times the rows of a trial, past which its verdict no longer holds
 SURE = 3.0  # standard errors
 WORTH = 0.015  # of the model's loss, for each of the first: a smaller gain does not pay for a wider model
@@ -23,7 +24,7 @@ BLOCK = 512  # rows at a time, which bounds the memory used
 
 
 def is_needed(feature_map: FeatureMap, growth: float = 1.0) -> bool:
-    """For this map's next generation, when the rows have grown so many times since one was passed."""
+    """For this map's next generation, when the rows have grown so many times since a `CLEAR` pass."""
     return len(feature_map.tags) < TRIED or growth > VALID
 
 
@@ -47,8 +48,11 @@ def gradients(
     return (np.array([pulls * ~second, pulls * second]) @ _terms(model, candidate, features).T).astype(float)
 
 
-def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats) -> bool:
-    """`halves` are the `gradients` of the model's rows. The rows given, any of them, show the curvature."""
+def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats) -> float:
+    """The generation's gain, as a multiple of the least that passes.
+
+    `halves` are the `gradients` of the model's rows. The rows given, any of them, show the curvature.
+    """
     scale = model.age / max(float(problem.weights.sum()), 1e-9)
     problem = replace(problem, weights=problem.weights * scale)
     loss, _, predictions = problem.evaluate(model.weights)
@@ -73,7 +77,7 @@ def passes(model: Model, candidate: FeatureMap, features: Floats, problem: Probl
         0.0 if model.feature_map.size else _linear_gain(model, candidate, hessian[:plain, :plain], halves)
     )
     worth = WORTH * len(candidate.tags) * loss * is_needed(model.feature_map)
-    return bool(gains[old:].sum() - unfitted > max(SURE * error, worth))
+    return float((gains[old:].sum() - unfitted) / max(SURE * error, worth, 1e-9))
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:

@@ -130,10 +130,9 @@ class Explorer:
             part = rows.sample(search.MAX_ROWS)
             halves = np.sum([probe.gradients for probe in probes], axis=0, dtype=float)
             halves = halves.reshape(2, len(model.weights), -1)
-            if trial.passes(
-                model, growth.functions, part.features, self._trainer.problem(part, model), halves
-            ):
-                return Growth(growth.terms, solution.rows, functions=growth.functions)
+            problem = self._trainer.problem(part, model)
+            if (merit := trial.merit(model, growth.functions, part.features, problem, halves)) > 1:
+                return Growth(growth.terms, solution.rows * (merit > trial.CLEAR), functions=growth.functions)
             return replace(growth, on_trial=False, functions=growth.feature_map)
 
         return self._change(growth, compute, rows, model)

@@ -19,7 +19,7 @@ class Growth:
     """The feature map of one concept under one scaler."""
 
     terms: tuple[int, int] = (-1, 0)
-    passed_at: float = 0.0  # the rows that the cluster had at the latest trial that was passed
+    passed_at: float = 0.0  # the rows that the cluster had at the latest trial that was clearly passed
     tried_at: float = 0.0  # and at any later one
     at_rest: bool = False  # whether it was at rest then
     on_trial: bool = False  # the latest generation, which the model does not have yet
