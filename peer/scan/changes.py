@@ -11,7 +11,7 @@ from peer.learning.model import Floats, Labels, unsquash
 from peer.scan.bayes import Cells, Classes, unsquashed
 from peer.scan.findings import Change, ColumnChange, Drift, Period
 from peer.scan.sample import Sample
-from peer.scan.shifts import Step
+from peer.scan.shifts import MIN_ROWS, Step
 from peer.scan.timeline import FIRST, FIRST_LOST, MISSING, ROWS, SECOND, SECOND_LOST, TARGETS, Sums
 from peer.scan.times import first_time, iso
 from peer.schema.columns import Schema
@@ -148,12 +148,14 @@ def describe(traces: Traces, boundaries: list[Boundary], steps: list[Step]) -> l
             mean = float(sums.count(TARGETS) / max(sums.classes.sum(), 1)) if traces.numeric else None
             yield Period(start, stop, shares, mean), sums
 
-    changes = []
+    changes, near = [], max(MIN_ROWS // 2, int(edges[1]))
     for drift, _, columns, details in boundaries:
         (before, _), (after, _) = sides(drift.position, by_rule)
         changes.append(Change("rule", drift.position, drift.time, columns, before, after, details))
     for row, moved, of_shares in steps:
-        (before, old), (after, new) = sides(row, by_shares if of_shares else totals)
+        # Another change within a few rows is the same event, and the rows between them show nothing.
+        apart = [bound for bound in (by_shares if of_shares else totals) if abs(bound - row) >= near]
+        (before, old), (after, new) = sides(row, [*marks[:2], *apart])
         details = tuple(filter(None, (units.step(*own, old, new) for own in moved)))
         columns = tuple(dict.fromkeys(units.columns[feature] for feature, _ in moved))
         time = iso(first_time(traces.times[edges.searchsorted(row) :]))

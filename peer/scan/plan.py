@@ -81,6 +81,11 @@ def make_plan(sample: Columns, read: Reader, label: str, choices: Choices) -> tu
         )
     elif time and not given:
         notes.append(f"Changes are dated by column {show(time.name)}.")
+    elif dated and not time:
+        notes.append(
+            f"The rows are not in order of {show(dated[0])}. If that says when they happened, "
+            "give it as --time: changes do not show in shuffled rows."
+        )
     return Plan(schema, time, bool(time and (given or time.newest_first)), target), notes
 
 

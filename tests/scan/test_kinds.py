@@ -172,3 +172,21 @@ def test_flags_get_the_columns_that_each_would_get_alone(rng):
     table = {name: rng.integers(0, 2, 500) for name in names} | {"b": rng.normal(size=500)}
     expected = decide(table, "y", categories=["d"])[0]
     assert scan(table, "y", categories=["d"]).schema == expected
+
+
+def test_a_change_of_unit_is_described_by_the_rows_on_both_sides():
+    for cut in (4095, 4751, 5003):
+        rng = np.random.default_rng(cut)
+        amount = rng.lognormal(0, 0.5, 10_000)
+        labels = toss(rng, 4 * (amount - 1.5))
+        amount[cut:] *= 100
+        changes = scan({"amount": amount, "y": labels}, "y").changes
+        assert any(change.kind == "inputs" for change in changes)
+        for change in changes:
+            assert min(side.stop - side.start for side in (change.before, change.after)) > 1000
+
+
+def test_shuffled_dates_are_pointed_out(rng):
+    days = (np.datetime64("2024-01-01") + rng.integers(0, 300, 500)).astype(str).astype(object)
+    result = scan({"booked": days, "x": rng.normal(size=500), "y": rng.integers(0, 2, 500)}, "y")
+    assert "not in order of 'booked'" in result.notes[-1] and "--time" in result.notes[-1]
