@@ -15,17 +15,19 @@ from peer.learning.sampling import lots
 from peer.learning.solver import Problem
 from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
-TRIED = 2  # generations. A rule that needs so many will use all the functions that its rows can bear.
+TRIED = 1, 2, 4  # generations. A rule that needs so many will use all the functions that its rows can bear.
+FIRST = 2  # of them must be `SURE` and `WORTH` it. A later one, which matters less, need be half as sure.
 CLEAR = 1.5  # the merit below which a generation passes, but does not vouch for those after it
 VALID = 4.0  # times the rows of a trial, past which its verdict no longer holds
 SURE = 3.0  # standard errors
 WORTH = 0.015  # of the model's loss, for each of the first: a smaller gain does not pay for a wider model
+LEAK = 0.5  # the share of the old functions' gain that new ones may seem to have
 BLOCK = 512  # rows at a time, which bounds the memory used
 
 
 def is_needed(feature_map: FeatureMap, growth: float = 1.0) -> bool:
     """For this map's next generation, when the rows have grown so many times since a `CLEAR` pass."""
-    return len(feature_map.tags) < TRIED or growth > VALID
+    return len(feature_map.tags) + 1 in TRIED or growth > VALID
 
 
 def second_half(numbers: Array) -> Array:
@@ -72,12 +74,15 @@ def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Proble
     first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second
     error = np.sqrt(np.square(np.square(first - second)[old:]).sum() / 3)
-    # What a linear model has to gain does not count. Some shows anyway, as on rows that a line separates.
-    unfitted = (
-        0.0 if model.feature_map.size else _linear_gain(model, candidate, hessian[:plain, :plain], halves)
-    )
-    worth = WORTH * len(candidate.tags) * loss * is_needed(model.feature_map)
-    return float((gains[old:].sum() - unfitted) / max(SURE * error, worth, 1e-9))
+    # What the model has yet to gain from its own terms does not count. Some of that shows anyway: on rows
+    # that a line separates, and where the curvature of all sites' rows is unlike that of these.
+    if model.feature_map.size:
+        unfitted = LEAK * max(gains[:old].sum(), 0.0)
+    else:
+        unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
+    generation = len(candidate.tags)
+    least = max(SURE * error, WORTH * generation * loss) if generation <= FIRST else SURE * error / 2
+    return float((gains[old:].sum() - unfitted) / (least + 1e-9))
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:
