@@ -16,13 +16,9 @@ CLIP = 1.5  # times a typical row's length; a longer row counts for less
 NOISE_FLOOR = 0.55  # hides one row's rare category, where no other row would
 NOISE_PER_FEATURE = 0.175  # variance: a row shows along every feature, so more features need more noise
 CROWD = 0.9  # rows per feature that hide each other as well as half of that noise does
-RARE_NOISE = (
-    1.3  # more variance for each feature, since a row of a rare class pulls hard and has few like it.
-)
-RARE_SHARE, RARE_CROWD = (
-    0.1,
-    8.0,
-)  # It fades on these scales of that class's share, and of its rows in a group
+RARE_NOISE = 4.5  # more variance for each feature, as a row of a rare class pulls hard and has few like it
+RARE_SHARE = 0.07  # that fades on this scale of the class's share,
+RARE_CROWD = 8.0  # and on this one of its rows in a group
 REFIT_NOISE = 0.3  # as a share, drawn afresh for each fit: it hides how the gradient moves between fits
 COUNT_NOISE = 2.0  # times as much, on the number of rows of each class
 STATISTIC_NOISE = 0.25  # on a sum to which each row adds about 1
