@@ -4,7 +4,8 @@ from peer.learning.loss import HuberLoss, Loss
 from peer.schema.feature_map import MAX_FUNCTIONS, MAX_GENERATIONS, FeatureMap
 
 FIRST_GENERATION = 64
-ROWS_PER_FUNCTION = 8  # so a model of 500 rows is linear
+ROWS_PER_FUNCTION = 8
+LINEAR_ROWS = 1000  # with fewer, functions that pass a trial still tend to do worse on unseen rows
 MAX_WEIGHTS = 32_768  # of all functions for all outputs, which bounds a summary's size and a fit's work
 CATEGORY_PRIOR = 0.6  # the ridge on the weight of a category's value, which few rows may have
 MAP_PRIOR = 1.2  # the ridge on the weight of a function, which lies between 0 and 1
@@ -18,7 +19,7 @@ def map_prior(loss: Loss) -> float:
 
 
 def capacity(rows: float, outputs: int) -> float:
-    return min(rows / ROWS_PER_FUNCTION, MAX_FUNCTIONS, MAX_WEIGHTS / outputs)
+    return min(rows / ROWS_PER_FUNCTION, MAX_FUNCTIONS, MAX_WEIGHTS / outputs) if rows >= LINEAR_ROWS else 0.0
 
 
 def next_generation(feature_map: FeatureMap, most: float, searched_rows: float) -> int:

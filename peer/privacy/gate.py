@@ -143,7 +143,8 @@ class Gate:
         """
         # A class may have seemed rare only because its rows had not yet come.
         blocks = [
-            (rows, seed, minority if then <= RARE_SHARE < minority else then) for rows, seed, then in blocks
+            (rows, seed, minority if minority > max(RARE_SHARE, 2 * then) else then)
+            for rows, seed, then in blocks
         ]
         if not changed:
             return blocks
