@@ -60,8 +60,8 @@ def test_a_table_s_probabilities_are_judged_joined_alone_and_central(tmp_path, o
 
 
 def test_linear_keeps_every_learner_to_a_line(tmp_path):
-    table = write_disc(tmp_path / "t.csv")
-    flags = f"simulate --peers 2 --rate 25 --data {table['data']} --label kind --score-from 40 --json".split()
+    table = write_disc(tmp_path / "t.csv", 6000)  # a site alone has twice the rows for a map when scored
+    flags = f"simulate --peers 2 --rate 50 --data {table['data']} --label kind --score-from 40 --json".split()
     for more, low, high in (([], 0, 0.2), (["--linear"], 0.3, 0.7)):
         result = json.loads(invoke(*flags, *more).stdout)
         assert all(low < result[name] < high for name in ("error", "error_alone", "error_central"))
