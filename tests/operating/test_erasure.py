@@ -152,9 +152,8 @@ def test_a_table_is_fed_with_its_ids_and_times(peers, cli, tmp_path):
 
 def test_a_backfill_from_before_a_drift_is_history(peers):
     def dated(rows, day):
-        return [
-            row | {"placed": f"2024-01-{day:02}T00:{at // 60:02}:{at % 60:02}"} for at, row in enumerate(rows)
-        ]
+        # One time for all, as a drift drops its first group of rows if some of them precede its onset.
+        return [row | {"placed": f"2024-01-{day:02}T00:00:00"} for row in rows]
 
     peer = start(peers)
     peer.client.learn(dated(orders(600, 0), 10))
