@@ -105,9 +105,9 @@ class Contributor:
         )
         since = max(shared.since, rows.bookmark.since + publisher.offset)
         selection, change, blank = rows.select(0, until), self._change(until), self._trainer.blank
-        blocks = self._noise_blocks(selection, until, change, solution)
-        others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         slow = self._gate.is_slow(self.requests)
+        blocks = self._noise_blocks(selection, until, change, slow, solution)
+        others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         short = last is not None and (change < self._gate.crowd(last.functions) if change else last.short)
         self.may_fit = self._checked = rows.urgent = False
         rows.shared = until
@@ -160,14 +160,14 @@ class Contributor:
             self._rows.expire(replica.shared.time_after(share) - self._publisher.offset)
 
     def _noise_blocks(
-        self, selection: Selection, until: int, change: int, solution: Solution | None
+        self, selection: Selection, until: int, change: int, slow: bool, solution: Solution | None
     ) -> list[Block]:
         blocks, mark = self.fit.blocks if self.fit else [], self._rows.bookmark
         counts, noise = self._trainer.counts(selection.thinned(self._config.test_rows)), 0.0
         if solution is not None:
             counts, noise = counts + solution.counts, solution.noise
         name = self.terms, mark.first, until, mark.held, len(selection)
-        minority, slow = self._gate.minority(counts, noise), self._gate.is_slow(self.requests)
+        minority = self._gate.minority(counts, noise)
         return self._gate.cover(blocks, change if blocks else max(change, 1), name, minority, slow)
 
     def _rescaled(self, rows: Selection, scaler: Scaler) -> Scaler | None:
