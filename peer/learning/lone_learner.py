@@ -76,7 +76,7 @@ class LoneLearner:
         return partial(fit_rich, *rows, self._map_cells // len(labels))
 
     def _grows_map(self) -> bool:
-        return self._map_cells > 0 and capacity(len(self.features), 1) >= FIRST_GENERATION
+        return self._map_cells > 0 and capacity(len(self.features), self._classes) >= FIRST_GENERATION
 
     def _keep(self, kept: NDArray[np.bool_]) -> None:
         if not kept.all():

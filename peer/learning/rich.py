@@ -24,7 +24,7 @@ def fit_rich(
     model, rng = fit(features, labels, classes, row_weights), np.random.default_rng(0)
     loss, rows = loss_for(classes), len(labels)
     weights = (np.ones(rows) if row_weights is None else row_weights).astype(np.float32)
-    most = min(capacity(rows, loss.outputs), most_functions)
+    most = min(capacity(rows, classes), most_functions)
 
     def problem(model: Model, part: Labels | slice = slice(None)) -> Problem:
         return Problem(loss, model.design(features[part]), loss.targets(labels[part]), weights[part])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-MAX_FUNCTIONS = 1024
+MAX_FUNCTIONS = 2048
 MAX_GENERATIONS = 64
 MAX_FACTORS = 3  # ramps in one product
 BLOCK_CELLS = 2**15  # of products at a time, whose copies then stay in the processor's cache

@@ -57,7 +57,7 @@ class Explorer:
         if growth.on_trial and self._probe_of(site, growth) is None:
             return self._probe(growth, solution)
         typical = float(rows @ rows / rows.sum())
-        most = capacity(min(solution.rows, float(rows @ able)), self._cluster.schema.outputs)
+        most = capacity(min(solution.rows, float(rows @ able)), len(self._cluster.schema.classes))
         count = next_generation(growth.feature_map, min(most, self._gate.functions(typical)), typical)
         if not (count or growth.on_trial) or not self._leads(np.flatnonzero(able & (rows >= typical / 2))):
             return None
