@@ -30,9 +30,7 @@ class RowBuffer:
         if end > self._capacity:
             small = end * self._row_bytes < SMALL
             self._capacity = 2 * end if small else 2 * max(end, self.limit)
-            for name, old in self._columns.items():
-                self._columns[name] = np.empty((self._capacity, *old.shape[1:]), old.dtype)
-                self._columns[name][:start] = old[:start]
+            self._reallocate()
         for name, value in values.items():
             self._columns[name][start:end] = value
         self._count = end
@@ -43,4 +41,11 @@ class RowBuffer:
             block = places[start : start + BLOCK]
             for column in self._columns.values():
                 column[start : start + len(block)] = column[block]
-        self._count = len(places)
+        dropped, self._count = self._count - len(places), len(places)
+        if dropped > 2 * self._count:  # give their memory back
+            self._reallocate()
+
+    def _reallocate(self) -> None:
+        for name, old in self._columns.items():
+            self._columns[name] = np.empty((self._capacity, *old.shape[1:]), old.dtype)
+            self._columns[name][: self._count] = old[: self._count]
