@@ -18,6 +18,7 @@ BIAS_VARIANCE = 4.0  # of a site's base rate, in log-odds
 PRIORS = ((1.0, 0.0), (1.0, 0.3), (0.8, 3.0))
 HOPELESS = 5.0  # nats behind the best so far, past which looser priors are not tried
 SOFTNESS = 2.5  # nats: no prior is quite right, and then a blend does better than the likeliest
+MANY_SITES = 10  # past which some will seem to differ by chance, so being alike gets the better odds
 FAR = 3.0  # times a typical row's length
 
 
@@ -33,8 +34,8 @@ def tame(design: Array, sizes: Floats) -> Array:
     return np.minimum(1, FAR**2 * float(sizes.sum()) / square_lengths(design))
 
 
-def fit_alone(problem: Problem) -> tuple[Floats, float, float, float]:
-    """Weights, log evidence, how much of that evidence their freedom cost, and its degrees."""
+def fit_alone(problem: Problem) -> tuple[Floats, float, float]:
+    """Weights, their log evidence, and their degrees of freedom."""
     variances = np.append(np.ones(problem.design.shape[1] - 1), BIAS_VARIANCE)
     return _laplace(problem, np.zeros((problem.loss.outputs, len(variances))), variances)
 
@@ -56,27 +57,28 @@ def adjust(
     def keeping(kept: float) -> Problem:
         return replace(problem, offsets=kept * curved + unseen)
 
-    # Among many sites some will seem to differ by chance, so being alike is that many times as likely.
-    fits = [(shared, SOFTNESS * log(sites) - keeping(1).evaluate(shared)[0], 1.0, 0.0, 1.0)]
+    odds = 1 + (sites / MANY_SITES) ** 2
+    fits = [(shared, SOFTNESS * log(odds) - keeping(1).evaluate(shared)[0], 1.0, 0.0, 1.0)]
     for kept, variance in PRIORS:
         variances = np.append(np.full(len(sizes) - 1, variance / sizes.sum() + 1e-6), BIAS_VARIANCE)
         kept = kept if seen.all() else 1.0
-        weights, evidence, _, degrees = _laplace(keeping(kept), kept * shared, unit**2 * variances)
+        weights, evidence, degrees = _laplace(keeping(kept), kept * shared, unit**2 * variances)
         fits.append((weights, evidence, kept / (1 + variance), degrees, kept))
         if variance and evidence < max(fit[1] for fit in fits) - HOPELESS and share < 0.15:
             break
     else:
         if seen.all():
-            weights, evidence, cost, degrees = fit_alone(keeping(0))
-            # The shared model has seen these rows, and so has used some of the same freedom for nothing.
-            fits.append((weights, evidence + share * cost, 0.0, degrees, 0.0))
-    candidates, evidences, *rest = map(np.array, zip(*fits, strict=True))
+            weights, evidence, degrees = fit_alone(keeping(0))
+            fits.append((weights, evidence, 0.0, degrees, 0.0))
+    candidates, evidences, follows, freedoms, kepts = map(np.array, zip(*fits, strict=True))
+    # The shared model has seen these rows, and so has used some of the same freedom for nothing.
+    evidences += share * freedoms
     chances = np.exp((evidences - evidences.max()) / SOFTNESS)
     chances /= chances.sum()
-    return SiteFit(np.tensordot(chances, candidates, 1), *(float(chances @ part) for part in rest))
+    return SiteFit(np.tensordot(chances, candidates, 1), *(float(chances @ part) for part in (follows, freedoms, kepts)))
 
 
-def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float, float]:
+def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float]:
     weights = minimise(problem, centre, 1 / variances, centre, steps=40)
     loss, _, predictions = problem.evaluate(weights)
     hessians = problem.hessians(predictions)
@@ -86,4 +88,4 @@ def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Float
         volume = np.linalg.slogdet(np.eye(len(variances)) + hessians * variances)[1].sum()
         hessians = hessians.diagonal(0, 1, 2)
     cost = float(volume + (np.square(weights - centre) / variances).sum()) / 2
-    return weights, -loss - cost, cost, freedom(hessians * variances)
+    return weights, -loss - cost, freedom(hessians * variances)

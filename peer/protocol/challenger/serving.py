@@ -184,7 +184,7 @@ class Serving:
         tamed = weights * site_model.tame(design, schema.sizes)
         problem = Problem(loss.in_nats(start.unit), design, loss.targets(labels), tamed)
         if base is None:
-            alone, _, _, freedom = site_model.fit_alone(problem)
+            alone, _, freedom = site_model.fit_alone(problem)
             fit = site_model.SiteFit(alone, 0.0, freedom, 0.0)
         else:
             share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
