@@ -12,6 +12,8 @@ BASES, STEPS, KEEP, GAINS = np.array(
     [
         (1, 0, 0, 0),  # no correction
         (1, 0.12, 0.95, 0),
+        (1, 0.3, 0.7, 0),  # for runs of a few rows
+        (1.5, 0.3, 0.7, 0),
         (1, 0, 0, 0.7),
         (1, 0, 0, 2),
         (1, 0.1, 0.95, 1.5),
@@ -23,6 +25,7 @@ KEEP_POOLED = 0.6  # of those residuals
 BIAS_WEIGHT = 4.0  # runs of labels move the bias most
 MEMORY = 1000  # rows over which experts are compared
 HEAD_START = 6.0  # nats by which an expert must beat making no correction
+SOFTNESS = 0.25  # of the best expert's lead: one that is so far behind it has 1/e of its weight
 WORST_LOSS = 5.0
 
 
@@ -44,7 +47,7 @@ class RecencyCorrection:
             return None
         if (self._counts < 0.5).any():  # a site must still predict the classes that it does not label
             return None
-        weights = np.exp((best - self._regrets) / 2)
+        weights = np.exp((self._regrets - best) / (SOFTNESS * best))
         weights /= weights.sum()
         step = resized(np.tensordot(weights, self._own, 1), model.width, 0, model.feature_map.size)
         step += (weights @ BASES - 1) * model.weights
