@@ -9,7 +9,7 @@ from peer.schema.feature_map import FeatureMap
 
 Array = NDArray[Any]
 
-BLOCK_BYTES = 2**19  # of functions' values at a time, which then stay in the processor's cache
+BLOCK_BYTES = 2**20  # of functions' values at a time, which then stay in the processor's cache
 
 
 class Readout:
@@ -44,5 +44,5 @@ class Readout:
         values.clip(self._zero, self._one, values)
         for own, parents in self._levels:
             products = values[own]
-            products *= values.take(parents, 0)
+            products *= values.take(parents, 0, mode="clip")  # the mode spares a check of bounds
         return self._weights.dot(values)
