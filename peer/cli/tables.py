@@ -138,8 +138,9 @@ def padded_batches(
     """`table.batches`, with missing cells for each column of `kinds` that the table lacks."""
     import numpy as np
 
-    lacking = kinds.keys() - table.names
+    lacking, told = kinds.keys() - table.names, len(table.notes)
     for batch in table.batches({n: kind for n, kind in kinds.items() if n not in lacking}, rows, on_error):
         blank = {n: np.full(len(batch), np.nan if kinds[n] == "number" else None) for n in lacking}
         cells = batch.columns | blank
         yield replace(batch, columns={name: cells[name] for name in kinds})
+    notes(table.notes[told:])

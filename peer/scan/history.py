@@ -43,7 +43,7 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
         for piece in table.pieces():
             piece()  # raises if there are rows, but none could be read
         raise TableError(f"{table.name} has a header but no rows")
-    sample = table.sample.columns
+    sample, of_table = table.sample.columns, list(table.notes)
 
     def first_kind(name: str) -> Kind:
         return "text" if sample[name].dtype == object else "number"
@@ -60,7 +60,7 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
     if plan.target:
         kinds[label] = "number"
     pieces = (partial(_encode_batch, piece, plan) for piece in table.pieces(kinds))
-    return History(plan, pieces, lambda _: table.fraction, table.notes + notes)
+    return History(plan, pieces, lambda _: table.fraction, of_table + notes)
 
 
 def from_memory(data: Any, label: Any, choices: Choices) -> History:

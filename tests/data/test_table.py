@@ -186,3 +186,19 @@ def test_cells_and_lines_survive_any_cut_into_blocks(save, small_blocks, rows):
         batch = table.read("class")[90:]
     assert plain(batch) == {"x": [row[0] for row in rows], "class": [row[1] for row in rows]}
     assert batch.lines.tolist() == lines
+
+
+@pytest.mark.parametrize("name", ["Total", "Yhteensä", ""])
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_a_row_of_totals_is_skipped_with_a_note(save, small_blocks, name, end):
+    rents = [500.5 + at for at in range(60)]
+    content = "city,rent\n" + "".join(f"Oslo,{rent}\n" for rent in rents)
+    with open_table(save(f"{content}{name},{sum(rents)}{end}")) as table:
+        assert plain(table.read())["rent"] == rents
+        assert "line 62, column 'rent': it is the total" in table.notes[-1]
+
+
+@pytest.mark.parametrize("rents", [[500] * 60 + [40_000], [1, 1, 2, 4, 8, 16], [5, -5, 0]])
+def test_a_last_row_that_is_only_large_or_only_a_sum_is_a_row(save, rents):
+    with open_table(save("city,rent\n" + "".join(f"Oslo,{rent}\n" for rent in rents))) as table:
+        assert plain(table.read())["rent"] == rents
