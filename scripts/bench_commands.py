@@ -1,33 +1,31 @@
-"""Time init, feed, predict and the client's calls on inputs 1, 10 and 100 times a small one.
+"""Time commands and client calls on 1, 10 and 100 times the rows, columns and classes of a small table.
 
     python scripts/bench_commands.py
 
 Each cell is CPU milliseconds on the caller's side, and in brackets the peer's. The floor is the time
-that the csv module takes to split the same file into cells.
+that the csv module takes to split the same file into cells. The peer has learned the table.
 """
 
 import csv
 import os
 import resource
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path.append(str(Path(__file__).parents[1]))
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import psutil
+from real_peers import Rest, scratch_folder
+from tables import print_table
 
 from peer.client import Client
-from peer.daemon.config import load_cluster
-from peer.learning.model import Model, outputs_for
-from peer.learning.modelfile import dump_model
-from tests.peers import Peers, driftpeer
+from tests.peers import Peers, driftpeer, wait_until
 
 SHAPES = [  # rows, features, classes
     (2_000, 10, 2),
@@ -35,8 +33,8 @@ SHAPES = [  # rows, features, classes
     *((2_000, features, 2) for features in (100, 1_000)),
     *((2_000, 10, classes) for classes in (20, 200)),
 ]
-TASKS = ["floor", "init", "feed", "predict", "predict(numpy)", "predict(pandas)", "predict(polars)"]
-TASKS += ["predict(dicts)", "learn(pandas)"]
+LISTINGS = ("status", "members", "quality", "events", "columns", "sites", "versions")
+QUIET_SECONDS = 1.5
 
 
 def own_cpu() -> float:
@@ -52,40 +50,64 @@ def timed(task: Callable[[], object], server: psutil.Process | None = None) -> s
     return f"{text} ({1000 * (sum(server.cpu_times()[:2]) - served):,.0f})" if server else text
 
 
-def measure(folder: Path, rows: int, features: int, classes: int) -> list[str]:
-    rng = np.random.default_rng(rows + features + classes)
-    matrix = rng.normal(100, 20, (rows, features)).round(4)
-    columns = {f"x{at}": column for at, column in enumerate(matrix.T)}
-    labels = [f"c{row % classes}" for row in range(rows)]
-    file, cluster, model = folder / "rows.csv", folder / "cluster", folder / "model.json"
-    pl.DataFrame(columns | {"class": labels}).write_csv(file)
-    pandas, polars = pd.DataFrame(columns), pl.DataFrame(columns)
-    dicts = polars.to_dicts()
+def command(*arguments: object) -> Callable[[], object]:
+    return partial(driftpeer, *arguments, check=True)
 
-    def command(*arguments: object) -> Callable[[], object]:
-        return lambda: driftpeer(*arguments, check=True, env=os.environ | {"XDG_STATE_HOME": str(folder)})
+
+def measure(folder: Path, rows: int, features: int, classes: int) -> Iterator[tuple[str, str]]:
+    rng = np.random.default_rng(rows + features + classes)
+    points = rng.normal(size=(rows, features))
+    scores = points @ rng.normal(size=(features, classes)) + rng.gumbel(size=(rows, classes))
+    matrix, labels = (100 + 20 * points).round(4), [f"c{at}" for at in scores.argmax(axis=1)]
+    polars, ids = pl.DataFrame(matrix, [f"x{at}" for at in range(features)]), list(range(rows))
+    file, cluster = folder / "rows.csv", folder / "cluster"
+    polars.with_columns(pl.Series("class", labels)).write_csv(file)
 
     with file.open() as text:
-        cells = [timed(lambda: sum(map(len, csv.reader(text))))]
-    # The peer hardly ticks, so its CPU is that of the requests.
-    cells.append(
-        timed(command("init", "--from", file, "--label", "class", "--out", cluster, "--cycle", 3600))
-    )
-    weights = rng.normal(size=(outputs_for(classes), features + 1))
-    model.write_bytes(dump_model(Model(weights, 10**6), load_cluster(cluster)[0].schema))
-    with Peers(folder, cluster) as peers:
-        peer = peers.start(args=["--model", model])
-        with Client(peer.url, peer.token) as client:
-            tasks = [command(name, file, "--state", peer.state) for name in ("feed", "predict")]
-            tasks += [lambda shape=shape: client.predict(shape) for shape in (matrix, pandas, polars, dicts)]
-            tasks.append(lambda: client.learn(pandas, labels))
-            return cells + [timed(task, psutil.Process(peer.pid)) for task in tasks]
+        yield "Floor", timed(lambda: sum(map(len, csv.reader(text))))
+    for name, *arguments in (
+        ("profile", file, "--label", "class", "--out", folder / "profile.json"),
+        ("scan", file, "--label", "class"),
+        ("init", "--from", file, "--label", "class", "--out", cluster, "--cycle", 0.1),
+    ):
+        yield f"`{name}`", timed(command(name, *arguments))
+    with Peers(folder, cluster) as peers, Client((peer := peers.start()).url, peer.token) as client:
+        of_peer = partial(timed, server=psutil.Process(peer.pid))
+
+        def at_peer(*arguments: object) -> str:
+            return of_peer(command(*arguments, "--state", peer.state))
+
+        def until_rest() -> None:
+            wait_until(Rest([peer], QUIET_SECONDS), timeout=300)
+
+        yield "`feed`", at_peer("feed", file)
+        yield "Learning, until it rests", of_peer(until_rest)
+        yield "`predict`", at_peer("predict", file)
+        for kind in ("json", "onnx"):
+            yield (
+                f"`export` as {kind}",
+                at_peer("export", "--format", kind, "--out", folder / f"model.{kind}"),
+            )
+        for name in LISTINGS:
+            yield f"`{name}`", at_peer(name)
+        shapes = {"numpy": matrix, "pandas": polars.to_pandas(), "polars": polars, "dicts": polars.to_dicts()}
+        for name, shape in shapes.items():
+            yield f"Client: `predict`, {name}", of_peer(partial(client.predict, shape))
+        yield "Client: `explain`", of_peer(partial(client.explain, polars))
+        yield "Client: `predict`, with ids", of_peer(partial(client.predict, polars, ids=ids))
+        for name, call in (
+            ("label", partial(client.label, ids, labels)),
+            ("forget", partial(client.forget, ids)),
+            ("learn", partial(client.learn, polars, labels)),
+        ):
+            yield f"Client: `{name}`", of_peer(call)
+            until_rest()
 
 
 if __name__ == "__main__":
-    print("| Rows, features, classes |", " | ".join(TASKS), "|")
-    print("|---|" + "--:|" * len(TASKS))
+    columns = []
     for shape in SHAPES:
-        with tempfile.TemporaryDirectory() as name:
-            cells = measure(Path(name), *shape)
-        print("| {:,} x {:,} x {} |".format(*shape), " | ".join(cells), "|", flush=True)
+        with scratch_folder() as folder:
+            columns.append(dict(measure(folder, *shape)))
+    header = ("Rows x features x classes", *("{:,} x {:,} x {}".format(*shape) for shape in SHAPES))
+    print_table(iter([header, *((task, *(each[task] for each in columns)) for task in columns[0])]))
