@@ -75,7 +75,9 @@ def adjust(
     evidences += share * freedoms
     chances = np.exp((evidences - evidences.max()) / SOFTNESS)
     chances /= chances.sum()
-    return SiteFit(np.tensordot(chances, candidates, 1), *(float(chances @ part) for part in (follows, freedoms, kepts)))
+    return SiteFit(
+        np.tensordot(chances, candidates, 1), *(float(chances @ part) for part in (follows, freedoms, kepts))
+    )
 
 
 def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float]:

@@ -51,7 +51,17 @@ def gradients(
 
 
 def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats) -> float:
-    """The generation's gain, as a multiple of the least that passes.
+    """The generation's gain, as a multiple of the least that passes."""
+    gain, error, loss = outcome(model, candidate, features, problem, halves)
+    generation = len(candidate.tags)
+    least = max(SURE * error, WORTH * generation * loss) if generation <= FIRST else SURE * error / 2
+    return gain / (least + 1e-9)
+
+
+def outcome(
+    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats
+) -> tuple[float, float, float]:
+    """The generation's gain, the standard error of that, and the model's loss.
 
     `halves` are the `gradients` of the model's rows. The rows given, any of them, show the curvature.
     """
@@ -80,9 +90,7 @@ def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Proble
         unfitted = LEAK * max(gains[:old].sum(), 0.0)
     else:
         unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
-    generation = len(candidate.tags)
-    least = max(SURE * error, WORTH * generation * loss) if generation <= FIRST else SURE * error / 2
-    return float((gains[old:].sum() - unfitted) / (least + 1e-9))
+    return float(gains[old:].sum() - unfitted), float(error), loss
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:

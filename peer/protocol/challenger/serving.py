@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from peer.drift.conflict import FUNCTION_FREEDOM, MIN_REFERENCE, Reference, mean_loss
-from peer.learning import intervals, site_model
+from peer.learning import intervals, search, site_map, site_model
 from peer.learning.loss import loss_for
 from peer.learning.model import Model
 from peer.learning.solver import Problem
@@ -15,6 +15,7 @@ from peer.protocol.challenger.site_rows import Selection, SiteRows
 from peer.protocol.challenger.summary import SharedModel, Solution
 from peer.protocol.method import Job
 from peer.schema.columns import Schema
+from peer.schema.feature_map import FeatureMap
 from peer.schema.scaler import Scaler
 
 MARGIN_ROWS = 50  # of a site's own, at which their residuals count as much as the shared margin
@@ -33,9 +34,10 @@ class Adjustment:
             return self.own
         if self.base is None or not base.same_inputs(self.base):
             return base
-        weights = self.own.weights + self.follow * (base.weights - self.base.weights)
+        change = replace(base, weights=base.weights - self.base.weights).on(self.own.feature_map)
+        weights = self.own.weights + self.follow * change.weights
         margin = self.own.margin and self.own.margin * (base.unit / self.base.unit) ** self.follow
-        return replace(base, weights=weights, age=base.age + self.own.age - self.base.age, margin=margin)
+        return replace(change, weights=weights, age=base.age + self.own.age - self.base.age, margin=margin)
 
 
 class Serving:
@@ -51,6 +53,10 @@ class Serving:
         self._tested: Model | None = None
         self._classes = 0.0  # that the champion knows
         self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
+        self._searched: tuple[object, int] = (
+            None,
+            0,
+        )  # for functions of its own: on what, and in how many rows
         self._served: tuple[Model | None, Adjustment | None, Model | None] = (None, None, None)
 
     def base(self, shared: Model | None) -> Model | None:
@@ -127,12 +133,35 @@ class Serving:
             unshared = len(own)
         if not len(own):
             return None
-        compute = partial(self._fit, own, base, unshared, summaries.scaler, max(len(summaries.sites), 1))
-        return Job(
-            compute,
-            partial(setattr, self, "adjustment"),
-            4 * len(own) * (self._schema.width if base is None else base.weights.shape[1]),
-        )
+        scaler, sites = summaries.scaler, max(len(summaries.sites), 1)
+        functions, searches = self._own_functions(base, len(own), at_rest) if sites > 1 else (None, False)
+
+        def compute() -> Adjustment:
+            found = self._fit(own, base, unshared, scaler, sites)
+            if functions or searches:
+                found = replace(found, own=self._with_functions(found.own, own, functions))
+            return found
+
+        terms = self._schema.width if base is None else base.weights.shape[1]
+        return Job(compute, partial(setattr, self, "adjustment"), (4 * terms + 1000 * searches) * len(own))
+
+    def _own_functions(self, base: Model | None, count: int, at_rest: bool) -> tuple[FeatureMap | None, bool]:
+        """The map with the site's own functions, if it has some that still hold; or whether to seek some."""
+        if base is None or not site_map.has_room(base.feature_map, count, len(self._schema.classes)):
+            return None, False
+        grounds, last = (base.feature_map.tags, self._rows.withdrawn), self.adjustment
+        same = grounds == self._searched[0]
+        if at_rest and not (same and count < 2 * self._searched[1]):
+            self._searched = grounds, count
+            return None, True
+        kept = same and last is not None and last.own.feature_map.tags[:-1] == base.feature_map.tags
+        return last.own.feature_map if last and kept else None, False
+
+    def _with_functions(self, model: Model, rows: Selection, functions: FeatureMap | None) -> Model:
+        rows = rows.sample(search.MAX_ROWS)
+        weights = rows.relative_weights
+        part = self._loss, rows.features, rows.labels, weights / weights.mean()
+        return site_map.fitted(model, functions or site_map.find(model, *part), *part)
 
     def _judge(self, shared: Model, solution: Solution, handicap: float) -> None:
         classes = float(solution.reference.known.sum())
