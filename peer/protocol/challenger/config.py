@@ -37,6 +37,7 @@ class Config:
     # Summaries, and as many reports, that a whole cluster makes in a cycle: what gossip can spread.
     rate: float = 3.0
     # Bytes of records in one reply, times the number of sites. A reply may always fill a datagram.
+    # In a large cluster it does no more, but a peer that is far behind gets all these bytes at once.
     budget: int = 400_000
     # Records that a digest lists. More finds gaps sooner, in larger messages.
     digest: int = 64
@@ -75,3 +76,8 @@ class Config:
     # Rows that a test looks at, and cells that a site's own model is fitted to.
     test_rows: int = 512
     site_cells: int = 400_000
+
+    @property
+    def large(self) -> float:
+        """Peers, past which all of an average site's rows are far from newsworthy."""
+        return 2 / self.newsworthy

@@ -27,7 +27,7 @@ class Contributor:
         self.fit: Fit | None = None
         self.requests: deque[int] = deque(maxlen=3)  # how many rows the latest had
         self.terms = publisher.replica.terms  # that `fit` is for
-        self.may_fit = self.may_report = self.idle = False  # set each cycle
+        self.may_fit = self.may_report = self.idle = self.large = False  # set each cycle
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
         self._publisher, self._trainer = publisher, Trainer(schema, gate, config)
         self._changes_at_fit = 0  # of the shared model
@@ -40,6 +40,8 @@ class Contributor:
         # In a small cluster a round need not wait for the next cycle, once half of the others have answered.
         answered = 2 * (shared.changes - self._changes_at_fit) >= max(len(shared.sites) - 1, 1)
         turn = self.may_fit or (answered and self._is_small())
+        if self.large and not turn and not (fit and rows.urgent):
+            return None
         if turn or self.may_report or fit is None:
             rows.expire(shared.since - self._publisher.offset)
 
@@ -60,13 +62,20 @@ class Contributor:
         return None
 
     @property
+    def waiting(self) -> int:
+        """How many rows a turn would put into a report, or into the site's first summary."""
+        rows = self._rows
+        count = rows.shareable(rows.bookmark.screened if self.fit else 0, rows.closed)
+        return count if count >= self._gate.min_rows else 0
+
+    @property
     def may_explore(self) -> bool:
         """Whether it may work on the feature map. Part of a file that is sorted by label bends any rule."""
         settled = self.idle or not self.quarantine.ordered
         return self.fit is not None and settled and (self.may_fit or self._is_small())
 
     def _is_small(self) -> bool:
-        return len(self._publisher.replica.shared.sites) <= self._config.quorum
+        return not self.large and len(self._publisher.replica.shared.sites) <= self._config.quorum
 
     def _change(self, until: int) -> int:
         """How many rows would come or go, if the summary were of those before this number."""

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 
+from peer.protocol.challenger.census import CENSUS_BYTES
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet
 from peer.protocol.method import Payload
@@ -23,6 +24,7 @@ class Message(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=Fa
     digest: bytes | None = None  # the tags of all the sender's records with stamps from `low` up to `high`
     low: float = -inf
     high: float = inf
+    census: Annotated[bytes, msgspec.Meta(max_length=CENSUS_BYTES)] | None = None
 
     def __post_init__(self) -> None:
         if len(self.digest or b"") % 4:
@@ -39,15 +41,16 @@ class Gossip:
     def stir(self) -> None:
         self._calm = 0
 
-    def message(self, clock: float) -> Payload:
+    def message(self, clock: float, count: bytes | None = None) -> Payload:
+        """`count` is the census."""
         self._calm += 1
         if self._calm > self._config.linger:
-            return [clock, self._records.checksum]
+            return [clock, self._records.checksum, *([[], None, 0, 0, count] if count else ())]
         digest, low, high = self._digest()
         newest = _fitting(reversed(self._records.by_stamp), ROOM_BESIDE_VIEW - len(digest))
-        return [clock, self._records.checksum, newest, digest, low, high]
+        return [clock, self._records.checksum, newest, digest, low, high, *([count] if count else ())]
 
-    def reply(self, message: Message, clock: float, budget: int) -> Payload | None:
+    def reply(self, message: Message, clock: float, sites: int, large: bool) -> Payload | None:
         """For a message whose records have been merged."""
         if message.checksum == self._records.checksum:
             return None
@@ -55,6 +58,8 @@ class Gossip:
             theirs = set(struct.unpack(f"<{len(message.digest) // 4}I", message.digest))
             missing = [r for r in self._records.between(message.low, message.high) if r.tag not in theirs]
             if missing:
+                budget = self._config.budget
+                budget = budget * (len(missing) > 2 * self._config.digest) if large else budget // (sites + 1)
                 room = max(budget, ROOM, len(missing[-1].data) + 3)
                 return [clock, None, _fitting(reversed(missing), room)]
         elif message.checksum is None:

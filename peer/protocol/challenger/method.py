@@ -12,6 +12,7 @@ from peer.learning.model import Floats, Labels, Model
 from peer.learning.packing import pack_model
 from peer.privacy.gate import Gate
 from peer.protocol.challenger import snapshot
+from peer.protocol.challenger.census import Census
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.contributor import Contributor
 from peer.protocol.challenger.explorer import Explorer
@@ -24,6 +25,7 @@ from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import Solution
 from peer.protocol.challenger.tracker import Tracker
 from peer.protocol.challenger.trainer import MAP_ROWS
+from peer.protocol.challenger.turns import Turns
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job, Method, Payload, Provenance, Rejected, Report, Site
 from peer.schema.scaler import Scaler
@@ -40,8 +42,8 @@ class Challenger(Method):
         self._quarantine = self._contributor.quarantine
         self._explorer = Explorer(cluster, gate, self._rows, self._publisher, config, self._random)
         self._tracker = Tracker(cluster.schema, config)
-        self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
-        self._phase = self._random.random()  # how far it is from one turn to the next
+        self._turns = Turns(config, cluster.min_rows, self._random)
+        self._census = Census(0, cluster.cycle, config.linger)
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
@@ -65,6 +67,7 @@ class Challenger(Method):
     def identify(self, site: int, secret: bytes, private_rows: int) -> None:
         self._publisher.site, self._gate.secret, self._rows.private = site or 1, secret, private_rows
         self._rows.resume(self._rows.bookmark)
+        self._census = Census(site, self._cluster.cycle, self._config.linger)
 
     # Models
 
@@ -107,7 +110,7 @@ class Challenger(Method):
 
     @property
     def eager(self) -> bool:
-        return len(self._replica.shared.sites) <= self._cluster.view_size + 1
+        return not self._contributor.large and len(self._replica.shared.sites) <= self._cluster.view_size + 1
 
     @property
     def first_current(self) -> int:
@@ -206,20 +209,18 @@ class Challenger(Method):
         replica, contributor, config = self._replica, self._contributor, self._config
         self._catching_up -= self._catching_up > 0
         contributor.idle = self._cycle - self._fed_at > config.idle
-        # Turns come evenly, as lots would leave some summaries very stale. Each site has its own random
-        # phase: on a common timer, a large cluster would fall silent and then flood.
-        turns, self._phase = divmod(self._phase + config.rate / max(len(replica.shared.sites), 1), 1)
-        contributor.may_fit = turns > 0
-        groups = max(replica.monitor.rows - self._reported, 0.0) / self._gate.min_rows
-        self._demand, self._reported = self._demand + 0.2 * (groups - self._demand), replica.monitor.rows
-        contributor.may_report = (
-            self._random.random() * min(len(replica.monitor.jump.reporters), 2 * self._demand) < config.rate
-        )
+        peers = max(self._census.peers, len(replica.shared.sites))
+        contributor.large = peers > config.large
+        if contributor.large:
+            turn = self._turns.among_peers(replica, peers, contributor.waiting)
+            contributor.may_fit = contributor.may_report = turn
+        else:
+            contributor.may_fit, contributor.may_report = self._turns.among_sites(replica)
         self._tracker.tick(self._cycle)
         if self._cycle % config.patience == 1:
             self._publisher.renew(config.ttl / 3)
             replica.expire(self._publisher.clock)
-        return [] if alone else [self._message()]
+        return [] if alone else [self._message(self._census.tick(self._publisher.clock))]
 
     def receive(self, payload: Payload) -> Payload | None:
         try:
@@ -238,9 +239,11 @@ class Challenger(Method):
             self._gossip.stir()
         if clock > self._publisher.clock + 1e-3:
             self._publisher.offset = clock - self.now
+        if message.census:
+            self._census.merge(message.census, min(message.clock, clock))
         if message.checksum == replica.records.checksum:
             self._catching_up = 0
-        return self._gossip.reply(message, clock, self._config.budget // (len(replica.shared.sites) + 1))
+        return self._gossip.reply(message, clock, len(replica.shared.sites), self._contributor.large)
 
     def _join(self) -> None:
         """Give up the records made alone. The site's rows then enter as any new rows do: after a test."""
@@ -269,8 +272,10 @@ class Challenger(Method):
             else None
         )
 
-    def _message(self) -> Payload:
-        return self._gossip.message(self._publisher.clock) if self._met else [self._publisher.clock, None]
+    def _message(self, count: bytes | None = None) -> Payload:
+        return (
+            self._gossip.message(self._publisher.clock, count) if self._met else [self._publisher.clock, None]
+        )
 
     # State
 

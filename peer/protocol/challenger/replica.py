@@ -50,6 +50,7 @@ class Replica:
         self.witnesses: tuple[int, ...] = ()
         self.excluded: set[int] = set()
         self.seed: Model | None = None
+        self.heard = 0  # summaries and reports that were news
         self._schema, self._config, self._linear = cluster.schema, config, cluster.linear
         self._rebuild(scaler)
         self._known = _records_in_use(cluster.schema.fingerprint)
@@ -72,6 +73,7 @@ class Replica:
             timely = record.stamp < newest and (record.stamp > oldest or not record.expires)
             if timely and self.records.add(record):
                 self._apply(record)
+                self.heard += record.topic <= Topic.REPORT
                 news = True
         return news
 

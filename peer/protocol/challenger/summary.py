@@ -1,8 +1,9 @@
 """A site's summary, and the shared model that is solved from all of them."""
 
 import struct
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from dataclasses import dataclass
+from itertools import compress
 from math import inf, sqrt
 
 import numpy as np
@@ -134,6 +135,7 @@ class SharedModel:
         self.since = since  # the latest of all sites': rows from before it no longer count
         self.sites: list[int] = []  # sorted, so that every peer adds in the same order
         self.changes = 0
+        self.rows = 0.0  # in the summaries, whether or not they still count
         self.feature_map = LINEAR
         self._summaries: dict[int, Summary] = {}
         self._schema, self._scaling = schema, scaler.arrays()
@@ -144,29 +146,31 @@ class SharedModel:
         self._categories = schema.sizes[schema.sizes < 1]
         self._map_prior = map_prior(loss_for(len(schema.classes)))
         self._strata, self._sums = sums_for(schema)
-        self._values = np.zeros((0, 0))
-        self._sinces = np.zeros(0)
         self._onset = since
         self._solution: Solution | None = None
+        # The summaries as a table, which is brought up to date only when it is read.
+        self._values, self._sinces = np.zeros((0, 0)), np.zeros(0)
+        self._unwritten: dict[int, bool] = {}  # the sites that have changed since, and whether each is new
 
     def put(self, site: int, summary: Summary | None) -> None:
-        at = bisect_left(self.sites, site)
-        held = at < len(self.sites) and self.sites[at] == site
+        old = self._summaries.get(site)
         if summary is None or summary.scaler != self.scaler.tag:
-            if not held:
+            if old is None:
                 return
+            self._write()
+            at = bisect_left(self.sites, site)
             del self.sites[at], self._summaries[site]
             self._values, self._sinces = np.delete(self._values, at, 0), np.delete(self._sinces, at)
             self.since = self._sinces.max(initial=self._onset)
         else:
-            self._summaries[site], own = summary, self._on_map(summary)
-            if not held:
-                self.sites.insert(at, site)
-                values = self._values.reshape(-1, len(own))
-                self._values = np.concatenate((values[:at], own[None], values[at:]))
-                self._sinces = np.concatenate((self._sinces[:at], [-inf], self._sinces[at:]))
-            self._values[at], self._sinces[at] = own, summary.since
+            self._unwritten.setdefault(site, old is None)
+            if old is None:
+                insort(self.sites, site)
+            self._summaries[site] = summary
             self.since = max(self.since, summary.since)
+            self.rows += summary.rows
+        if old is not None:
+            self.rows -= old.rows
         self._solution = None
         self.changes += 1
 
@@ -174,9 +178,26 @@ class SharedModel:
         if feature_map.tags == self.feature_map.tags:
             return
         self.feature_map, self._solution = feature_map, None
-        if self.sites:
-            self._values = np.array([self._on_map(self._summaries[site]) for site in self.sites])
+        self._values, self._sinces = np.zeros((0, 0)), np.zeros(0)
+        self._unwritten = dict.fromkeys(self.sites, True)
         self.changes += 1
+
+    def _write(self) -> None:
+        if not self._unwritten:
+            return
+        places = [bisect_left(self.sites, site) for site in self._unwritten]
+        summaries = [self._summaries[site] for site in self._unwritten]
+        rows = [self._on_map(summary) for summary in summaries]
+        if new := list(compress(places, self._unwritten.values())):
+            old = np.ones(len(self.sites), bool)
+            old[new] = False
+            values, sinces = np.empty((len(old), len(rows[0]))), np.empty(len(old))
+            if len(self._sinces):
+                values[old], sinces[old] = self._values, self._sinces
+            self._values, self._sinces = values, sinces
+        for at, row, summary in zip(places, rows, summaries, strict=True):
+            self._values[at], self._sinces[at] = row, summary.since
+        self._unwritten = {}
 
     def _on_map(self, summary: Summary) -> Floats:
         schema, start, size = self._schema, _COUNTS + self._sums, self.feature_map.size
@@ -234,11 +255,13 @@ class SharedModel:
     @property
     def earliest(self) -> float:
         """A time well before the oldest rows that count: as long before them as they span."""
+        self._write()
         marks = self._values[:, :MARKS]
         return float(2 * marks.min() - marks.max()) - HISTORY_GAP
 
     def time_after(self, share: float) -> float:
         """The time before which this share of the rows that still count came."""
+        self._write()
         marks, rows = self._values[:, :MARKS].ravel(), self._values[:, _ROWS].repeat(MARKS)
         order = marks.argsort()
         order = order[marks[order] >= self.since]
@@ -249,6 +272,7 @@ class SharedModel:
 
     def _shares(self) -> Floats:
         """How much of each summary still counts. Its site will drop the rest when it next fits."""
+        self._write()
         current = self._sinces >= self.since
         if current.all():
             return np.ones(len(current))

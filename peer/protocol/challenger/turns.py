@@ -1,0 +1,51 @@
+"""When a site may publish. Turns keep the whole cluster to the rate of records that gossip can spread."""
+
+from random import Random
+
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.replica import Replica
+
+HASTE = 2 ** (1 / 3)  # for each cycle. News takes about five to spread, so a faster rise would overshoot
+
+
+class Turns:
+    """They come evenly, as lots would leave some summaries very stale.
+
+    Each site has its own random phase: on a common timer, a large cluster would fall silent and then flood.
+    """
+
+    def __init__(self, config: Config, min_rows: int, random: Random) -> None:
+        self._config, self._min_rows, self._random = config, min_rows, random
+        self._phase = random.random()  # how far it is from one turn to the next
+        self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
+        self._traffic = self._heard = 0.0  # new records in a cycle, and so far
+        self._haste = 1.0
+
+    def among_sites(self, replica: Replica) -> tuple[bool, bool]:
+        """Whether the site may fit in this cycle, and whether it may report."""
+        monitor = replica.monitor
+        groups = max(monitor.rows - self._reported, 0.0) / self._min_rows
+        self._demand, self._reported = self._demand + 0.2 * (groups - self._demand), monitor.rows
+        reporters = min(len(monitor.jump.reporters), 2 * self._demand)
+        return self._one_of(len(replica.shared.sites)), self._random.random() * reporters < self._config.rate
+
+    def among_peers(self, replica: Replica, peers: float, waiting: int) -> bool:
+        """Whether a site of a large cluster may do both. It has so many rows `waiting` to be published.
+
+        Any peer may be waiting too, and no record shows it. So a site starts with one peer's share of the
+        turns, and takes ever more while others leave theirs unused, or while its rows would be big news.
+        """
+        config, shared = self._config, replica.shared
+        sites, heard = len(shared.sites), max(replica.heard - self._heard, 0)
+        self._traffic, self._heard = (self._traffic + heard) / 2, replica.heard
+        quiet = self._traffic < config.rate
+        newsworthy = waiting * sites >= config.newsworthy * shared.rows * peers > 0
+        if waiting and (quiet or newsworthy):
+            self._haste = min(self._haste * HASTE, peers)
+        else:
+            self._haste = max(self._haste / 2, 1.0)
+        return self._one_of(sites if quiet and not waiting else peers / self._haste)
+
+    def _one_of(self, rivals: float) -> bool:
+        turns, self._phase = divmod(self._phase + self._config.rate / max(rivals, 1), 1)
+        return turns > 0
