@@ -259,8 +259,9 @@ class Peer:
 
         for address, packet in node.tick(clock()):
             self.transport.link.send(address, packet)
+        if not node.method.due:
+            return
         self._worker.wake()
-
         self.events.watch(clock())
         if self._milestones != (True, True):
             milestones = (node.model is not None, self._milestones[1] or bool(node.view))

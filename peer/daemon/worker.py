@@ -25,11 +25,14 @@ class Worker:
             self._due.set()
 
     async def run(self) -> None:
+        loop, rested_at = asyncio.get_running_loop(), 0.0
         while await self._due.wait():
+            if (rest := rested_at - loop.time()) > 0:  # a sleep after the work would wake an idle peer again
+                await asyncio.sleep(rest)
             self._due.clear()
             try:
                 await self._work()
-                await asyncio.sleep(min(PAUSE, self._node.cluster.cycle / 4))
+                rested_at = loop.time() + min(PAUSE, self._node.cluster.cycle / 4)
             except Exception as error:  # or the peer would serve on, and never learn again
                 logs.failure("learning failed", error)
                 await asyncio.sleep(max(self._node.cluster.cycle, 1.0))

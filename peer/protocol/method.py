@@ -88,6 +88,11 @@ class Method(ABC):
         return False
 
     @property
+    def due(self) -> bool:
+        """Whether to look for jobs and events in this cycle."""
+        return True
+
+    @property
     def first_current(self) -> int:
         """The rows before this number are known to be of an earlier concept."""
         return 0

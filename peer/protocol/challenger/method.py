@@ -48,7 +48,7 @@ class Challenger(Method):
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
         self._drifts = 0
-        self._cycle = self._fed_at = self._changed_at = 0
+        self._cycle = self._fed_at = self._changed_at = self._look_at = 0
         self._working = False
         self._seen: tuple[object, int, float] = (None, 0, 0.0)  # the shared model's changes, and `since`
         self._seed: Model | None = None
@@ -113,6 +113,18 @@ class Challenger(Method):
         return not self._contributor.large and len(self._replica.shared.sites) <= self._cluster.view_size + 1
 
     @property
+    def due(self) -> bool:
+        """A cycle changes little of a large cluster's model, so its peers solve for that only now and then."""
+        replica, contributor = self._replica, self._contributor
+        return (
+            not contributor.large
+            or self._cycle >= self._look_at
+            or replica.shared.changes > 2 * self._seen[1]
+            or replica.terms != contributor.terms
+            or replica.monitor.jump.alert
+        )
+
+    @property
     def first_current(self) -> int:
         return self._rows.bookmark.first
 
@@ -125,26 +137,35 @@ class Challenger(Method):
         self._contributor.requests.extend(end - start for start, end in pairwise(ends))
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
+        if self._serving.champion is None and self._serving.adjustment is None:
+            self._look_at = 0
         if not self._working:
             # A feature map is fitted to a sample anyway, and its fits need the memory.
             self._rows.thin(3 * MAP_ROWS if self._replica.shared.feature_map.size else inf)
 
     def release(self) -> int:
+        self._look_at = 0
         return self._quarantine.release()
 
     def forget(self, numbers: Labels) -> None:
+        self._look_at = 0
         self._rows.bookmark.forgetting += numbers.tolist()
 
     def sites(self) -> list[Site]:
         return self._replica.sites(self._publisher.clock)
 
     def exclude(self, site: int, excluded: bool) -> None:
+        self._look_at = 0
         version = self._replica.version(Topic.EXCLUSION, site) + 1
         self._publisher.publish(site, Topic.EXCLUSION, version, msgspec.msgpack.encode(excluded))
 
     def job(self) -> Job | None:
-        if self._catching_up or not (job := self._next_job()):
+        if self._catching_up or not self.due:
             return None
+        if not (job := self._next_job()):
+            self._look_at = self._cycle + self._config.linger
+            return None
+        self._look_at = 0
         self._working = True
 
         def finish(result: object) -> None:
@@ -214,6 +235,7 @@ class Challenger(Method):
         if contributor.large:
             turn = self._turns.among_peers(replica, peers, contributor.waiting)
             contributor.may_fit = contributor.may_report = turn
+            self._look_at *= not turn
         else:
             contributor.may_fit, contributor.may_report = self._turns.among_sites(replica)
         self._tracker.tick(self._cycle)

@@ -22,11 +22,11 @@ class JumpDetector:
         self._config, self._cycle = config, cycle
         self._reports: deque[tuple[float, int, float, float]] = deque(maxlen=4 * config.digest)
         self._suspicion = 0.0  # a plain CUSUM, which says when the full test is worth running
-        self._alert = False
+        self.alert = False  # whether it is
 
     def restart(self) -> None:
         self._reports.clear()
-        self._suspicion, self._alert = 0.0, False
+        self._suspicion, self.alert = 0.0, False
 
     def disregard(self, site: int) -> None:
         """An excluded site has no say, or its vote could pass for that of the only site with labels."""
@@ -39,15 +39,15 @@ class JumpDetector:
         self._reports.append((stamp, site, evidence, onset))
         if evidence > 0:
             self._suspicion = min(self._suspicion + evidence, 4 * self._config.alarm)
-            self._alert |= self._suspicion >= self._config.vote * self._config.alarm
+            self.alert |= self._suspicion >= self._config.vote * self._config.alarm
         elif self._suspicion:
             self._suspicion = max(self._suspicion + evidence, 0.0)
 
     def change(self, model_rows: float) -> tuple[float, tuple[int, ...]] | None:
         """If the sites that get labels agree that the concept has changed: by when, and some that saw it."""
-        if not self._alert:
+        if not self.alert:
             return None
-        self._alert = False
+        self.alert = False
         config, reports = self._config, [*map(Testimony._make, sorted(self._reports))]
         # A false alarm costs more, and has more chances, the more rows there are.
         alarm = log(max(model_rows, config.test_rows / 2)) + config.alarm_margin
