@@ -36,7 +36,7 @@ STARTING_AT_ONCE = 16  # more would only take turns on the cores
 SWARM_WEIGHT = 10  # to the scheduler, all running peers count as this many ordinary processes
 MAX_NICENESS = 19
 SEEDS = 3
-REHEARSALS = 10
+REHEARSALS, REHEARSED_ROWS = 10, 12
 ANY_PORT = "127.0.0.1:0"
 
 
@@ -145,8 +145,10 @@ async def rehearse(folder: Folder) -> None:
             peer = await stack.enter_async_context(Peer(cluster, keys, options))
             clients.append(await stack.enter_async_context(AsyncClient(peer.http_address, peer.store.token)))
             seeds = (peer.gossip_address,)
-        for client, label in zip(clients * REHEARSALS, cycle(schema.classes or (0.0,))):
-            await client.learn([{name: random.random() for name in numbers} | {schema.label: label}])
+        labels = cycle(schema.classes or (0.0, 1.0))
+        for client in clients * REHEARSALS:
+            rows = [{name: random.random() for name in numbers} for _ in range(REHEARSED_ROWS)]
+            await client.learn([row | {schema.label: next(labels)} for row in rows])
             await asyncio.gather(client.status(), client.members(), client.model(), return_exceptions=True)
 
 

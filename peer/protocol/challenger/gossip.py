@@ -78,8 +78,7 @@ class Gossip:
             end = min(end, max(size, self._random.randrange(end + size // 2)))
         low = ordered[end - size].stamp if end > size else -inf
         high = ordered[end].stamp if end < len(ordered) else inf
-        tags = [record.tag for record in self._records.between(low, high)]
-        return struct.pack(f"<{len(tags)}I", *tags), low, high
+        return self._records.digest(low, high), low, high
 
 
 def _fitting(records: Iterable[Record], room: int) -> list[bytes]:

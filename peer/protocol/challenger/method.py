@@ -48,7 +48,9 @@ class Challenger(Method):
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
         self._drifts = 0
-        self._cycle = self._fed_at = self._changed_at = self._look_at = 0
+        self._cycle = self._fed_at = self._changed_at = 0
+        # In a large cluster: the cycle at which to look for work, and the row at which to fit its own model.
+        self._look_at = self._adjust_at = 0
         self._working = False
         self._seen: tuple[object, int, float] = (None, 0, 0.0)  # the shared model's changes, and `since`
         self._seed: Model | None = None
@@ -144,18 +146,18 @@ class Challenger(Method):
             self._rows.thin(3 * MAP_ROWS if self._replica.shared.feature_map.size else inf)
 
     def release(self) -> int:
-        self._look_at = 0
+        self._attend()
         return self._quarantine.release()
 
     def forget(self, numbers: Labels) -> None:
-        self._look_at = 0
+        self._attend()
         self._rows.bookmark.forgetting += numbers.tolist()
 
     def sites(self) -> list[Site]:
         return self._replica.sites(self._publisher.clock)
 
     def exclude(self, site: int, excluded: bool) -> None:
-        self._look_at = 0
+        self._attend()
         version = self._replica.version(Topic.EXCLUSION, site) + 1
         self._publisher.publish(site, Topic.EXCLUSION, version, msgspec.msgpack.encode(excluded))
 
@@ -204,7 +206,16 @@ class Challenger(Method):
             return job
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job
-        return serving.adjust(model, shared, self._quarantine.holding, turn, at_rest)
+        if contributor.large and rows.observed < self._adjust_at and not at_rest:
+            return None
+        if job := serving.adjust(model, shared, self._quarantine.holding, turn, at_rest):
+            # Once its rows have doubled, or the new ones would matter beside the cluster's.
+            more = min(rows.observed - rows.bookmark.first, int(self._config.growth * shared.rows))
+            self._adjust_at = rows.observed + more
+        return job
+
+    def _attend(self) -> None:
+        self._look_at = self._adjust_at = 0
 
     def _follow_terms(self) -> None:
         """Start the site's part anew if the concept or the scaler has changed."""
@@ -221,6 +232,7 @@ class Challenger(Method):
             self._quarantine.begin_concept(replica.shared.since - self._publisher.offset)
             self._serving.forget_rows()
         contributor.terms, contributor.fit, rows.shared = terms, None, 0
+        self._attend()
         self._take_seed()
 
     # Gossip
@@ -235,7 +247,8 @@ class Challenger(Method):
         if contributor.large:
             turn = self._turns.among_peers(replica, peers, contributor.waiting)
             contributor.may_fit = contributor.may_report = turn
-            self._look_at *= not turn
+            if turn:
+                self._attend()
         else:
             contributor.may_fit, contributor.may_report = self._turns.among_sites(replica)
         self._tracker.tick(self._cycle)

@@ -68,6 +68,7 @@ class RecordSet:
         self.checksum = 0
         self.held: set[bytes] = set()  # the records' data
         self._stamps: list[float] = []
+        self._tags = bytearray()  # in the same order, as a digest has them
         self._by_key: dict[int, Record] = {}
 
     def get(self, site: int, topic: Topic) -> Record | None:
@@ -83,15 +84,20 @@ class RecordSet:
         at = bisect_left(self._stamps, record.stamp)
         self._stamps.insert(at, record.stamp)
         self.by_stamp.insert(at, record)
+        self._tags[4 * at : 4 * at] = record.tag.to_bytes(4, "little")
         self.held.add(record.data)
         self.checksum ^= record.tag
         return True
 
     def remove(self, record: Record) -> None:
         at = self.by_stamp.index(record, bisect_left(self._stamps, record.stamp))
-        del self._by_key[record.key], self.by_stamp[at], self._stamps[at]
+        del self._by_key[record.key], self.by_stamp[at], self._stamps[at], self._tags[4 * at : 4 * at + 4]
         self.held.remove(record.data)
         self.checksum ^= record.tag
+
+    def digest(self, low: float, high: float) -> bytes:
+        """The tags of the records `between` these stamps."""
+        return bytes(self._tags[4 * bisect_left(self._stamps, low) : 4 * bisect_left(self._stamps, high)])
 
     def between(self, low: float, high: float) -> list[Record]:
         return self.by_stamp[bisect_left(self._stamps, low) : bisect_left(self._stamps, high)]

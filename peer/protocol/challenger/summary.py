@@ -4,7 +4,7 @@ import struct
 from bisect import bisect_left, insort
 from dataclasses import dataclass
 from itertools import compress
-from math import inf, sqrt
+from math import hypot, inf, sqrt
 
 import numpy as np
 
@@ -42,14 +42,16 @@ def penalties(schema: Schema, feature_map: FeatureMap, penalty: float, map_penal
     return feature_map.spliced(penalty * schema.stiffness, map_penalty * feature_map.spreads)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Summary:
     """A quadratic that stands for a site's loss: penalties * w^2 / 2 - shift * w."""
 
     scaler: int
     tags: tuple[int, ...]  # of the feature map that it was fitted under
     since: float  # the site has dropped the rows from before this time
-    values: Floats  # marks, rows, the noise's variance, two penalties, the sums of `sums_for`, shift
+    rows: float
+    _values: Floats
+    _stamp: float | None = None  # while the values are as they were sent
 
     @classmethod
     def of(
@@ -62,24 +64,24 @@ class Summary:
         sums: Floats,
         shift: Floats,
     ) -> "Summary":
-        return cls(scaler, tags, since, np.concatenate((marks, scalars, sums, shift.ravel())))
+        return cls(scaler, tags, since, scalars[0], np.concatenate((marks, scalars, sums, shift.ravel())))
 
     @classmethod
     def unpack(cls, body: bytes, stamp: float, schema: Schema) -> "Summary":
         scaler, since, count = _HEAD.unpack_from(body)
         tags = struct.unpack_from(f"<{count}I", body, _HEAD.size)
-        values = np.frombuffer(body, "<f4", offset=_HEAD.size + 4 * count).astype(float)
+        values = np.frombuffer(body, "<f4", offset=_HEAD.size + 4 * count)
+        numbers = values.tolist()
         terms, rest = divmod(len(values) - _COUNTS - sums_for(schema)[1], schema.outputs)
         if not (
             count <= terms - schema.width - 1 <= (MAX_FUNCTIONS if count else 0)
             and not rest
-            and values.dot(values) < MAX_VALUE**2  # false for NaN too
-            and min(values[_ROWS:_COUNTS].tolist()) >= 0
+            and hypot(*numbers) < MAX_VALUE  # false for NaN too
+            and min(numbers[_ROWS:_COUNTS]) >= 0
             and since <= stamp
         ):
             raise ValueError("not a summary")
-        values[:MARKS] += stamp
-        return cls(scaler, tags, since, values)
+        return cls(scaler, tags, since, numbers[_ROWS], values, stamp)
 
     def pack(self, stamp: float) -> bytes:
         values = self.values.copy()
@@ -90,8 +92,13 @@ class Summary:
         return head + values.clip(-1e12, 1e12).astype("<f4").tobytes()
 
     @property
-    def rows(self) -> float:
-        return float(self.values[_ROWS])
+    def values(self) -> Floats:
+        """Marks, rows, the noise's variance, two penalties, the sums of `sums_for`, and the shift."""
+        if self._stamp is not None:
+            values = self._values.astype(float)
+            values[:MARKS] += self._stamp
+            self._values, self._stamp = values, None
+        return self._values
 
     @property
     def noise(self) -> float:
