@@ -47,7 +47,7 @@ class Challenger(Method):
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
-        self._drifts = 0
+        self._drifts = self._champion_age = 0
         self._cycle = self._fed_at = self._changed_at = 0
         # In a large cluster: the cycle at which to look for work, and the row at which to fit its own model.
         self._look_at = self._adjust_at = 0
@@ -196,6 +196,11 @@ class Challenger(Method):
         if solution := shared.solve():
             monitor.model_rows = solution.rows
             monitor.lag.follow(solution.model.weights, solution.rows)
+        age, self._champion_age = self._champion_age, serving.champion.age if serving.champion else 0
+        if contributor.large and 2 * self._champion_age < age:
+            # The site has long served an old concept's model. What corrected that would spoil the new one.
+            serving.forget_rows()
+            self._tracker, self._adjust_at = Tracker(self._cluster.schema, self._config), 0
         model = self._shared()
         self._tracker.follow(monitor, serving.model(model), self._quarantine.holding, self.eager)
         turn = contributor.may_fit

@@ -44,7 +44,10 @@ class Turns:
             self._haste = min(self._haste * HASTE, peers)
         else:
             self._haste = max(self._haste / 2, 1.0)
-        return self._one_of(sites if quiet and not waiting else peers / self._haste)
+        if not waiting:
+            return self._one_of(sites if quiet else peers)
+        # A model starts better from many fits at once than from a few that later ones must correct.
+        return self._one_of(peers / max(self._haste, config.quorum if sites <= config.quorum else 1))
 
     def _one_of(self, rivals: float) -> bool:
         turns, self._phase = divmod(self._phase + self._config.rate / max(rivals, 1), 1)
