@@ -11,7 +11,7 @@ ROUND = 1000  # cycles after which the count starts anew, so that peers that hav
 
 
 class Census:
-    """A Flajolet-Martin sketch: each peer sets one bit, the higher ones ever more rarely, and all gossip them."""
+    """A Flajolet-Martin sketch: each peer sets one bit, the higher ones ever more rarely."""
 
     def __init__(self, site: int, cycle: float, linger: int) -> None:
         self.peers = 0.0

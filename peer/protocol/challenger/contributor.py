@@ -63,9 +63,11 @@ class Contributor:
 
     @property
     def waiting(self) -> int:
-        """How many rows a turn would put into a report, or into the site's first summary."""
-        rows = self._rows
-        count = rows.shareable(rows.bookmark.screened if self.fit else 0, rows.closed)
+        """How many rows a turn would put into a summary, or else into a report."""
+        rows, fit = self._rows, self.fit
+        count = self._change(rows.closed)
+        if fit and count < max(self._config.growth * fit.rows, self._gate.crowd(fit.functions)):
+            count = rows.shareable(rows.bookmark.screened, rows.closed)
         return count if count >= self._gate.min_rows else 0
 
     @property

@@ -116,7 +116,7 @@ class Challenger(Method):
 
     @property
     def due(self) -> bool:
-        """A cycle changes little of a large cluster's model, so its peers solve for that only now and then."""
+        """A cycle changes little of a large cluster's model, so its peers solve for it only now and then."""
         replica, contributor = self._replica, self._contributor
         return (
             not contributor.large
@@ -250,10 +250,11 @@ class Challenger(Method):
         peers = max(self._census.peers, len(replica.shared.sites))
         contributor.large = peers > config.large
         if contributor.large:
-            turn = self._turns.among_peers(replica, peers, contributor.waiting)
-            contributor.may_fit = contributor.may_report = turn
-            if turn:
+            if self._turns.among_peers(replica, peers, contributor.waiting):
+                contributor.may_fit = contributor.may_report = True
                 self._attend()
+            elif self._look_at:  # a rare turn lasts until its work is done
+                contributor.may_fit = contributor.may_report = False
         else:
             contributor.may_fit, contributor.may_report = self._turns.among_sites(replica)
         self._tracker.tick(self._cycle)

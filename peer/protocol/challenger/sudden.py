@@ -22,7 +22,7 @@ class JumpDetector:
         self._config, self._cycle = config, cycle
         self._reports: deque[tuple[float, int, float, float]] = deque(maxlen=4 * config.digest)
         self._suspicion = 0.0  # a plain CUSUM, which says when the full test is worth running
-        self.alert = False  # whether it is
+        self.alert = False  # it is, since the latest test
 
     def restart(self) -> None:
         self._reports.clear()

@@ -4,7 +4,7 @@ import struct
 from bisect import bisect_left, insort
 from dataclasses import dataclass
 from itertools import compress
-from math import hypot, inf, sqrt
+from math import hypot, sqrt
 
 import numpy as np
 
@@ -168,7 +168,7 @@ class SharedModel:
             at = bisect_left(self.sites, site)
             del self.sites[at], self._summaries[site]
             self._values, self._sinces = np.delete(self._values, at, 0), np.delete(self._sinces, at)
-            self.since = self._sinces.max(initial=self._onset)
+            self.since = float(self._sinces.max(initial=self._onset))
         else:
             self._unwritten.setdefault(site, old is None)
             if old is None:
