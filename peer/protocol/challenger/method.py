@@ -250,7 +250,7 @@ class Challenger(Method):
         peers = max(self._census.peers, len(replica.shared.sites))
         contributor.large = peers > config.large
         if contributor.large:
-            if self._turns.among_peers(replica, peers, contributor.waiting):
+            if self._turns.among_peers(replica, peers, contributor.waiting, contributor.fit is not None):
                 contributor.may_fit = contributor.may_report = True
                 self._attend()
             elif self._look_at:  # a rare turn lasts until its work is done

@@ -29,7 +29,7 @@ class Turns:
         reporters = min(len(monitor.jump.reporters), 2 * self._demand)
         return self._one_of(len(replica.shared.sites)), self._random.random() * reporters < self._config.rate
 
-    def among_peers(self, replica: Replica, peers: float, waiting: int) -> bool:
+    def among_peers(self, replica: Replica, peers: float, waiting: int, has_summary: bool) -> bool:
         """Whether a site of a large cluster may do both. It has so many rows `waiting` to be published.
 
         Any peer may be waiting too, and no record shows it. So a site starts with one peer's share of the
@@ -45,7 +45,7 @@ class Turns:
         else:
             self._haste = max(self._haste / 2, 1.0)
         if not waiting:
-            return self._one_of(sites if quiet else peers)
+            return self._one_of(sites if quiet and has_summary else peers)
         # A model starts better from many fits at once than from a few that later ones must correct.
         return self._one_of(peers / max(self._haste, config.quorum if sites <= config.quorum else 1))
 

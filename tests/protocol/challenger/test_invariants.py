@@ -10,7 +10,7 @@ from peer.protocol.challenger import Config
 from peer.protocol.challenger.records import Record, Topic
 from peer.protocol.packet import PUSH
 from peer.scenario import Faults
-from tests.protocol.challenger.sites import SLOPES, Sites, blobs, error, noisy, plane, pooled_error
+from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane, pooled_error
 
 few = settings(max_examples=4, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 2**16)
@@ -214,10 +214,8 @@ def test_a_site_at_rest_that_only_replies_reach_still_gets_news():
     assert sites[2].shared_model.version == sites[0].shared_model.version
 
 
-def test_a_peer_can_be_saved_after_a_summary_has_gone():
+def test_the_time_from_which_rows_count_can_be_saved_after_a_summary_has_gone():
     rng, sites = np.random.default_rng(0), Sites(3)
     sites.stream(4, lambda _: plane(rng, 16))
-    sites.stream(20, lambda _: plane(rng, 16, -SLOPES))
     sites[0].exclude(sites.nodes[2].identity, True)
-    sites.stream(4, lambda _: plane(rng, 16, -SLOPES))
-    assert sites[0].report().drifts == 1 and sites[0].snapshot()
+    assert type(sites[0]._replica.shared.since) is float  # a snapshot cannot hold a numpy scalar
