@@ -12,6 +12,7 @@ from peer.learning.model import Floats, Labels, Model
 from peer.learning.packing import pack_model
 from peer.privacy.gate import Gate
 from peer.protocol.challenger import snapshot
+from peer.protocol.challenger.census import Census
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.contributor import Contributor
 from peer.protocol.challenger.explorer import Explorer
@@ -24,6 +25,7 @@ from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import Solution
 from peer.protocol.challenger.tracker import Tracker
 from peer.protocol.challenger.trainer import MAP_ROWS
+from peer.protocol.challenger.turns import Turns
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job, Method, Payload, Provenance, Rejected, Report, Site
 from peer.schema.scaler import Scaler
@@ -40,13 +42,15 @@ class Challenger(Method):
         self._quarantine = self._contributor.quarantine
         self._explorer = Explorer(cluster, gate, self._rows, self._publisher, config, self._random)
         self._tracker = Tracker(cluster.schema, config)
-        self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
-        self._phase = self._random.random()  # how far it is from one turn to the next
+        self._turns = Turns(config, cluster.min_rows, self._random)
+        self._census = Census(0, cluster.cycle, config.linger)
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
-        self._drifts = 0
+        self._drifts = self._champion_age = 0
         self._cycle = self._fed_at = self._changed_at = 0
+        # In a large cluster: the cycle at which to look for work, and the row at which to fit its own model.
+        self._look_at = self._adjust_at = 0
         self._working = False
         self._seen: tuple[object, int, float] = (None, 0, 0.0)  # the shared model's changes, and `since`
         self._seed: Model | None = None
@@ -65,6 +69,7 @@ class Challenger(Method):
     def identify(self, site: int, secret: bytes, private_rows: int) -> None:
         self._publisher.site, self._gate.secret, self._rows.private = site or 1, secret, private_rows
         self._rows.resume(self._rows.bookmark)
+        self._census = Census(site, self._cluster.cycle, self._config.linger)
 
     # Models
 
@@ -107,7 +112,19 @@ class Challenger(Method):
 
     @property
     def eager(self) -> bool:
-        return len(self._replica.shared.sites) <= self._cluster.view_size + 1
+        return not self._contributor.large and len(self._replica.shared.sites) <= self._cluster.view_size + 1
+
+    @property
+    def due(self) -> bool:
+        """A cycle changes little of a large cluster's model, so its peers solve for it only now and then."""
+        replica, contributor = self._replica, self._contributor
+        return (
+            not contributor.large
+            or self._cycle >= self._look_at
+            or replica.shared.changes > 2 * self._seen[1]
+            or replica.terms != contributor.terms
+            or replica.monitor.jump.alert
+        )
 
     @property
     def first_current(self) -> int:
@@ -122,26 +139,35 @@ class Challenger(Method):
         self._contributor.requests.extend(end - start for start, end in pairwise(ends))
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
+        if self._serving.champion is None and self._serving.adjustment is None:
+            self._look_at = 0
         if not self._working:
             # A feature map is fitted to a sample anyway, and its fits need the memory.
             self._rows.thin(3 * MAP_ROWS if self._replica.shared.feature_map.size else inf)
 
     def release(self) -> int:
+        self._attend()
         return self._quarantine.release()
 
     def forget(self, numbers: Labels) -> None:
+        self._attend()
         self._rows.bookmark.forgetting += numbers.tolist()
 
     def sites(self) -> list[Site]:
         return self._replica.sites(self._publisher.clock)
 
     def exclude(self, site: int, excluded: bool) -> None:
+        self._attend()
         version = self._replica.version(Topic.EXCLUSION, site) + 1
         self._publisher.publish(site, Topic.EXCLUSION, version, msgspec.msgpack.encode(excluded))
 
     def job(self) -> Job | None:
-        if self._catching_up or not (job := self._next_job()):
+        if self._catching_up or not self.due:
             return None
+        if not (job := self._next_job()):
+            self._look_at = self._cycle + self._config.linger
+            return None
+        self._look_at = 0
         self._working = True
 
         def finish(result: object) -> None:
@@ -170,6 +196,11 @@ class Challenger(Method):
         if solution := shared.solve():
             monitor.model_rows = solution.rows
             monitor.lag.follow(solution.model.weights, solution.rows)
+        age, self._champion_age = self._champion_age, serving.champion.age if serving.champion else 0
+        if contributor.large and 2 * self._champion_age < age:
+            # The site has long served an old concept's model. What corrected that would spoil the new one.
+            serving.forget_rows()
+            self._tracker, self._adjust_at = Tracker(self._cluster.schema, self._config), 0
         model = self._shared()
         self._tracker.follow(monitor, serving.model(model), self._quarantine.holding, self.eager)
         turn = contributor.may_fit
@@ -180,7 +211,16 @@ class Challenger(Method):
             return job
         if model and solution and (job := serving.test(model, solution, at_rest)):
             return job
-        return serving.adjust(model, shared, self._quarantine.holding, turn, at_rest)
+        if contributor.large and rows.observed < self._adjust_at and not at_rest:
+            return None
+        if job := serving.adjust(model, shared, self._quarantine.holding, turn, at_rest):
+            # Once its rows have doubled, or the new ones would matter beside the cluster's.
+            more = min(rows.observed - rows.bookmark.first, int(self._config.growth * shared.rows))
+            self._adjust_at = rows.observed + more
+        return job
+
+    def _attend(self) -> None:
+        self._look_at = self._adjust_at = 0
 
     def _follow_terms(self) -> None:
         """Start the site's part anew if the concept or the scaler has changed."""
@@ -197,6 +237,7 @@ class Challenger(Method):
             self._quarantine.begin_concept(replica.shared.since - self._publisher.offset)
             self._serving.forget_rows()
         contributor.terms, contributor.fit, rows.shared = terms, None, 0
+        self._attend()
         self._take_seed()
 
     # Gossip
@@ -206,20 +247,21 @@ class Challenger(Method):
         replica, contributor, config = self._replica, self._contributor, self._config
         self._catching_up -= self._catching_up > 0
         contributor.idle = self._cycle - self._fed_at > config.idle
-        # Turns come evenly, as lots would leave some summaries very stale. Each site has its own random
-        # phase: on a common timer, a large cluster would fall silent and then flood.
-        turns, self._phase = divmod(self._phase + config.rate / max(len(replica.shared.sites), 1), 1)
-        contributor.may_fit = turns > 0
-        groups = max(replica.monitor.rows - self._reported, 0.0) / self._gate.min_rows
-        self._demand, self._reported = self._demand + 0.2 * (groups - self._demand), replica.monitor.rows
-        contributor.may_report = (
-            self._random.random() * min(len(replica.monitor.jump.reporters), 2 * self._demand) < config.rate
-        )
+        peers = max(self._census.peers, len(replica.shared.sites))
+        contributor.large = peers > config.large
+        if contributor.large:
+            if self._turns.among_peers(replica, peers, contributor.waiting, contributor.fit is not None):
+                contributor.may_fit = contributor.may_report = True
+                self._attend()
+            elif self._look_at:  # a rare turn lasts until its work is done
+                contributor.may_fit = contributor.may_report = False
+        else:
+            contributor.may_fit, contributor.may_report = self._turns.among_sites(replica)
         self._tracker.tick(self._cycle)
         if self._cycle % config.patience == 1:
             self._publisher.renew(config.ttl / 3)
             replica.expire(self._publisher.clock)
-        return [] if alone else [self._message()]
+        return [] if alone else [self._message(self._census.tick(self._publisher.clock))]
 
     def receive(self, payload: Payload) -> Payload | None:
         try:
@@ -238,9 +280,11 @@ class Challenger(Method):
             self._gossip.stir()
         if clock > self._publisher.clock + 1e-3:
             self._publisher.offset = clock - self.now
+        if message.census:
+            self._census.merge(message.census, min(message.clock, clock))
         if message.checksum == replica.records.checksum:
             self._catching_up = 0
-        return self._gossip.reply(message, clock, self._config.budget // (len(replica.shared.sites) + 1))
+        return self._gossip.reply(message, clock, len(replica.shared.sites), self._contributor.large)
 
     def _join(self) -> None:
         """Give up the records made alone. The site's rows then enter as any new rows do: after a test."""
@@ -269,8 +313,10 @@ class Challenger(Method):
             else None
         )
 
-    def _message(self) -> Payload:
-        return self._gossip.message(self._publisher.clock) if self._met else [self._publisher.clock, None]
+    def _message(self, count: bytes | None = None) -> Payload:
+        return (
+            self._gossip.message(self._publisher.clock, count) if self._met else [self._publisher.clock, None]
+        )
 
     # State
 

@@ -212,3 +212,10 @@ def test_a_site_at_rest_that_only_replies_reach_still_gets_news():
     sites.feed(0, *plane(rng, 64))
     sites.run(30)
     assert sites[2].shared_model.version == sites[0].shared_model.version
+
+
+def test_the_time_from_which_rows_count_can_be_saved_after_a_summary_has_gone():
+    rng, sites = np.random.default_rng(0), Sites(3)
+    sites.stream(4, lambda _: plane(rng, 16))
+    sites[0].exclude(sites.nodes[2].identity, True)
+    assert type(sites[0]._replica.shared.since) is float  # a snapshot cannot hold a numpy scalar
