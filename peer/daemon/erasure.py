@@ -1,7 +1,7 @@
 """Finds stored rows by their ids, and takes them out of their batches. It all runs within a store's job."""
 
 import sqlite3
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 from zlib import crc32
 
@@ -30,7 +30,7 @@ async def find(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, Found]:
     """The latest row of each id, unless it has been thinned out."""
     wanted = {number: id for id, number in dict(await numbers_of(db, ids)).items()}
     found = {}
-    async for _, _, stored in _batches_with(db, list(wanted)):
+    async for _, _, stored in _batches_with(db, wanted):
         for entry in map(Found, stored.numbers.tolist(), stored.rows, stored.times.tolist()):
             if entry.number in wanted:
                 found[wanted[entry.number]] = entry
@@ -39,9 +39,10 @@ async def find(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, Found]:
 
 async def remove(db: sqlite3.Connection, rows: Numbered) -> int:
     """Returns the bytes by which the batches grew. A batch stays, even empty, since it counts the rows."""
-    numbers, growth = [number for _, number in rows], 0
+    numbers, growth = {number for _, number in rows}, 0
     async for position, size, stored in _batches_with(db, numbers):
-        json, details = stored.at(np.flatnonzero(~np.isin(stored.numbers, numbers))).pack()
+        kept = [number not in numbers for number in stored.numbers.tolist()]
+        json, details = stored.at(np.flatnonzero(kept)).pack()
         db.execute(
             "UPDATE batches SET value = ?, checksum = ?, details = ? WHERE position = ?",
             (json, crc32(json), details, position),
@@ -54,7 +55,7 @@ async def remove(db: sqlite3.Connection, rows: Numbered) -> int:
 
 
 async def _batches_with(
-    db: sqlite3.Connection, numbers: Sequence[int]
+    db: sqlite3.Connection, numbers: Iterable[int]
 ) -> AsyncIterator[tuple[int, int, StoredRows]]:
     """Each batch's position, bytes and rows."""
     query = (

@@ -1,6 +1,5 @@
 """How many functions a feature map should have, and how firmly their weights are held."""
 
-from peer.learning.loss import Loss
 from peer.learning.model import outputs_for
 from peer.schema.feature_map import MAX_FUNCTIONS, MAX_GENERATIONS, FeatureMap
 
@@ -13,10 +12,6 @@ CATEGORY_PRIOR = 0.6  # the ridge on the weight of a category's value, which few
 MAP_PRIOR = 1.2  # the ridge on the weight of a function, which lies between 0 and 1
 SEARCHED_ROWS = 4  # for each function that one search finds
 STEP = 0.5  # the most by which a generation adds to the map, so that the next sees fresh residuals
-
-
-def map_prior(loss: Loss) -> float:
-    return MAP_PRIOR
 
 
 def capacity(rows: float, classes: int) -> float:

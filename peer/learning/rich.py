@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from peer.learning import intervals, search, trial
-from peer.learning.capacity import capacity, map_prior, next_generation
+from peer.learning.capacity import MAP_PRIOR, capacity, next_generation
 from peer.learning.fit import BIAS_PENALTY, PENALTY, fit
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Labels, Model
@@ -48,7 +48,7 @@ def fit_rich(
             if merit <= 1:
                 break
         model = model.on(grown)
-        ridge = np.repeat([PENALTY, map_prior(loss), BIAS_PENALTY], [model.width, grown.size, 1])
+        ridge = np.repeat([PENALTY, MAP_PRIOR, BIAS_PENALTY], [model.width, grown.size, 1])
         last = not next_generation(grown, most, rows)
         whole = problem(model)
         found = minimise(whole, np.zeros_like(model.weights), ridge, model.weights, 40 if last else 6)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from peer.learning.capacity import map_prior
+from peer.learning.capacity import MAP_PRIOR
 from peer.learning.model import Floats, Model, squash
 from peer.learning.sampling import lots
 from peer.learning.solver import Problem
@@ -70,10 +70,10 @@ def outcome(
     loss, _, predictions = problem.evaluate(model.weights)
     bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
     plain = len(candidate.used) + 1
-    prior, old = map_prior(problem.loss), plain + model.feature_map.size
-    ridge = np.append(np.full(plain, prior / 10), np.full(candidate.size, prior))
+    old = plain + model.feature_map.size
+    ridge = np.append(np.full(plain, MAP_PRIOR / 10), np.full(candidate.size, MAP_PRIOR))
     halves = halves.copy()
-    halves[..., plain:old] += prior * model.weights[:, model.width : -1] / 2
+    halves[..., plain:old] += MAP_PRIOR * model.weights[:, model.width : -1] / 2
     hessian = np.diag(ridge)
     for at in range(0, len(features), BLOCK):
         terms = _terms(model, candidate, features[at : at + BLOCK]) * np.sqrt(

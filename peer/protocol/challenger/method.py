@@ -48,7 +48,7 @@ class Challenger(Method):
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
         self._drifts = self._champion_age = 0
-        self._cycle = self._fed_at = self._changed_at = 0
+        self._cycle = self._fed_at = self._changed_at = self._tested_at = 0
         # In a large cluster: the cycle at which to look for work, and the row at which to fit its own model.
         self._look_at = self._adjust_at = 0
         self._working = False
@@ -141,6 +141,9 @@ class Challenger(Method):
         self._fed_at, self._contributor.idle = self._cycle, False
         if self._serving.champion is None and self._serving.adjustment is None:
             self._look_at = 0
+        self._thin()
+
+    def _thin(self) -> None:
         if not self._working:
             # A feature map is fitted to a sample anyway, and its fits need the memory.
             self._rows.thin(3 * MAP_ROWS if self._replica.shared.feature_map.size else inf)
@@ -185,6 +188,7 @@ class Challenger(Method):
                 CLUSTER, Topic.CONCEPT, replica.concept + 1, msgspec.msgpack.encode(Concept(*change))
             )
         self._follow_terms()
+        self._thin()
         if rows.bookmark.forgetting:
             self._quarantine.forget()
         self._publisher.describe(self.name, rows.held, contributor.idle)
@@ -205,11 +209,14 @@ class Challenger(Method):
         self._tracker.follow(monitor, serving.model(model), self._quarantine.holding, self.eager)
         turn = contributor.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
+        # A long run of fits must not keep a site from serving what they have learned.
+        if self._cycle > self._tested_at + 1 and (job := self._test(model, solution, at_rest)):
+            return job
         if job := contributor.job(solution):
             return job
         if solution and (job := self._explorer.job(solution, contributor.may_explore, at_rest)):
             return job
-        if model and solution and (job := serving.test(model, solution, at_rest)):
+        if job := self._test(model, solution, at_rest):
             return job
         if contributor.large and rows.observed < self._adjust_at and not at_rest:
             return None
@@ -218,6 +225,10 @@ class Challenger(Method):
             more = min(rows.observed - rows.bookmark.first, int(self._config.growth * shared.rows))
             self._adjust_at = rows.observed + more
         return job
+
+    def _test(self, model: Model | None, solution: Solution | None, at_rest: bool) -> Job | None:
+        self._tested_at = self._cycle
+        return self._serving.test(model, solution, at_rest) if model and solution else None
 
     def _attend(self) -> None:
         self._look_at = self._adjust_at = 0

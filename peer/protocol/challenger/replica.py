@@ -164,6 +164,8 @@ class Replica:
         current = record.version == self.concept and record.site not in self.excluded
         if topic == Topic.SUMMARY:
             self.shared.put(record.site, value if current else None)
+            if current and value is not None:
+                self.monitor.jump.count_in(record.site, record.stamp)
         elif topic == Topic.REPORT:
             if current:
                 self.monitor.take(record.site, record.stamp, value)

@@ -4,7 +4,7 @@ from math import log2, sqrt
 
 import numpy as np
 
-from peer.learning.capacity import map_prior
+from peer.learning.capacity import MAP_PRIOR
 from peer.learning.model import Floats
 from peer.learning.solver import Problem
 from peer.privacy.gate import Gate
@@ -47,7 +47,7 @@ def choose_penalties(
     elif usual is not None:
         penalty = (penalty + usual) / 2
     penalty = 2 ** (round(4 * log2(penalty + prior / (sites + 1))) / 4)
-    return penalty, max(ONE_WAY * one_way, stiffness) * MAP_PENALTY * sqrt(penalty * map_prior(problem.loss))
+    return penalty, max(ONE_WAY * one_way, stiffness) * MAP_PENALTY * sqrt(penalty * MAP_PRIOR)
 
 
 def rebalance(stiffness: float, bend: float, restraint: float, loss: float) -> float:

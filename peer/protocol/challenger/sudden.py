@@ -28,6 +28,10 @@ class JumpDetector:
         self._reports.clear()
         self._suspicion, self.alert = 0.0, False
 
+    def count_in(self, site: int, stamp: float) -> None:
+        """A site whose rows began the model gets labels too, though it had no model to report on."""
+        self.reporters.setdefault(site, (stamp, 0.0))
+
     def disregard(self, site: int) -> None:
         """An excluded site has no say, or its vote could pass for that of the only site with labels."""
         self.reporters.pop(site, None)

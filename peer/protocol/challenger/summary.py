@@ -9,7 +9,7 @@ from math import hypot, sqrt
 import numpy as np
 
 from peer.drift.conflict import Reference
-from peer.learning.capacity import CATEGORY_PRIOR, map_prior
+from peer.learning.capacity import CATEGORY_PRIOR, MAP_PRIOR
 from peer.learning.intervals import MAX_MARGIN, MIN_MARGIN
 from peer.learning.loss import loss_for
 from peer.learning.model import Floats, Model
@@ -151,7 +151,6 @@ class SharedModel:
         self._noise_prior = np.where(schema.spare, config.spare_prior_per_noise, per_noise)
         self._prior = np.where(schema.sizes < 1, CATEGORY_PRIOR, config.prior)
         self._categories = schema.sizes[schema.sizes < 1]
-        self._map_prior = map_prior(loss_for(len(schema.classes)))
         self._strata, self._sums = sums_for(schema)
         self._onset = since
         self._solution: Solution | None = None
@@ -249,7 +248,7 @@ class SharedModel:
         ridge = self._prior + sqrt(noise) * self._noise_prior
         # As in a Wiener filter: where the rows' curvature is small beside the noise, slopes stay near 0.
         ridge[:-1] += noise / (penalty + 1)
-        return feature_map.spliced(ridge, self._map_prior)
+        return feature_map.spliced(ridge, MAP_PRIOR)
 
     def part_of(self, site: int) -> list[float]:
         """What a site's summary adds to the sums of rows, noise, penalties and any weight column."""

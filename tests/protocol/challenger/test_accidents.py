@@ -149,3 +149,13 @@ def test_every_row_of_a_long_steady_load_counts(rng):
     site.stream(100, lambda _: noisy(rng, 2000))
     site.run(10)
     assert site[0].shared_model.age == 200_000
+
+
+def test_the_second_site_to_load_its_rows_cannot_pass_for_the_only_one_with_labels(rng):
+    sites = Sites(3)
+    sites.feed(0, *plane(rng, 500))
+    sites.run(10)
+    sites.feed(1, *ACCIDENTS["inverted labels"](rng, *plane(rng, 500)))
+    sites.run(20)
+    assert sites.reports("drifts") == [0, 0, 0] and sites.reports("held") == [0, 500, 0]
+    assert error(sites[2].model, *plane(rng, 2000)) < 0.05
