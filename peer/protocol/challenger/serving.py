@@ -114,8 +114,11 @@ class Serving:
         outgrown = (
             last is not None and last.base is not None and base is not None and base.age > 1.5 * last.base.age
         )
+        scaler, sites = summaries.scaler, max(len(summaries.sites), 1)
+        functions, searches = self._own_functions(base, count, at_rest) if sites > 1 else (None, False)
         if not (
             weighty
+            or searches
             or outgrown
             or 3 * change > count
             or (at_rest and (stale or change))
@@ -133,8 +136,6 @@ class Serving:
             unshared = len(own)
         if not len(own):
             return None
-        scaler, sites = summaries.scaler, max(len(summaries.sites), 1)
-        functions, searches = self._own_functions(base, len(own), at_rest) if sites > 1 else (None, False)
 
         def compute() -> Adjustment:
             found = self._fit(own, base, unshared, scaler, sites)

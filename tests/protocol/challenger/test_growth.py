@@ -4,8 +4,6 @@ import msgpack
 import numpy as np
 import pytest
 
-from peer.learning import site_map
-from peer.learning.loss import loss_for
 from peer.learning.rich import fit_rich
 from peer.protocol.challenger import Challenger, explorer
 from peer.schema.columns import Column, Schema, Target
@@ -165,26 +163,21 @@ def test_steps_that_are_taken_on_a_sample_come_to_rest(rng):
     assert error(model, points[:5000], labels[:5000]) < np.mean((scores > 0) != labels) + 0.025
 
 
-def test_a_site_adds_functions_of_its_own_for_what_the_shared_map_lacks(rng):
-    points, labels = ring(rng, 4000)
-    shared, own = fit_rich(points, labels, 2, most_functions=64), ring(rng, 4000, (3, 4))
-    weights = np.ones(4000, np.float32)
-    found = site_map.find(shared, loss_for(2), *own, weights)
-    assert found.tags[:-1] == shared.feature_map.tags
-    test = ring(rng, 2000, (3, 4))
-    assert (
-        error(site_map.fitted(shared, found, loss_for(2), *own, weights), *test) < error(shared, *test) - 0.1
-    )
+def test_a_site_adds_functions_of_its_own_and_keeps_them_over_new_rows_and_a_restart(rng, monkeypatch):
+    def with_band(count):
+        points, labels = ring(rng, count)
+        return points, labels | (np.abs(points[:, 4]) < 0.2)
 
-
-def test_a_site_keeps_its_own_functions_as_rows_come_and_over_a_restart(rng, monkeypatch):
     monkeypatch.setattr(explorer, "capacity", lambda rows, classes: 64)
-    sites = loaded(2, *ring(rng, 6000), cycles=40)
-    own, shared = sites[0].model, sites[0].shared_model
+    sites = Sites(2)
+    for site, rows in ((1, ring(rng, 3000)), (0, with_band(3000))):
+        sites.feed(site, *rows)
+        sites.run(30)
+    own, shared, test = sites[0].model, sites[0].shared_model, with_band(4000)
     assert own.feature_map.tags[:-1] == shared.feature_map.tags
-    assert error(own, *(test := ring(rng, 4000))) <= error(shared, *test)
+    assert error(own, *test) < error(shared, *test) - 0.02
     restarted = Challenger(sites[0]._cluster, rng)
     restarted.restore(msgpack.unpackb(msgpack.packb(sites[0].snapshot())))
     assert restarted.model.version == own.version
-    sites.stream(10, lambda _: ring(rng, 40))
+    sites.stream(30, lambda site: None if site else with_band(40))
     assert sites[0].model.feature_map.tags == own.feature_map.tags
