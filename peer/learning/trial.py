@@ -6,6 +6,7 @@ up over sites, so the test is as strong as on the pooled rows, however those are
 """
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -53,9 +54,11 @@ def gradients(
 def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats) -> float:
     """The generation's gain, as a multiple of the least that passes."""
     gain, error, loss = outcome(model, candidate, features, problem, halves)
-    generation = len(candidate.tags)
-    least = max(SURE * error, WORTH * generation * loss) if generation <= FIRST else SURE * error / 2
-    return gain / (least + 1e-9)
+    if (generation := len(candidate.tags)) <= FIRST:
+        return gain / (max(SURE * error, WORTH * generation * loss) + 1e-9)
+    # After a gain that is neither large nor very sure, untried generations would mostly fit noise.
+    vouches = gain > min(CLEAR * SURE * error, WORTH * FIRST * loss)
+    return min(gain / (SURE * error / 2 + 1e-9), inf if vouches else CLEAR)
 
 
 def outcome(
