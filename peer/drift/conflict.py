@@ -112,8 +112,6 @@ class Reference:
 
     def is_of_use(self, rows: Scored) -> bool:
         """Whether it claims to know more of these rows than a fit to noise would. Else none conflict."""
-        if self.known.sum() < 2:  # it has yet to learn what tells classes apart
-            return False
         shares, chances = self.shares, rows.probabilities
         claims = np.vecdot(chances, np.log(chances / shares + 1e-30))
         # Such a fit claims half a chi-square. This is about three of its standard deviations above its mean.

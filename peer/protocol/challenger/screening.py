@@ -94,7 +94,7 @@ class Screener:
         if chart.run is not None:
             evidence = 0.0
             best = 0 if chart.run <= start else numbers.index(chart.run)
-        elif moved or cleared or not rows.bookmark.screened:
+        elif moved or ordered or cleared or not rows.bookmark.screened:
             evidence = min(evidence, 0.0)
         last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
         onset = float(rows.times(first + last_of_best))
