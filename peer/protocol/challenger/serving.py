@@ -1,43 +1,20 @@
 """What a site predicts with: the latest shared model that it trusts, adjusted to its own rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from peer.drift.conflict import FUNCTION_FREEDOM, MIN_REFERENCE, Reference, mean_loss
-from peer.learning import intervals, search, site_map, site_model
-from peer.learning.loss import loss_for
+from peer.drift.conflict import MIN_REFERENCE, Reference, mean_loss
+from peer.learning import site_map
 from peer.learning.model import Model
-from peer.learning.solver import Problem
+from peer.protocol.challenger.adjustment import Adjuster, Adjustment
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 from peer.protocol.challenger.summary import SharedModel, Solution
 from peer.protocol.method import Job
 from peer.schema.columns import Schema
 from peer.schema.feature_map import FeatureMap
-from peer.schema.scaler import Scaler
-
-MARGIN_ROWS = 50  # of a site's own, at which their residuals count as much as the shared margin
-
-
-@dataclass(frozen=True, slots=True)
-class Adjustment:
-    """A site's own weights, and the shared model that they were fitted beside."""
-
-    own: Model
-    base: Model | None
-    follow: float  # how far they follow its later changes
-
-    def apply(self, base: Model | None) -> Model:
-        if base is None:
-            return self.own
-        if self.base is None or not base.same_inputs(self.base):
-            return base
-        change = replace(base, weights=base.weights - self.base.weights).on(self.own.feature_map)
-        weights = self.own.weights + self.follow * change.weights
-        margin = self.own.margin and self.own.margin * (base.unit / self.base.unit) ** self.follow
-        return replace(change, weights=weights, age=base.age + self.own.age - self.base.age, margin=margin)
 
 
 class Serving:
@@ -49,7 +26,7 @@ class Serving:
         self.refusing = False
         self.adjustment: Adjustment | None = None
         self._rows, self._schema, self._config = rows, schema, config
-        self._loss = loss_for(len(schema.classes))
+        self._adjuster = Adjuster(schema, config)
         self._tested: Model | None = None
         self._classes = 0.0  # that the champion knows
         self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
@@ -138,9 +115,9 @@ class Serving:
             return None
 
         def compute() -> Adjustment:
-            found = self._fit(own, base, unshared, scaler, sites)
+            found = self._adjuster.fit(own, base, unshared, scaler, sites)
             if functions or searches:
-                found = replace(found, own=self._with_functions(found.own, own, functions))
+                found = replace(found, own=self._adjuster.with_functions(found.own, own, functions))
             return found
 
         terms = self._schema.width if base is None else base.weights.shape[1]
@@ -157,12 +134,6 @@ class Serving:
             return None, True
         kept = same and last is not None and last.own.feature_map.tags[:-1] == base.feature_map.tags
         return last.own.feature_map if last and kept else None, False
-
-    def _with_functions(self, model: Model, rows: Selection, functions: FeatureMap | None) -> Model:
-        rows = rows.sample(search.MAX_ROWS)
-        weights = rows.relative_weights
-        part = self._loss, rows.features, rows.labels, weights / weights.mean()
-        return site_map.fitted(model, functions or site_map.find(model, *part), *part)
 
     def _judge(self, shared: Model, solution: Solution, handicap: float) -> None:
         classes = float(solution.reference.known.sum())
@@ -196,49 +167,3 @@ class Serving:
         return (new - old) / (
             config.clearly_worse * float(-shares @ np.log(shares)) + config.alarm / len(rows)
         )
-
-    def _fit(
-        self, rows: Selection, base: Model | None, unshared: int, scaler: Scaler, sites: int
-    ) -> Adjustment:
-        loss, schema, config = self._loss, self._schema, self._config
-        total = float(rows.weights.sum())
-        rows = rows.sample(
-            max(config.site_cells // rows.cells(schema.width + loss.outputs), 4 * config.test_rows)
-        )
-        features, labels, start = rows.features, rows.labels, base
-        if start is None:
-            scaler = scaler.refitted(features, schema, 0, 0) or scaler
-            start, unshared = Model(np.zeros(0), 0, None, *scaler.arrays()), round(total)
-        weights = rows.relative_weights * np.float32(len(rows) / total)
-        design = start.linear.design(features)
-        tamed = weights * site_model.tame(design, schema.sizes)
-        problem = Problem(loss.in_nats(start.unit), design, loss.targets(labels), tamed)
-        if base is None:
-            alone, _, freedom = site_model.fit_alone(problem)
-            fit = site_model.SiteFit(alone, 0.0, freedom, 0.0)
-        else:
-            share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
-            linear = base.linear.weights
-            if base.feature_map.size:
-                problem.offsets = (base.scores(features).T - problem.scores(linear)).astype(np.float32)
-            fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit, sites)
-        own = Model(fit.weights, start.age + unshared, None, start.center, start.scale).on(start.feature_map)
-        if problem.offsets is not None:
-            own.weights[:, schema.width : -1] = fit.kept * start.weights[:, schema.width : -1]
-            problem.offsets *= fit.kept
-        if schema.target:
-            own.margin = _margin(replace(problem, loss=loss, weights=weights), fit, base)
-        return Adjustment(own, base, fit.follow)
-
-
-def _margin(problem: Problem, fit: site_model.SiteFit, base: Model | None) -> float:
-    """From the site's own residuals, as far as it has enough."""
-    rows = len(problem.design)
-    optimism, prior = fit.freedom / rows, intervals.BLIND_MARGIN
-    if base is not None and base.margin is not None:
-        age = max(base.age, rows)
-        curvatures = age / rows * problem.diagonals(problem.scores(fit.weights))
-        freedom = intervals.freedom(curvatures) + FUNCTION_FREEDOM * base.feature_map.size
-        optimism, prior = optimism + fit.follow * freedom / age, base.margin
-    trust = rows / (rows + (MARGIN_ROWS if base else 2))
-    return trust * intervals.margin(problem, fit.weights, optimism) + (1 - trust) * prior

@@ -8,10 +8,11 @@ import numpy as np
 from peer.learning.model import Model
 from peer.learning.packing import pack_model, unpack_model
 from peer.privacy.gate import Block
+from peer.protocol.challenger.adjustment import Adjustment
 from peer.protocol.challenger.contributor import Contributor
 from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.screening import Chart
-from peer.protocol.challenger.serving import Adjustment, Serving
+from peer.protocol.challenger.serving import Serving
 from peer.protocol.challenger.site_rows import Bookmark, SiteRows
 from peer.protocol.challenger.trainer import Fit
 from peer.protocol.method import Payload, Rejected

@@ -94,7 +94,7 @@ def test_with_no_new_rows_the_cluster_comes_to_rest(seed, count, network, min_ro
     versions, packets = [sites[site].model.version for site in range(count)], []
     sites.link = lambda _, __, packet: not packets.append(packet)
     for node in sites.nodes:
-        node.method._contributor._trainer.step = node.method._serving._fit = pytest.fail
+        node.method._contributor._trainer.step = node.method._serving._adjuster.fit = pytest.fail
     sites.run(50)
     assert len(packets) < 1.6 * 50 * count  # one a cycle, and the overlay's probes
     assert max(map(wire.size, packets), default=0) < 400
