@@ -30,10 +30,8 @@ class Serving:
         self._tested: Model | None = None
         self._classes = 0.0  # that the champion knows
         self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
-        self._searched: tuple[object, int] = (
-            None,
-            0,
-        )  # for functions of its own: on what, and in how many rows
+        # The latest search for functions of its own: what it rested on, and how many rows there were.
+        self._searched: tuple[object, int] = (None, 0)
         self._served: tuple[Model | None, Adjustment | None, Model | None] = (None, None, None)
 
     def base(self, shared: Model | None) -> Model | None:
