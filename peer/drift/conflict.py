@@ -6,13 +6,14 @@ one too, and the same model can still learn to fit those rows along with the old
 For a target, the strata of its values stand for classes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from peer.learning.fit import fit
 from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss
-from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
+from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash, to_probabilities
+from peer.learning.solver import Problem, minimise
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
@@ -22,6 +23,7 @@ ROW_VARIANCE = 0.1  # of a typical row's gradient, in each weight
 FUNCTION_FREEDOM = 0.25  # a map's functions overlap, so each frees a model less than a feature does
 LEAST_USE = 0.02  # of the labels' entropy
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
+CORRECTION_PRIOR = 0.2  # the ridge on a correction that must serve both new rows and earlier ones
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
 
 
@@ -155,19 +157,53 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         return False
     if rows.wild_labels:
         return True
-    loss, blind = _losses(rows, shares)
-    unit = max(blind, float(-shares @ np.log(shares)))
     wild = bool(wild_features(rows).any())
     if len(earlier) < MIN_REFERENCE or not earlier.weights.any():
         # An unknown source may just be unlike the others. Then a less sure model is still of some use.
+        loss, blind = _losses(rows, shares)
+        unit = _unit(blind, shares)
         return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)
-    loss_before, blind_before = _losses(earlier, shares)
+    emptied = bool(emptied_features(rows, earlier).any())
+    if not _is_worse(rows, earlier, shares, emptied):
+        return False
+    if wild or moved_features(rows, earlier).any():
+        return wild
+    return emptied or any(_is_worse(part, earlier, shares) for part in _reconciled(rows, earlier))
+
+
+def _unit(blind: float, shares: Floats) -> float:
+    return max(blind, float(-shares @ np.log(shares)))
+
+
+def _is_worse(rows: Scored, earlier: Scored, shares: Floats, emptied: bool = False) -> bool:
+    (loss, blind), (loss_before, blind_before) = _losses(rows, shares), _losses(earlier, shares)
+    unit = _unit(blind, shares)
     usual = (loss_before + 0.1 * unit) / (blind_before + 0.1 * unit)
     limit = max(usual * blind, loss_before) + (0.15 + 0.3 * abs(1 - usual)) * unit
-    if emptied_features(rows, earlier).any():  # the cause is plain, so a smaller loss will do
+    if emptied:  # the cause is plain, so a smaller loss will do
         limit = loss_before + 0.15 * unit
-    worse = loss > limit or _rise_by_class(rows, earlier) > 0.5 * unit
-    return worse and (wild or not moved_features(rows, earlier).any())
+    return loss > limit or _rise_by_class(rows, earlier) > 0.5 * unit
+
+
+def _reconciled(rows: Scored, earlier: Scored) -> tuple[Scored, Scored]:
+    """Both, under a linear correction that is fitted to both. Each half is scored by a fit to the other.
+
+    It serves both if the rows lie where the earlier ones do not, though no one column shows that.
+    """
+    loss, both = LogLoss(rows.probabilities.shape[1]), (rows, earlier)
+    design = np.concatenate([squash(np.asarray(part.features)) for part in both])
+    design = np.column_stack((design, np.ones(len(design))))
+    logs = np.log(np.concatenate([part.probabilities for part in both]) + 1e-30).T
+    offsets = logs[1:] - logs[:1] if loss.outputs == 1 else logs
+    targets = loss.targets(np.concatenate([part.labels for part in both]))
+    weights, halves = np.concatenate([part.weights for part in both]), np.arange(len(design)) % 2
+    zero, scores = np.zeros((loss.outputs, design.shape[1])), offsets.copy()
+    for half in (0, 1):
+        problem = Problem(loss, design, targets, 2 * weights * (halves != half), offsets)
+        correction = minimise(problem, zero, np.full(design.shape[1], CORRECTION_PRIOR), zero, steps=15)
+        scores[:, halves == half] = problem.scores(correction)[:, halves == half]
+    new, old = np.split(to_probabilities(scores.T), [len(rows)])
+    return replace(rows, probabilities=new), replace(earlier, probabilities=old)
 
 
 def wild_features(rows: Scored) -> Labels:

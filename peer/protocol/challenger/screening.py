@@ -67,6 +67,7 @@ class Screener:
             ratio = np.minimum(ratio, 0)
         lag = _lag(pull, labels, _pulls(sample, past, motion), past.labels)
         moved = ordered = False
+        young = reference.known.sum() < 2  # a model that has yet to learn a rule cannot be behind one
         if len(earlier) >= MIN_REFERENCE:
             ratio -= np.log(
                 _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares)).clip(1)
@@ -94,11 +95,13 @@ class Screener:
         if chart.run is not None:
             evidence = 0.0
             best = 0 if chart.run <= start else numbers.index(chart.run)
-        elif moved or ordered or cleared or not rows.bookmark.screened:
+        elif ordered:  # as in a file of one class's late labels, which would have been held had it changed
+            evidence = -config.alarm
+        elif moved or young or cleared or not rows.bookmark.screened:
             evidence = min(evidence, 0.0)
         last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
         onset = float(rows.times(first + last_of_best))
-        quiet = moved or chart.run is not None or len(held) > len(rows.bookmark.held)
+        quiet = moved or young or chart.run is not None or len(held) > len(rows.bookmark.held)
         return Screening(
             chart,
             held,
