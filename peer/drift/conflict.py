@@ -6,14 +6,13 @@ one too, and the same model can still learn to fit those rows along with the old
 For a target, the strata of its values stand for classes.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from peer.learning.fit import fit
 from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss
-from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash, to_probabilities
-from peer.learning.solver import Problem, minimise
+from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
@@ -23,7 +22,6 @@ ROW_VARIANCE = 0.1  # of a typical row's gradient, in each weight
 FUNCTION_FREEDOM = 0.25  # a map's functions overlap, so each frees a model less than a feature does
 LEAST_USE = 0.02  # of the labels' entropy
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
-CORRECTION_PRIOR = 0.2  # the ridge on a correction that must serve both new rows and earlier ones
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
 
 
@@ -128,8 +126,10 @@ class Reference:
         probabilities = loss.probabilities(scores, unit, shares)
         # Some errors are wrong labels, which come however sure the model is.
         wrong = min(WRONG_LABELS * self.error / (1 - float(shares @ shares)), 0.16)
-        wrong = max(wrong, WRONG_LABELS * min(youth, 1.0))
-        probabilities = np.maximum(probabilities, wrong * shares)
+        # A model may have rows enough in all, and yet know a rare class's few by heart.
+        by_class = np.maximum(youth, self.freedom / len(model.weights) / (4 * self.counts + 4))
+        floors = np.maximum(wrong, WRONG_LABELS * np.minimum(by_class, 1.0))
+        probabilities = np.maximum(probabilities, floors * shares)
         weights = self.known[strata] if weights is None else weights * self.known[strata]
         scored = model.scaled(features), strata, probabilities, weights
         if model.margin is None:
@@ -164,18 +164,15 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         unit = _unit(blind, shares)
         return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)
     emptied = bool(emptied_features(rows, earlier).any())
-    if not _is_worse(rows, earlier, shares, emptied):
-        return False
-    if wild or moved_features(rows, earlier).any():
-        return wild
-    return emptied or any(_is_worse(part, earlier, shares) for part in _reconciled(rows, earlier))
+    return is_worse(rows, earlier, shares, emptied) and (wild or not moved_features(rows, earlier).any())
 
 
 def _unit(blind: float, shares: Floats) -> float:
     return max(blind, float(-shares @ np.log(shares)))
 
 
-def _is_worse(rows: Scored, earlier: Scored, shares: Floats, emptied: bool = False) -> bool:
+def is_worse(rows: Scored, earlier: Scored, shares: Floats, emptied: bool = False) -> bool:
+    """Whether the model does far worse on `rows` than on `earlier` ones."""
     (loss, blind), (loss_before, blind_before) = _losses(rows, shares), _losses(earlier, shares)
     unit = _unit(blind, shares)
     usual = (loss_before + 0.1 * unit) / (blind_before + 0.1 * unit)
@@ -185,25 +182,8 @@ def _is_worse(rows: Scored, earlier: Scored, shares: Floats, emptied: bool = Fal
     return loss > limit or _rise_by_class(rows, earlier) > 0.5 * unit
 
 
-def _reconciled(rows: Scored, earlier: Scored) -> tuple[Scored, Scored]:
-    """Both, under a linear correction that is fitted to both. Each half is scored by a fit to the other.
-
-    It serves both if the rows lie where the earlier ones do not, though no one column shows that.
-    """
-    loss, both = LogLoss(rows.probabilities.shape[1]), (rows, earlier)
-    design = np.concatenate([squash(np.asarray(part.features)) for part in both])
-    design = np.column_stack((design, np.ones(len(design))))
-    logs = np.log(np.concatenate([part.probabilities for part in both]) + 1e-30).T
-    offsets = logs[1:] - logs[:1] if loss.outputs == 1 else logs
-    targets = loss.targets(np.concatenate([part.labels for part in both]))
-    weights, halves = np.concatenate([part.weights for part in both]), np.arange(len(design)) % 2
-    zero, scores = np.zeros((loss.outputs, design.shape[1])), offsets.copy()
-    for half in (0, 1):
-        problem = Problem(loss, design, targets, 2 * weights * (halves != half), offsets)
-        correction = minimise(problem, zero, np.full(design.shape[1], CORRECTION_PRIOR), zero, steps=15)
-        scores[:, halves == half] = problem.scores(correction)[:, halves == half]
-    new, old = np.split(to_probabilities(scores.T), [len(rows)])
-    return replace(rows, probabilities=new), replace(earlier, probabilities=old)
+def row_losses(rows: Scored) -> Floats:
+    return np.minimum(-np.log(rows.probabilities[np.arange(len(rows)), rows.labels] + 1e-30), WORST_LOSS)
 
 
 def wild_features(rows: Scored) -> Labels:
@@ -258,12 +238,10 @@ def mean_loss(rows: Scored, shares: Floats) -> float:
 def _rise_by_class(rows: Scored, earlier: Scored) -> float:
     """By how much the loss exceeds that of earlier rows of the same class. Class shares do not move it."""
     classes = rows.probabilities.shape[1]
-    now, before = (-np.log(part.probabilities[np.arange(len(part)), part.labels]) for part in (rows, earlier))
+    now, before = row_losses(rows), row_losses(earlier)
     totals = np.bincount(earlier.labels, earlier.weights, classes)
-    usual = np.bincount(earlier.labels, earlier.weights * np.minimum(before, WORST_LOSS), classes) / (
-        totals + 1e-9
-    )
-    rises = (np.minimum(now, WORST_LOSS) - usual[rows.labels]) * (totals >= MIN_REFERENCE / 2)[rows.labels]
+    usual = np.bincount(earlier.labels, earlier.weights * before, classes) / (totals + 1e-9)
+    rises = (now - usual[rows.labels]) * (totals >= MIN_REFERENCE / 2)[rows.labels]
     return float(rises @ rows.weights / rows.weights.sum())
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
+from peer.drift.joint_fit import one_model_fits
 from peer.learning.model import Floats, Labels, Model
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
@@ -166,7 +167,8 @@ class Screener:
         earlier = self._rows.select(0, start if before is None else before)[
             -max(8 * size, end - start) :
         ].sample(size)
-        return conflict.conflicts(suspects, self._score(earlier, reference), reference.shares)
+        both = suspects, self._score(earlier, reference), reference.shares
+        return conflict.conflicts(*both) and not one_model_fits(*both)
 
     @staticmethod
     def _score(rows: Selection, reference: Reference) -> Scored:
