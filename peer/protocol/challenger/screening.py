@@ -12,6 +12,8 @@ from peer.learning.model import Floats, Labels, Model
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
+HEAP = 4  # times a class's usual number of rows
+
 Runs = list[tuple[int, int]]
 
 
@@ -96,9 +98,7 @@ class Screener:
         if chart.run is not None:
             evidence = 0.0
             best = 0 if chart.run <= start else numbers.index(chart.run)
-        elif ordered:  # as in a file of one class's late labels, which would have been held had it changed
-            evidence = -config.alarm
-        elif moved or young or cleared or not rows.bookmark.screened:
+        elif moved or young or ordered or cleared or not start or _has_heap(labels, sample, len(shares)):
             evidence = min(evidence, 0.0)
         last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
         onset = float(rows.times(first + last_of_best))
@@ -180,6 +180,17 @@ def _pulls(rows: Selection, scored: Scored, motion: Model | None) -> Floats:
     if motion is None:
         return np.zeros(len(rows))
     return np.vecdot(scored.residuals, motion.scores(rows.features))
+
+
+def _has_heap(labels: Labels, earlier: Selection, classes: int) -> bool:
+    """Whether a class has come in a heap, as late labels do.
+
+    The model then knows only the other classes of their period, so it is biased against them.
+    """
+    if len(earlier) < MIN_REFERENCE:
+        return False
+    usual = np.bincount(earlier.strata, earlier.weights, classes) / earlier.weights.sum()
+    return bool((np.bincount(labels, minlength=classes) > HEAP * (1 + usual * len(labels))).any())
 
 
 def _class_means(values: Floats, labels: Labels, classes: int) -> Floats:

@@ -159,3 +159,17 @@ def test_the_second_site_to_load_its_rows_cannot_pass_for_the_only_one_with_labe
     sites.run(20)
     assert sites.reports("drifts") == [0, 0, 0] and sites.reports("held") == [0, 500, 0]
     assert error(sites[2].model, *plane(rng, 2000)) < 0.05
+
+
+def test_a_new_range_of_two_columns_together_is_no_conflict(rng):
+    def rows(count, gap):
+        points, labels = noisy(rng, count, np.array([0, 0, 2, 0, 0, 0]), bias=-4.5)
+        points[:, 1] = points[:, 0] + 0.1 * points[:, 1] + gap
+        return points, labels | (gap > 0)
+
+    sites = Sites(3)
+    sites.stream(60, lambda _: rows(20, 0))
+    for site in range(3):
+        sites.feed(site, *rows(32, 0.7))
+    sites.stream(20, lambda _: rows(20, 0))
+    assert sites.reports("drifts") == sites.reports("held") == [0] * 3
