@@ -25,6 +25,7 @@ WINDOW, WINDOW_CELLS = 5_000, 100_000  # the latest rows that the figures cover,
 POINT_ROWS, MAX_POINTS = 50, 120  # of the history
 WORTH_SCORING = 64  # rows; fewer wait until someone asks
 SAVE_EVERY = 300.0  # seconds
+LOAD_WAIT = 60.0  # seconds for which the scoring of a load gives way to the learning of it
 
 
 class _Arrival(NamedTuple):
@@ -53,6 +54,8 @@ class QualityTracker:
         self._points = np.empty((0, 1 + 3 * len(MODELS)))
         self._waiting: deque[_Arrival] = deque()
         self._waiting_rows = 0
+        self._load_began: float | None = None  # when more rows came to wait than can be scored
+        self._shared_then: Model | None = None  # at the last upkeep
         self._gone: list[int] = []  # the numbers of rows that were removed since the last `catch_up`,
         self._repeats: list[int] = []  # and of those that replaced them, which the models have seen
         self._turn = asyncio.Lock()
@@ -73,7 +76,7 @@ class QualityTracker:
         )
         self._waiting_rows += len(labels)
         while self._waiting_rows > min(self._window, self.alone.capacity) and len(self._waiting) > 1:
-            skipped = self._waiting.popleft()
+            skipped, self._load_began = self._waiting.popleft(), self._load_began or clock()
             self._waiting_rows -= len(skipped.labels)
             self.alone.add(*skipped[:4])
 
@@ -93,10 +96,17 @@ class QualityTracker:
         return answer | {"history": list(map(self._point, self._points.tolist()))}
 
     async def keep_up(self) -> None:
-        if self._waiting_rows >= WORTH_SCORING or self._gone:
+        if self._gone or (self._waiting_rows >= WORTH_SCORING and not self._is_learning_a_load()):
             await self.catch_up()
         if clock() - self._saved_at > SAVE_EVERY:
             await self.save()
+
+    def _is_learning_a_load(self) -> bool:
+        """The fit of "alone" would then take the thread, for seconds, from the fits that are served."""
+        if self._load_began is None or clock() > self._load_began + LOAD_WAIT:
+            return False
+        before, self._shared_then = self._shared_then, self._method.shared_model
+        return before is None or before is not self._shared_then
 
     async def save(self) -> None:
         await self.catch_up()
@@ -109,6 +119,7 @@ class QualityTracker:
     async def catch_up(self) -> None:
         async with self._turn:
             waiting, self._waiting, self._waiting_rows = self._waiting, deque(), 0
+            self._load_began = None
             gone, repeats, self._gone, self._repeats = np.array(self._gone, np.intp), self._repeats, [], []
             if not waiting and not len(gone):
                 return
