@@ -14,6 +14,7 @@ from peer.protocol.challenger.records import CLUSTER, Topic
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 from peer.protocol.challenger.summary import MARKS, Solution, Summary
 from peer.protocol.challenger.trainer import Fit, Others, Trainer
+from peer.protocol.challenger.turns import Turns
 from peer.protocol.method import Job
 from peer.schema.columns import Schema
 from peer.schema.scaler import Scaler
@@ -21,15 +22,15 @@ from peer.schema.scaler import Scaler
 
 class Contributor:
     def __init__(
-        self, schema: Schema, gate: Gate, rows: SiteRows, publisher: Publisher, config: Config
+        self, schema: Schema, gate: Gate, rows: SiteRows, publisher: Publisher, turns: Turns, config: Config
     ) -> None:
         self.quarantine = Quarantine(schema, gate, rows, publisher, config)
         self.fit: Fit | None = None
         self.requests: deque[int] = deque(maxlen=3)  # how many rows the latest had
         self.terms = publisher.replica.terms  # that `fit` is for
-        self.may_fit = self.may_report = self.idle = self.large = False  # set each cycle
+        self.idle = False  # set each cycle
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
-        self._publisher, self._trainer = publisher, Trainer(schema, gate, config)
+        self._publisher, self._turns, self._trainer = publisher, turns, Trainer(schema, gate, config)
         self._changes_at_fit = 0  # of the shared model
         self._checked = False  # since the last fit
 
@@ -39,17 +40,19 @@ class Contributor:
             return None
         # In a small cluster a round need not wait for the next cycle, once half of the others have answered.
         answered = 2 * (shared.changes - self._changes_at_fit) >= max(len(shared.sites) - 1, 1)
-        turn = self.may_fit or (answered and self._is_small())
-        if self.large and not turn and not (fit and rows.urgent):
+        turn = self._turns.may_fit or (answered and self._is_small())
+        if self._turns.large and not turn and not (fit and rows.urgent):
             return None
-        if turn or self.may_report or fit is None:
+        if turn or self._turns.may_report or fit is None:
             rows.expire(shared.since - self._publisher.offset)
 
         screened = rows.bookmark.screened
         if self._change_is_due(screened, turn, solution):
             return self._check(solution) or self._fit(screened, solution)
-        if rows.closed > screened and (self.may_report or self._change_is_due(rows.closed, turn, solution)):
-            self.may_report = False
+        if rows.closed > screened and (
+            self._turns.may_report or self._change_is_due(rows.closed, turn, solution)
+        ):
+            self._turns.may_report = False
             return self.quarantine.screen(solution)
         if not turn or solution is None:
             return None
@@ -61,7 +64,6 @@ class Contributor:
             return self._check(solution) or self._fit(until, solution, refit=True)
         return None
 
-    @property
     def waiting(self) -> int:
         """How many rows a turn would put into a summary, or else into a report."""
         rows, fit = self._rows, self.fit
@@ -74,10 +76,10 @@ class Contributor:
     def may_explore(self) -> bool:
         """Whether it may work on the feature map. Part of a file that is sorted by label bends any rule."""
         settled = self.idle or not self.quarantine.ordered
-        return self.fit is not None and settled and (self.may_fit or self._is_small())
+        return self.fit is not None and settled and (self._turns.may_fit or self._is_small())
 
     def _is_small(self) -> bool:
-        return not self.large and len(self._publisher.replica.shared.sites) <= self._config.quorum
+        return self._turns.at_most(self._publisher.replica, self._config.quorum)
 
     def _change(self, until: int) -> int:
         """How many rows would come or go, if the summary were of those before this number."""
@@ -120,7 +122,7 @@ class Contributor:
         blocks = self._noise_blocks(selection, until, change, slow, solution)
         others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         short = last is not None and (change < self._gate.crowd(last.functions) if change else last.short)
-        self.may_fit = self._checked = rows.urgent = False
+        self._turns.may_fit = self._checked = rows.urgent = False
         rows.shared = until
 
         def compute() -> Scaler | tuple[Fit, Summary | None]:

@@ -17,6 +17,7 @@ from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.contributor import Contributor
 from peer.protocol.challenger.explorer import Explorer
 from peer.protocol.challenger.gossip import Gossip, Message
+from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import CLUSTER, MAX_TIME, Topic
 from peer.protocol.challenger.replica import Concept, Replica
@@ -38,19 +39,19 @@ class Challenger(Method):
         self._rows = SiteRows(cluster.schema, gate, config.row_bytes)
         self._serving = Serving(self._rows, cluster.schema, config)
         self._publisher = Publisher(self._new_replica(), lambda: self.now)
-        self._contributor = Contributor(cluster.schema, gate, self._rows, self._publisher, config)
+        self._turns = Turns(config, cluster.min_rows, Census(0, cluster.cycle, config.linger), self._random)
+        self._pace = Pace(self._turns, self._rows, config)
+        self._contributor = Contributor(
+            cluster.schema, gate, self._rows, self._publisher, self._turns, config
+        )
         self._quarantine = self._contributor.quarantine
         self._explorer = Explorer(cluster, gate, self._rows, self._publisher, config, self._random)
         self._tracker = Tracker(cluster.schema, config)
-        self._turns = Turns(config, cluster.min_rows, self._random)
-        self._census = Census(0, cluster.cycle, config.linger)
         self._met = False  # until it has met a peer, a site's records are for itself
         self._catching_up = 0  # cycles left in which to fetch the cluster's records, after that
         self._joining = False
-        self._drifts = self._champion_age = 0
+        self._drifts = 0
         self._cycle = self._fed_at = self._changed_at = self._tested_at = 0
-        # In a large cluster: the cycle at which to look for work, and the row at which to fit its own model.
-        self._look_at = self._adjust_at = 0
         self._working = False
         self._seen: tuple[object, int, float] = (None, 0, 0.0)  # the shared model's changes, and `since`
         self._seed: Model | None = None
@@ -69,7 +70,7 @@ class Challenger(Method):
     def identify(self, site: int, secret: bytes, private_rows: int) -> None:
         self._publisher.site, self._gate.secret, self._rows.private = site or 1, secret, private_rows
         self._rows.resume(self._rows.bookmark)
-        self._census = Census(site, self._cluster.cycle, self._config.linger)
+        self._turns.census = Census(site, self._cluster.cycle, self._config.linger)
 
     # Models
 
@@ -112,17 +113,14 @@ class Challenger(Method):
 
     @property
     def eager(self) -> bool:
-        return not self._contributor.large and len(self._replica.shared.sites) <= self._cluster.view_size + 1
+        return self._turns.at_most(self._replica, self._cluster.view_size + 1)
 
     @property
     def due(self) -> bool:
-        """A cycle changes little of a large cluster's model, so its peers solve for it only now and then."""
-        replica, contributor = self._replica, self._contributor
+        replica = self._replica
         return (
-            not contributor.large
-            or self._cycle >= self._look_at
-            or replica.shared.changes > 2 * self._seen[1]
-            or replica.terms != contributor.terms
+            self._pace.is_due(replica.shared)
+            or replica.terms != self._contributor.terms
             or replica.monitor.jump.alert
         )
 
@@ -140,7 +138,7 @@ class Challenger(Method):
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
         if self._serving.champion is None and self._serving.adjustment is None:
-            self._look_at = 0
+            self._pace.wake()
         self._thin()
 
     def _thin(self) -> None:
@@ -149,28 +147,28 @@ class Challenger(Method):
             self._rows.thin(3 * MAP_ROWS if self._replica.shared.feature_map.size else inf)
 
     def release(self) -> int:
-        self._attend()
+        self._pace.attend()
         return self._quarantine.release()
 
     def forget(self, numbers: Labels) -> None:
-        self._attend()
+        self._pace.attend()
         self._rows.bookmark.forgetting += numbers.tolist()
 
     def sites(self) -> list[Site]:
         return self._replica.sites(self._publisher.clock)
 
     def exclude(self, site: int, excluded: bool) -> None:
-        self._attend()
+        self._pace.attend()
         version = self._replica.version(Topic.EXCLUSION, site) + 1
         self._publisher.publish(site, Topic.EXCLUSION, version, msgspec.msgpack.encode(excluded))
 
     def job(self) -> Job | None:
         if self._catching_up or not self.due:
             return None
-        if not (job := self._next_job()):
-            self._look_at = self._cycle + self._config.linger
+        job = self._next_job()
+        self._pace.looked(self._replica.shared, job is not None)
+        if job is None:
             return None
-        self._look_at = 0
         self._working = True
 
         def finish(result: object) -> None:
@@ -200,14 +198,12 @@ class Challenger(Method):
         if solution := shared.solve():
             monitor.model_rows = solution.rows
             monitor.lag.follow(solution.model.weights, solution.rows)
-        age, self._champion_age = self._champion_age, serving.champion.age if serving.champion else 0
-        if contributor.large and 2 * self._champion_age < age:
-            # The site has long served an old concept's model. What corrected that would spoil the new one.
+        if self._pace.outdates(serving.champion):
             serving.forget_rows()
-            self._tracker, self._adjust_at = Tracker(self._cluster.schema, self._config), 0
+            self._tracker = Tracker(self._cluster.schema, self._config)
         model = self._shared()
         self._tracker.follow(monitor, serving.model(model), self._quarantine.holding, self.eager)
-        turn = contributor.may_fit
+        turn = self._turns.may_fit
         at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
         # A long run of fits must not keep a site from serving what they have learned.
         if self._cycle > self._tested_at + 1 and (job := self._test(model, solution, at_rest)):
@@ -218,20 +214,15 @@ class Challenger(Method):
             return job
         if job := self._test(model, solution, at_rest):
             return job
-        if contributor.large and rows.observed < self._adjust_at and not at_rest:
+        if not self._pace.may_adjust(at_rest):
             return None
         if job := serving.adjust(model, shared, self._quarantine.holding, turn, at_rest):
-            # Once its rows have doubled, or the new ones would matter beside the cluster's.
-            more = min(rows.observed - rows.bookmark.first, int(self._config.growth * shared.rows))
-            self._adjust_at = rows.observed + more
+            self._pace.adjusted(shared)
         return job
 
     def _test(self, model: Model | None, solution: Solution | None, at_rest: bool) -> Job | None:
         self._tested_at = self._cycle
         return self._serving.test(model, solution, at_rest) if model and solution else None
-
-    def _attend(self) -> None:
-        self._look_at = self._adjust_at = 0
 
     def _follow_terms(self) -> None:
         """Start the site's part anew if the concept or the scaler has changed."""
@@ -248,7 +239,7 @@ class Challenger(Method):
             self._quarantine.begin_concept(replica.shared.since - self._publisher.offset)
             self._serving.forget_rows()
         contributor.terms, contributor.fit, rows.shared = terms, None, 0
-        self._attend()
+        self._pace.attend()
         self._take_seed()
 
     # Gossip
@@ -258,21 +249,14 @@ class Challenger(Method):
         replica, contributor, config = self._replica, self._contributor, self._config
         self._catching_up -= self._catching_up > 0
         contributor.idle = self._cycle - self._fed_at > config.idle
-        peers = max(self._census.peers, len(replica.shared.sites))
-        contributor.large = peers > config.large
-        if contributor.large:
-            if self._turns.among_peers(replica, peers, contributor.waiting, contributor.fit is not None):
-                contributor.may_fit = contributor.may_report = True
-                self._attend()
-            elif self._look_at:  # a rare turn lasts until its work is done
-                contributor.may_fit = contributor.may_report = False
-        else:
-            contributor.may_fit, contributor.may_report = self._turns.among_sites(replica)
+        self._pace.tick()
+        if self._turns.tick(replica, contributor.waiting, contributor.fit is not None):
+            self._pace.attend()
         self._tracker.tick(self._cycle)
         if self._cycle % config.patience == 1:
             self._publisher.renew(config.ttl / 3)
             replica.expire(self._publisher.clock)
-        return [] if alone else [self._message(self._census.tick(self._publisher.clock))]
+        return [] if alone else [self._message(self._turns.census.tick(self._publisher.clock))]
 
     def receive(self, payload: Payload) -> Payload | None:
         try:
@@ -292,10 +276,10 @@ class Challenger(Method):
         if clock > self._publisher.clock + 1e-3:
             self._publisher.offset = clock - self.now
         if message.census:
-            self._census.merge(message.census, min(message.clock, clock))
+            self._turns.census.merge(message.census, min(message.clock, clock))
         if message.checksum == replica.records.checksum:
             self._catching_up = 0
-        return self._gossip.reply(message, clock, len(replica.shared.sites), self._contributor.large)
+        return self._gossip.reply(message, clock, len(replica.shared.sites), self._turns.large)
 
     def _join(self) -> None:
         """Give up the records made alone. The site's rows then enter as any new rows do: after a test."""

@@ -1,7 +1,9 @@
 """When a site may publish. Turns keep the whole cluster to the rate of records that gossip can spread."""
 
+from collections.abc import Callable
 from random import Random
 
+from peer.protocol.challenger.census import Census
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.replica import Replica
 
@@ -14,14 +16,37 @@ class Turns:
     Each site has its own random phase: on a common timer, a large cluster would fall silent and then flood.
     """
 
-    def __init__(self, config: Config, min_rows: int, random: Random) -> None:
+    def __init__(self, config: Config, min_rows: int, census: Census, random: Random) -> None:
+        self.census = census
+        self.large = False  # whether the cluster is
+        self.may_fit = self.may_report = False
         self._config, self._min_rows, self._random = config, min_rows, random
         self._phase = random.random()  # how far it is from one turn to the next
         self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
         self._traffic = self._heard = 0.0  # new records in a cycle, and so far
         self._haste = 1.0
 
-    def among_sites(self, replica: Replica) -> tuple[bool, bool]:
+    def tick(self, replica: Replica, waiting: Callable[[], int], has_summary: bool) -> bool:
+        """True if a rare turn begins. `waiting` tells how many rows it would publish."""
+        peers = max(self.census.peers, len(replica.shared.sites))
+        self.large = peers > self._config.large
+        if not self.large:
+            self.may_fit, self.may_report = self._among_sites(replica)
+        elif self._among_peers(replica, peers, waiting(), has_summary):
+            self.may_fit = self.may_report = True
+            return True
+        return False
+
+    def end(self) -> None:
+        """The site has no work left. A large cluster's rare turn lasts until then, and not just a cycle."""
+        if self.large:
+            self.may_fit = self.may_report = False
+
+    def at_most(self, replica: Replica, sites: int) -> bool:
+        """Whether the cluster has no more sites than this, so that their rounds need not wait."""
+        return not self.large and len(replica.shared.sites) <= sites
+
+    def _among_sites(self, replica: Replica) -> tuple[bool, bool]:
         """Whether the site may fit in this cycle, and whether it may report."""
         monitor = replica.monitor
         groups = max(monitor.rows - self._reported, 0.0) / self._min_rows
@@ -29,7 +54,7 @@ class Turns:
         reporters = min(len(monitor.jump.reporters), 2 * self._demand)
         return self._one_of(len(replica.shared.sites)), self._random.random() * reporters < self._config.rate
 
-    def among_peers(self, replica: Replica, peers: float, waiting: int, has_summary: bool) -> bool:
+    def _among_peers(self, replica: Replica, peers: float, waiting: int, has_summary: bool) -> bool:
         """Whether a site of a large cluster may do both. It has so many rows `waiting` to be published.
 
         Any peer may be waiting too, and no record shows it. So a site starts with one peer's share of the

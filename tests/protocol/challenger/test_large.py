@@ -16,7 +16,7 @@ RATE = 2 * Config().rate  # summaries and reports
 def sites():
     sites = Sites(PEERS, linear=True)
     sites.run(15)
-    assert all(sites[site]._contributor.large for site in range(PEERS))
+    assert all(sites[site]._turns.large for site in range(PEERS))
     return sites
 
 

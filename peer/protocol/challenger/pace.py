@@ -1,0 +1,52 @@
+"""When a peer works. A cycle changes little of a large cluster's model, so its peers work now and then."""
+
+from peer.learning.model import Model
+from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.site_rows import SiteRows
+from peer.protocol.challenger.summary import SharedModel
+from peer.protocol.challenger.turns import Turns
+
+
+class Pace:
+    def __init__(self, turns: Turns, rows: SiteRows, config: Config) -> None:
+        self._turns, self._rows, self._config = turns, rows, config
+        self._rest = 0  # cycles until it looks for work
+        self._changes = 0  # of the shared model, when it last did
+        self._adjust_at = 0  # the row at which it fits its own model again
+        self._champion_age = 0
+
+    def tick(self) -> None:
+        self._rest -= self._rest > 0
+
+    def wake(self) -> None:
+        self._rest = 0
+
+    def attend(self) -> None:
+        """The site's rows, or what they count towards, have changed."""
+        self._rest = self._adjust_at = 0
+
+    def is_due(self, shared: SharedModel) -> bool:
+        """Whether to look for work."""
+        return not self._turns.large or not self._rest or shared.changes > 2 * self._changes
+
+    def looked(self, shared: SharedModel, found: bool) -> None:
+        self._changes, self._rest = shared.changes, 0 if found else self._config.linger
+        if not found:
+            self._turns.end()
+
+    def may_adjust(self, at_rest: bool) -> bool:
+        """Whether the site may fit its own model."""
+        return not self._turns.large or at_rest or self._rows.observed >= self._adjust_at
+
+    def adjusted(self, shared: SharedModel) -> None:
+        """The next fit waits until the site's rows have doubled, or the new ones matter beside all."""
+        rows = self._rows
+        more = min(rows.observed - rows.bookmark.first, int(self._config.growth * shared.rows))
+        self._adjust_at = rows.observed + more
+
+    def outdates(self, champion: Model | None) -> bool:
+        """Whether this champion follows one of an old concept, whose corrections would long spoil it."""
+        age, self._champion_age = self._champion_age, champion.age if champion else 0
+        if outdated := self._turns.large and 2 * self._champion_age < age:
+            self._adjust_at = 0
+        return outdated
