@@ -36,17 +36,21 @@ class Contributor:
 
     def job(self, solution: Solution | None) -> Job | None:
         rows, shared, fit = self._rows, self._publisher.replica.shared, self.fit
+        self._turns.weigh(shared, self._publisher.site)
         if rows.closed <= rows.bookmark.first and fit is None:
             return None
         # In a small cluster a round need not wait for the next cycle, once half of the others have answered.
         answered = 2 * (shared.changes - self._changes_at_fit) >= max(len(shared.sites) - 1, 1)
         turn = self._turns.may_fit or (answered and self._is_small())
-        if self._turns.large and not turn and not (fit and rows.urgent):
+        rare = self._turns.large and not (fit and rows.urgent)
+        if rare and not turn:
             return None
         if turn or self._turns.may_report or fit is None:
             rows.expire(shared.since - self._publisher.offset)
 
         screened = rows.bookmark.screened
+        if rare and rows.closed > screened:  # or the loss of old rows alone would use up the turn
+            return self.quarantine.screen(solution)
         if self._change_is_due(screened, turn, solution):
             return self._check(solution) or self._fit(screened, solution)
         if rows.closed > screened and (

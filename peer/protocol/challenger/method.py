@@ -193,7 +193,7 @@ class Challenger(Method):
         shared = replica.shared
         if (seen := (shared, shared.changes, shared.since)) != self._seen:
             if seen[2] != self._seen[2]:
-                monitor.lag.overdue = 0.0  # some site has acted on the same reports
+                monitor.lag.overdue = self._pace.still_overdue(monitor.lag.overdue, shared, self._seen[2])
             self._seen, self._changed_at = seen, self._cycle
         if solution := shared.solve():
             monitor.model_rows = solution.rows

@@ -34,6 +34,15 @@ class Pace:
         if not found:
             self._turns.end()
 
+    def still_overdue(self, overdue: float, shared: SharedModel, earlier: float) -> float:
+        """The share of rows left to drop, now that a site has dropped some from after the time `earlier`.
+
+        In a small cluster, it acted on the same reports. In a large one, many more have come since.
+        """
+        if not self._turns.large:
+            return 0.0
+        return max(min(overdue, self._config.most_forgotten) - shared.share_gone(earlier), 0.0)
+
     def may_adjust(self, at_rest: bool) -> bool:
         """Whether the site may fit its own model."""
         return not self._turns.large or at_rest or self._rows.observed >= self._adjust_at

@@ -276,6 +276,15 @@ class SharedModel:
         so_far = rows[order].cumsum()
         return float(np.interp(share * so_far[-1], so_far - rows[order] / 2, marks[order], left=self.since))
 
+    def share_gone(self, earlier: float) -> float:
+        """The share of the rows from this time on that no longer count."""
+        self._write()
+        if not self.sites:
+            return 1.0
+        marks, rows = self._values[:, :MARKS], self._values[:, _ROWS]
+        before, after = (float(rows @ (marks >= since).sum(axis=1)) for since in (earlier, self.since))
+        return 1 - after / before if before else 1.0
+
     def _shares(self) -> Floats:
         """How much of each summary still counts. Its site will drop the rest when it next fits."""
         self._write()

@@ -6,6 +6,7 @@ from random import Random
 from peer.protocol.challenger.census import Census
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.replica import Replica
+from peer.protocol.challenger.summary import SharedModel
 
 HASTE = 2 ** (1 / 3)  # for each cycle. News takes about five to spread, so a faster rise would overshoot
 
@@ -25,6 +26,7 @@ class Turns:
         self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
         self._traffic = self._heard = 0.0  # new records in a cycle, and so far
         self._haste = 1.0
+        self._sway = 0.0  # the share of the shared model that is the site's summary
 
     def tick(self, replica: Replica, waiting: Callable[[], int], has_summary: bool) -> bool:
         """True if a rare turn begins. `waiting` tells how many rows it would publish."""
@@ -34,8 +36,15 @@ class Turns:
             self.may_fit, self.may_report = self._among_sites(replica)
         elif self._among_peers(replica, peers, waiting(), has_summary):
             self.may_fit = self.may_report = True
+            # Sites that hastened together would otherwise stay in step.
+            self._phase = self._random.random() - 0.5
             return True
         return False
+
+    def weigh(self, shared: SharedModel, site: int) -> None:
+        if self.large:
+            solution = shared.solve()
+            self._sway = shared.part_of(site)[2] / solution.penalty if solution and solution.penalty else 0.0
 
     def end(self) -> None:
         """The site has no work left. A large cluster's rare turn lasts until then, and not just a cycle."""
@@ -59,6 +68,7 @@ class Turns:
 
         Any peer may be waiting too, and no record shows it. So a site starts with one peer's share of the
         turns, and takes ever more while others leave theirs unused, or while its rows would be big news.
+        Its share is at least its sway, since a stale summary holds the model back by that much.
         """
         config, shared = self._config, replica.shared
         sites, heard = len(shared.sites), max(replica.heard - self._heard, 0)
@@ -69,11 +79,11 @@ class Turns:
             self._haste = min(self._haste * HASTE, peers)
         else:
             self._haste = max(self._haste / 2, 1.0)
-        if not waiting:
-            return self._one_of(sites if quiet and has_summary else peers)
-        # A model starts better from many fits at once than from a few that later ones must correct.
-        return self._one_of(peers / max(self._haste, config.quorum if sites <= config.quorum else 1))
+        rivals = peers / self._haste if waiting else sites if quiet and has_summary else peers
+        return self._one_of(min(rivals, 1 / self._sway) if self._sway else rivals)
 
     def _one_of(self, rivals: float) -> bool:
-        turns, self._phase = divmod(self._phase + self._config.rate / max(rivals, 1), 1)
-        return turns > 0
+        self._phase += self._config.rate / max(rivals, 1)
+        if turn := self._phase >= 1:
+            self._phase %= 1
+        return turn
