@@ -49,7 +49,9 @@ class Contributor:
             rows.expire(shared.since - self._publisher.offset)
 
         screened = rows.bookmark.screened
-        if rare and rows.closed > screened:  # or the loss of old rows alone would use up the turn
+        if rare and self._turns.may_report and rows.closed > screened:
+            # New rows come first, or the loss of old ones alone would use up a rare turn.
+            self._turns.may_report = False
             return self.quarantine.screen(solution)
         if self._change_is_due(screened, turn, solution):
             return self._check(solution) or self._fit(screened, solution)
