@@ -10,7 +10,8 @@ import msgspec
 
 from peer.protocol.challenger.census import CENSUS_BYTES
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet
+from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet, Topic
+from peer.protocol.challenger.turns import Turns
 from peer.protocol.method import Payload
 
 ROOM = 1030  # bytes of a datagram that are left for records in a reply,
@@ -50,17 +51,17 @@ class Gossip:
         newest = _fitting(reversed(self._records.by_stamp), ROOM_BESIDE_VIEW - len(digest))
         return [clock, self._records.checksum, newest, digest, low, high, *([count] if count else ())]
 
-    def reply(self, message: Message, clock: float, sites: int, large: bool) -> Payload | None:
+    def reply(self, message: Message, clock: float, sites: int, turns: Turns) -> Payload | None:
         """For a message whose records have been merged."""
         if message.checksum == self._records.checksum:
             return None
         if message.digest is not None:
             theirs = set(struct.unpack(f"<{len(message.digest) // 4}I", message.digest))
             missing = [r for r in self._records.between(message.low, message.high) if r.tag not in theirs]
+            if missing and turns.busy and message.high == inf and _can_wait(missing):
+                return None
             if missing:
-                budget = self._config.budget
-                budget = budget * (len(missing) > 2 * self._config.digest) if large else budget // (sites + 1)
-                room = max(budget, ROOM, len(missing[-1].data) + 3)
+                room = max(self._budget(len(missing), sites, turns.large), ROOM, len(missing[-1].data) + 3)
                 return [clock, None, _fitting(reversed(missing), room)]
         elif message.checksum is None:
             return None
@@ -69,6 +70,10 @@ class Gossip:
         if message.checksum is None or (message.digest is not None and self._calm < 2):
             return None
         return [clock, None, [], *self._digest()]
+
+    def _budget(self, missing: int, sites: int, large: bool) -> int:
+        budget = self._config.budget
+        return budget * (missing > 2 * self._config.digest) if large else budget // (sites + 1)
 
     def _digest(self) -> tuple[bytes, float, float]:
         """Mostly of the newest records. Now and then of older ones, and more often as news dies down."""
@@ -79,6 +84,12 @@ class Gossip:
         low = ordered[end - size].stamp if end > size else -inf
         high = ordered[end].stamp if end < len(ordered) else inf
         return self._records.digest(low, high), low, high
+
+
+def _can_wait(missing: list[Record]) -> bool:
+    """Whether they are routine, and so few that the next cycle's would fit into the same reply."""
+    size = sum(len(record.data) + 3 for record in missing)
+    return 2 * size < ROOM and all(record.topic <= Topic.REPORT for record in missing)
 
 
 def _fitting(records: Iterable[Record], room: int) -> list[bytes]:

@@ -279,7 +279,7 @@ class Challenger(Method):
             self._turns.census.merge(message.census, min(message.clock, clock))
         if message.checksum == replica.records.checksum:
             self._catching_up = 0
-        return self._gossip.reply(message, clock, len(replica.shared.sites), self._turns.large)
+        return self._gossip.reply(message, clock, len(replica.shared.sites), self._turns)
 
     def _join(self) -> None:
         """Give up the records made alone. The site's rows then enter as any new rows do: after a test."""

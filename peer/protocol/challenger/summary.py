@@ -154,6 +154,7 @@ class SharedModel:
         self._strata, self._sums = sums_for(schema)
         self._onset = since
         self._solution: Solution | None = None
+        self._counting = np.zeros(0)  # the `_shares` that it was solved with
         # The summaries as a table, which is brought up to date only when it is read.
         self._values, self._sinces = np.zeros((0, 0)), np.zeros(0)
         self._unwritten: dict[int, bool] = {}  # the sites that have changed since, and whether each is new
@@ -223,7 +224,8 @@ class SharedModel:
     def solve(self) -> Solution | None:
         """z = sum of shifts / (sum of penalties + prior)"""
         if self._solution is None and self.sites:
-            sums = self._shares() @ self._values[:, _ROWS:]
+            self._counting = self._shares()
+            sums = self._counting @ self._values[:, _ROWS:]
             rows, noise, penalty, map_penalty = sums[:4].tolist()
             schema, end = self._schema, 4 + self._sums
             counts, extras = sums[4 : 4 + self._strata], sums[4 + self._strata : end].tolist()
@@ -256,7 +258,8 @@ class SharedModel:
         if at == len(self.sites) or self.sites[at] != site:
             return [0.0] * 5
         places = [_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _COUNTS + self._sums - 1]
-        return (self._shares()[at] * self._values[at, places]).tolist()
+        shares = self._shares() if self._solution is None else self._counting
+        return (shares[at] * self._values[at, places]).tolist()
 
     @property
     def earliest(self) -> float:

@@ -28,6 +28,11 @@ class Turns:
         self._haste = 1.0
         self._sway = 0.0  # the share of the shared model that is the site's summary
 
+    @property
+    def busy(self) -> bool:
+        """Whether the cluster is large, and uses its turns."""
+        return self.large and self._traffic >= self._config.rate
+
     def tick(self, replica: Replica, waiting: Callable[[], int], has_summary: bool) -> bool:
         """True if a rare turn begins. `waiting` tells how many rows it would publish."""
         peers = max(self.census.peers, len(replica.shared.sites))
@@ -73,7 +78,7 @@ class Turns:
         config, shared = self._config, replica.shared
         sites, heard = len(shared.sites), max(replica.heard - self._heard, 0)
         self._traffic, self._heard = (self._traffic + heard) / 2, replica.heard
-        quiet = self._traffic < config.rate
+        quiet = not self.busy
         newsworthy = waiting * sites >= config.newsworthy * shared.rows * peers > 0
         if waiting and (quiet or newsworthy):
             self._haste = min(self._haste * HASTE, peers)
