@@ -10,8 +10,7 @@ import msgspec
 
 from peer.protocol.challenger.census import CENSUS_BYTES
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet, Topic
-from peer.protocol.challenger.turns import Turns
+from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet
 from peer.protocol.method import Payload
 
 ROOM = 1030  # bytes of a datagram that are left for records in a reply,
@@ -38,30 +37,39 @@ class Gossip:
     def __init__(self, records: RecordSet, config: Config, random: Random) -> None:
         self._records, self._config, self._random = records, config, random
         self._calm = config.linger  # cycles since the last news, or sign of a difference
+        self._abreast = False  # the last digest was of the newest records, and drew no full reply
 
     def stir(self) -> None:
         self._calm = 0
 
-    def message(self, clock: float, count: bytes | None = None) -> Payload:
-        """`count` is the census."""
+    def message(self, clock: float, count: bytes | None = None, large: bool = False) -> Payload:
+        """`count` is the census.
+
+        A large cluster always has news. So a peer that keeps up asks for it in every other cycle, which
+        saves replies, and in between looks for gaps among the older records.
+        """
         self._calm += 1
         if self._calm > self._config.linger:
             return [clock, self._records.checksum, *([[], None, 0, 0, count] if count else ())]
-        digest, low, high = self._digest()
+        digest, low, high = self._digest(older=large and self._abreast)
+        self._abreast = high == inf
         newest = _fitting(reversed(self._records.by_stamp), ROOM_BESIDE_VIEW - len(digest))
         return [clock, self._records.checksum, newest, digest, low, high, *([count] if count else ())]
 
-    def reply(self, message: Message, clock: float, sites: int, turns: Turns) -> Payload | None:
+    def reply(self, message: Message, clock: float, sites: int, large: bool) -> Payload | None:
         """For a message whose records have been merged."""
+        if message.checksum is None and message.records:
+            sizes = [len(data) + 3 for data in message.records]
+            self._abreast &= sum(sizes) + max(sizes) <= ROOM
         if message.checksum == self._records.checksum:
             return None
         if message.digest is not None:
             theirs = set(struct.unpack(f"<{len(message.digest) // 4}I", message.digest))
             missing = [r for r in self._records.between(message.low, message.high) if r.tag not in theirs]
-            if missing and turns.busy and message.high == inf and _can_wait(missing):
-                return None
             if missing:
-                room = max(self._budget(len(missing), sites, turns.large), ROOM, len(missing[-1].data) + 3)
+                budget = self._config.budget
+                budget = budget * (len(missing) > 2 * self._config.digest) if large else budget // (sites + 1)
+                room = max(budget, ROOM, len(missing[-1].data) + 3)
                 return [clock, None, _fitting(reversed(missing), room)]
         elif message.checksum is None:
             return None
@@ -71,25 +79,15 @@ class Gossip:
             return None
         return [clock, None, [], *self._digest()]
 
-    def _budget(self, missing: int, sites: int, large: bool) -> int:
-        budget = self._config.budget
-        return budget * (missing > 2 * self._config.digest) if large else budget // (sites + 1)
-
-    def _digest(self) -> tuple[bytes, float, float]:
+    def _digest(self, older: bool = False) -> tuple[bytes, float, float]:
         """Mostly of the newest records. Now and then of older ones, and more often as news dies down."""
         ordered, size = self._records.by_stamp, self._config.digest
         end = len(ordered)
-        if end > size and self._random.random() < (0.1 if self._calm < 3 else 0.7):
+        if end > size and (older or self._random.random() < (0.1 if self._calm < 3 else 0.7)):
             end = min(end, max(size, self._random.randrange(end + size // 2)))
         low = ordered[end - size].stamp if end > size else -inf
         high = ordered[end].stamp if end < len(ordered) else inf
         return self._records.digest(low, high), low, high
-
-
-def _can_wait(missing: list[Record]) -> bool:
-    """Whether they are routine, and so few that the next cycle's would fit into the same reply."""
-    size = sum(len(record.data) + 3 for record in missing)
-    return 2 * size < ROOM and all(record.topic <= Topic.REPORT for record in missing)
 
 
 def _fitting(records: Iterable[Record], room: int) -> list[bytes]:

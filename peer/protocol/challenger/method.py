@@ -279,7 +279,7 @@ class Challenger(Method):
             self._turns.census.merge(message.census, min(message.clock, clock))
         if message.checksum == replica.records.checksum:
             self._catching_up = 0
-        return self._gossip.reply(message, clock, len(replica.shared.sites), self._turns)
+        return self._gossip.reply(message, clock, len(replica.shared.sites), self._turns.large)
 
     def _join(self) -> None:
         """Give up the records made alone. The site's rows then enter as any new rows do: after a test."""
@@ -310,7 +310,9 @@ class Challenger(Method):
 
     def _message(self, count: bytes | None = None) -> Payload:
         return (
-            self._gossip.message(self._publisher.clock, count) if self._met else [self._publisher.clock, None]
+            self._gossip.message(self._publisher.clock, count, self._turns.large)
+            if self._met
+            else [self._publisher.clock, None]
         )
 
     # State

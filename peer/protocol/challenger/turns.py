@@ -28,11 +28,6 @@ class Turns:
         self._haste = 1.0
         self._sway = 0.0  # the share of the shared model that is the site's summary
 
-    @property
-    def busy(self) -> bool:
-        """Whether the cluster is large, and uses its turns."""
-        return self.large and self._traffic >= self._config.rate
-
     def tick(self, replica: Replica, waiting: Callable[[], int], has_summary: bool) -> bool:
         """True if a rare turn begins. `waiting` tells how many rows it would publish."""
         peers = max(self.census.peers, len(replica.shared.sites))
@@ -78,13 +73,16 @@ class Turns:
         config, shared = self._config, replica.shared
         sites, heard = len(shared.sites), max(replica.heard - self._heard, 0)
         self._traffic, self._heard = (self._traffic + heard) / 2, replica.heard
-        quiet = not self.busy
+        quiet = self._traffic < config.rate
         newsworthy = waiting * sites >= config.newsworthy * shared.rows * peers > 0
         if waiting and (quiet or newsworthy):
             self._haste = min(self._haste * HASTE, peers)
         else:
             self._haste = max(self._haste / 2, 1.0)
-        rivals = peers / self._haste if waiting else sites if quiet and has_summary else peers
+        if waiting:  # a first summary goes before renewals
+            rivals = (peers if has_summary else peers - sites / 2) / self._haste
+        else:
+            rivals = sites if quiet and has_summary else peers
         return self._one_of(min(rivals, 1 / self._sway) if self._sway else rivals)
 
     def _one_of(self, rivals: float) -> bool:

@@ -6,6 +6,7 @@ import pytest
 from peer.protocol import wire
 from peer.protocol.challenger import Config
 from peer.protocol.challenger.census import ROUND, Census
+from peer.protocol.packet import ANSWER
 from tests.protocol.challenger.sites import SLOPES, Sites, error, plane
 
 PEERS = 300
@@ -88,6 +89,50 @@ def test_a_forgotten_row_does_not_wait_for_a_turn(sites):
     sites[0].forget(np.arange(16))
     sites.run(1)
     assert sites[0].shared_model.age == 48
+
+
+@pytest.fixture
+def few():
+    """A quarter of the sites with a quarter of the turns, so that each waits as long."""
+    sites = Sites(PEERS // 4, config=Config(rate=0.75, newsworthy=0.04), linear=True)
+    sites.run(15)
+    assert all(node.method._turns.large for node in sites.nodes)
+    return sites
+
+
+def turned(cycle):
+    """Slopes that turn by a right angle in 200 cycles."""
+    return np.repeat([np.cos(cycle * np.pi / 400), np.sin(cycle * np.pi / 400)], 3)
+
+
+def test_a_gradual_drift_is_followed_by_dropping_old_rows(few):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(8):
+        few.stream(20, lambda _: plane(rng, 4, turned(few.cycle)))
+        rows = plane(rng, 1000, turned(few.cycle))
+        errors.append(np.mean([error(few[site].model, *rows) for site in range(10)]))
+    assert np.mean(errors[-4:]) < 0.12 and set(few.reports("drifts")) == {0}
+    assert few[0]._replica.shared.since > few.cycle - 80
+
+
+def test_a_summary_with_much_sway_is_renewed_within_half_a_round_of_turns(few):
+    rng, first = np.random.default_rng(0), {}
+    for site in range(len(few.nodes)):
+        few.feed(site, *plane(rng, 32))
+    for _ in range(45):
+        few.run(1)
+        for site, node in enumerate(few.nodes):
+            if fit := node.method._contributor.fit:
+                first.setdefault(site, fit)
+    assert all(few[site]._contributor.fit is not first[site] for site in list(first)[:3])
+
+
+def test_a_busy_cluster_seldom_replies(few):
+    rng, kinds = np.random.default_rng(0), []
+    few.stream(30, lambda _: plane(rng, 4))
+    few.link = lambda _, __, packet: not kinds.append(packet.kind)
+    few.stream(20, lambda _: plane(rng, 4))
+    assert kinds.count(ANSWER) < 0.2 * 20 * len(few.nodes)
 
 
 @pytest.mark.parametrize("peers", [100, 1000, 10_000])
