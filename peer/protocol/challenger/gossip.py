@@ -10,7 +10,7 @@ import msgspec
 
 from peer.protocol.challenger.census import CENSUS_BYTES
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet
+from peer.protocol.challenger.records import MAX_TIME, Record, RecordSet, Topic
 from peer.protocol.method import Payload
 
 ROOM = 1030  # bytes of a datagram that are left for records in a reply,
@@ -66,6 +66,8 @@ class Gossip:
         if message.digest is not None:
             theirs = set(struct.unpack(f"<{len(message.digest) // 4}I", message.digest))
             missing = [r for r in self._records.between(message.low, message.high) if r.tag not in theirs]
+            if missing and large and self._calm < 2 and self._can_wait(missing):
+                return None
             if missing:
                 budget = self._config.budget
                 budget = budget * (len(missing) > 2 * self._config.digest) if large else budget // (sites + 1)
@@ -78,6 +80,15 @@ class Gossip:
         if message.checksum is None or (message.digest is not None and self._calm < 2):
             return None
         return [clock, None, [], *self._digest()]
+
+    def _can_wait(self, missing: list[Record]) -> bool:
+        """Whether they are routine, fill under half a reply, and are so new that later digests will tell."""
+        newest = self._records.by_stamp[-self._config.digest // 2 :]
+        return (
+            missing[0].stamp >= newest[0].stamp
+            and 2 * sum(len(record.data) + 3 for record in missing) < ROOM
+            and all(record.topic <= Topic.REPORT for record in missing)
+        )
 
     def _digest(self, older: bool = False) -> tuple[bytes, float, float]:
         """Mostly of the newest records. Now and then of older ones, and more often as news dies down."""
