@@ -33,6 +33,7 @@ class Contributor:
         self._publisher, self._turns, self._trainer = publisher, turns, Trainer(schema, gate, config)
         self._changes_at_fit = 0  # of the shared model
         self._checked = False  # since the last fit
+        self._halved = False  # the latest screening was of the older half of the new rows
 
     def job(self, solution: Solution | None) -> Job | None:
         rows, shared, fit = self._rows, self._publisher.replica.shared, self.fit
@@ -51,8 +52,9 @@ class Contributor:
         screened = rows.bookmark.screened
         if rare and self._turns.may_report and rows.closed > screened:
             # New rows come first, or the loss of old ones alone would use up a rare turn.
-            self._turns.may_report = False
-            return self.quarantine.screen(solution)
+            self._halved = not self._halved and rows.closed - screened >= 2 * self._gate.min_rows
+            self._turns.may_report = self._halved
+            return self.quarantine.screen(solution, rare=True, halve=self._halved)
         if self._change_is_due(screened, turn, solution):
             return self._check(solution) or self._fit(screened, solution)
         if rows.closed > screened and (

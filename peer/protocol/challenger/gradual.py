@@ -57,13 +57,13 @@ class LagDetector:
             )
         self._rows_since = 0.0
 
-    def motion(self, weights: Floats) -> Floats | None:
-        """The unit vector along which the weights have been moving."""
+    def motion(self, weights: Floats, growing: bool = False) -> Floats | None:
+        """The unit vector along which the weights have been moving. A large cluster's are long `growing`."""
         if self._past is None or self._past.shape != weights.shape:
             return None
         motion = weights - self._past
         # Their growth says nothing of a lag. Leaving it out leans towards an alarm, so that waits for one.
-        if self._moving_for > 0:
+        if growing or self._moving_for > 0:
             motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
         size = sqrt(np.vdot(motion, motion))
         return motion / size if size > 1e-6 else None

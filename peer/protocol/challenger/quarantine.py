@@ -67,15 +67,21 @@ class Quarantine:
             self.chart = Chart()
         mark.held = left
 
-    def screen(self, solution: Solution | None) -> Job:
-        """Test the new rows. A load goes in chunks that double, so each meets a model of those before."""
+    def screen(self, solution: Solution | None, rare: bool = False, halve: bool = False) -> Job:
+        """Test the new rows. A load goes in chunks that double, so each meets a model of those before.
+
+        Between `rare` turns rows grow old. `halve` tests the older half alone, and does not report it,
+        so that the next report is of fresh rows and has earlier ones to compare them with.
+        """
         rows, replica = self._rows, self._publisher.replica
         first, last, history = self._next_chunk(solution)
+        if halve := halve and len(starts := rows.group_starts(first, last)) > 1:
+            last = first + int(starts[len(starts) // 2])
         end = rows.closed if last == rows.place(rows.closed) else int(rows.buffer["numbers"][last])
         if solution is None or first == last:
             return Job(lambda: None, partial(self._admit, end), 0)
         chart, concept, reference = self.chart, replica.concept, self._reference(solution)
-        way = replica.monitor.lag.motion(solution.model.weights)
+        way = replica.monitor.lag.motion(solution.model.weights, rare)
         motion = None if way is None else replace(solution.model, weights=way)
 
         def compute() -> tuple[Screening, Columns]:
@@ -89,7 +95,8 @@ class Quarantine:
                 if not history:
                     rows.hold(found.held)
                     self.chart, self.blamed, self.ordered = found.chart, result[1], found.ordered
-                    self._report(found)
+                    if not halve:
+                        self._report(found)
                 elif found.held != rows.bookmark.held:  # they are of an earlier concept
                     rows.expire(float(rows.times(slice(first, last)).max()) + 1e-6)
 
