@@ -32,14 +32,6 @@ class Unusual(ValueError):
     """A shortcut does not apply. The general path will answer, or name the fault."""
 
 
-class Slice(list[Any]):
-    """Decoded rows, with the JSON that they came as."""
-
-    def __init__(self, json: bytes, row: Any) -> None:
-        super().__init__(msgspec.json.decode(json, type=list[row]))
-        self.json = json
-
-
 class LearnBody(msgspec.Struct, forbid_unknown_fields=True):
     rows: msgspec.Raw
     ids: msgspec.Raw = msgspec.Raw()
@@ -124,7 +116,7 @@ def guess_slices(data: bytes, row: Any = Row) -> Iterator[list[Any]]:
             # Even an empty row can take much memory, so count them before decoding.
             if not 0 < _count_braces(part) <= MAX_ROWS:
                 raise Unusual
-            yield Slice(part, row)
+            yield msgspec.json.decode(part, type=list[row])
             start = end + 1
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise Unusual from None

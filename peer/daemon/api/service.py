@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from peer.daemon.api.body import MAX_ROWS, Slice, too_many_rows
+from peer.daemon.api.body import MAX_ROWS, too_many_rows
 from peer.daemon.api.intake import Intake, Rows, read_times, read_weights
 from peer.daemon.pacing import let_others_run
 from peer.daemon.parts import PeerParts
@@ -77,8 +77,6 @@ def describe(model: Model) -> dict[str, Any]:
 
 
 def _cut(items: Sequence[T], most: int) -> Iterator[Sequence[T]]:
-    if 0 < len(items) <= most:
-        return iter([items])
     return (items[at : at + most] for at in range(0, len(items), most))
 
 
@@ -291,9 +289,7 @@ class Service:
         count = 0
         for rows, pair, more in self._encoded(slices, self._peer.encoder.labelled_rows):
             if intake is None:
-                storable = self._storable(rows)
-                json = storable.json if isinstance(storable, Slice) else _to_json(storable)
-                batches.append(StoredBatch(len(rows), json))
+                batches.append(StoredBatch(len(rows), _to_json(self._storable(rows))))
             else:
                 intake.add(rows)
             encoded.append((*pair, None))
