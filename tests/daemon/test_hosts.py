@@ -1,5 +1,6 @@
 """Peers on separate hosts, behind a router that misbehaves."""
 
+import msgspec
 import pytest
 
 from peer.daemon.config import write_cluster
@@ -18,7 +19,8 @@ def rig(tmp_path):
 
 
 def test_a_partition_heals_and_the_halves_share_a_model_despite_loss(rig):
-    a, b, c = rig.build(cluster(), hosts=3)
+    # With no noise, which can give a model of one class slopes that pass for knowing the other.
+    a, b, c = rig.build(msgspec.structs.replace(cluster(), min_rows=1), hosts=3)
     peers = [a.start(), b.start(join=[a]), c.start(join=[a])]
     wait_until(lambda: addresses(peers[2]) == {a.gossip, b.gossip})  # and no wildcard
 
