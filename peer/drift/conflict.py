@@ -182,7 +182,7 @@ def is_worse(rows: Scored, earlier: Scored, shares: Floats, emptied: bool = Fals
     return loss > limit or _rise_by_class(rows, earlier) > 0.5 * unit
 
 
-def row_losses(rows: Scored) -> Floats:
+def capped_losses(rows: Scored) -> Floats:
     return np.minimum(-np.log(rows.probabilities[np.arange(len(rows)), rows.labels] + 1e-30), WORST_LOSS)
 
 
@@ -238,7 +238,7 @@ def mean_loss(rows: Scored, shares: Floats) -> float:
 def _rise_by_class(rows: Scored, earlier: Scored) -> float:
     """By how much the loss exceeds that of earlier rows of the same class. Class shares do not move it."""
     classes = rows.probabilities.shape[1]
-    now, before = row_losses(rows), row_losses(earlier)
+    now, before = capped_losses(rows), capped_losses(earlier)
     totals = np.bincount(earlier.labels, earlier.weights, classes)
     usual = np.bincount(earlier.labels, earlier.weights * before, classes) / (totals + 1e-9)
     rises = (now - usual[rows.labels]) * (totals >= MIN_REFERENCE / 2)[rows.labels]

@@ -7,7 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from peer.drift.conflict import MIN_REFERENCE, Scored, emptied_features, is_worse, row_losses, wild_features
+from peer.drift.conflict import (
+    MIN_REFERENCE,
+    Scored,
+    capped_losses,
+    emptied_features,
+    is_worse,
+    wild_features,
+)
 from peer.learning.loss import LogLoss
 from peer.learning.model import Floats, squash, to_probabilities
 from peer.learning.solver import Problem, minimise
@@ -29,7 +36,7 @@ def one_model_fits(rows: Scored, earlier: Scored, shares: Floats) -> bool:
 
 
 def _plain_loss(rows: Scored) -> float:
-    return float(np.average(row_losses(rows), weights=rows.weights))
+    return float(np.average(capped_losses(rows), weights=rows.weights))
 
 
 def _corrected(rows: Scored, earlier: Scored) -> tuple[Scored, Scored]:
