@@ -4,6 +4,7 @@ import re
 import secrets
 import ssl
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +29,8 @@ from peer.client.answers import (
 )
 from peer.client.retries import BadGateway
 from peer.client.rows import Records, Rows
+from peer.schema import column_rows
+from peer.schema.column_rows import ColumnRows
 from peer.schema.frames import as_cells
 
 DEFAULT_URL = "http://127.0.0.1:8470"
@@ -39,6 +42,7 @@ _PART_CELLS = 100_000  # of one JSON request
 _PART_BYTES = 4 * 2**20
 _HEADER_BYTES = 1024  # room for the JSON before a binary tensor
 _PART_IDS = 2_000
+_REFUSALS = (400, 409, 413, 415, 422)  # of a body
 
 T = TypeVar("T")
 
@@ -66,13 +70,19 @@ Call = Generator[Request, Reply, T]
 class _Parts(NamedTuple):
     """The rows of a call, to be sent `step` at a time."""
 
-    rows: int
+    rows: Records | ColumnRows
     step: int
-    records: Callable[[slice], Records]
+
+    def by_column(self, part: slice) -> bytes | None:
+        """None if the rows have no such form."""
+        with suppress(ValueError):
+            if isinstance(rows := self.rows[part], ColumnRows):
+                return data if len(data := rows.pack()) <= column_rows.MAX_BYTES else None
+        return None
 
     def json(self, part: slice) -> bytes:
         try:
-            return shapes.to_json(self.records(part))
+            return shapes.to_json(list(self.rows[part]))
         except BadRows as error:
             error.row = None if error.row is None else part.start + error.row
             raise
@@ -193,7 +203,7 @@ class Calls:
         parts = yield from self._parts(
             rows, records, stored=ids is not None, most=None if ids is None else _PART_IDS
         )
-        ids = None if ids is None else shapes.as_list(ids, parts.rows, "ids")
+        ids = None if ids is None else shapes.as_list(ids, len(parts.rows), "ids")
         answers, untrained = [], []
 
         def request(part: slice) -> Request:
@@ -208,7 +218,7 @@ class Calls:
                     raise
                 untrained.append(error)  # it holds the rows all the same, so it gets the rest too
 
-        yield from self._post(parts.rows, parts.step, request, take)
+        yield from self._post(_cut(len(parts.rows), parts.step), request, take)
         if untrained:
             raise untrained[-1]
         return answers
@@ -219,20 +229,30 @@ class Calls:
         parts = yield from self._parts(
             rows, shapes.as_records(rows), stored=True, labelled=True, labels=labels
         )
-        ids = None if ids is None else shapes.as_list(ids, parts.rows, "ids")
+        ids = None if ids is None else shapes.as_list(ids, len(parts.rows), "ids")
         accepted = 0
 
+        def keyed(part: slice) -> dict[str, str]:
+            return {"Idempotency-Key": f"{prefix}#{part.start}" if part.start else prefix}
+
         def request(part: slice) -> Request:
-            headers = {"Idempotency-Key": f"{prefix}#{part.start}" if part.start else prefix}
             named = b"" if ids is None else b',"ids":%b' % shapes.encode(ids[part])
-            return Request("/v1/learn", b'{"rows":%b%b}' % (parts.json(part), named), headers)
+            return Request("/v1/learn", b'{"rows":%b%b}' % (parts.json(part), named), keyed(part))
 
         def take(reply: Reply, part: slice) -> None:
             nonlocal accepted
             accepted += self._json(reply, at=part.start)["accepted"]
 
         try:
-            yield from self._post(parts.rows, parts.step, request, take)
+            for part in _cut(len(parts.rows), parts.step):
+                if ids is None and (data := parts.by_column(part)):
+                    headers = keyed(part) | {"Content-Type": column_rows.MEDIA_TYPE}
+                    reply = yield Request("/v1/learn", data, headers)
+                    # Refused rows go again as JSON, which has more kinds of cell and may have had this key.
+                    if reply.status not in _REFUSALS:
+                        take(reply, part)
+                        continue
+                yield from self._post([part], request, take)
         except PeerError as error:
             error.accepted = accepted
             raise
@@ -254,7 +274,7 @@ class Calls:
             total = Labelled(total.accepted + answer.accepted, total.unknown, answer.live_accuracy)
 
         try:
-            yield from self._post(len(ids), step, request, take)
+            yield from self._post(_cut(len(ids), step), request, take)
         except PeerError as error:
             error.accepted = total.accepted
             raise
@@ -264,8 +284,7 @@ class Calls:
         ids = shapes.as_list(ids, None, "ids")
         answers: list[Forgotten] = []
         yield from self._post(
-            len(ids),
-            (yield from self._ids_at_once(len(ids))),
+            _cut(len(ids), (yield from self._ids_at_once(len(ids)))),
             lambda part: Request("/v1/forget", shapes.encode({"ids": ids[part]})),
             lambda reply, part: answers.append(self._json(reply, Forgotten, part.start)),
         )
@@ -278,13 +297,13 @@ class Calls:
         return min(_PART_IDS, (yield from self._fetch_schema()).limits["rows"])
 
     def _post(
-        self, rows: int, step: int, request: Callable[[slice], Request], take: Callable[[Reply, slice], None]
+        self, parts: list[slice], request: Callable[[slice], Request], take: Callable[[Reply, slice], None]
     ) -> Call[None]:
-        """Send `rows` in order, `step` at a time. A part that is too large for the peer or a proxy is halved.
+        """Send these parts of some rows, in order. One that is too large for the peer or a proxy is halved.
 
         Halving always ends in the same parts, so a repeated call has the same idempotency keys.
         """
-        parts = [slice(at, min(at + step, rows)) for at in reversed(range(0, rows or 1, step))]
+        parts = parts[::-1]
         while parts:
             part = parts.pop()
             post, count = request(part), part.stop - part.start
@@ -312,14 +331,14 @@ class Calls:
         labels: Any = None,
     ) -> Call[_Parts]:
         if records is not None and labels is None and len(records) <= _FEW_ROWS:
-            return _Parts(len(records), _FEW_ROWS, records.__getitem__)
+            return _Parts(records, _FEW_ROWS)
         schema = yield from self._fetch_schema()
         step = min(schema.limits["rows"], most or _PART_CELLS, max(1, _PART_CELLS // len(schema.columns)))
         if records is not None:
             if labels is not None:
                 pairs = zip(records, shapes.as_list(labels, len(records), "labels"), strict=True)
                 records = [{**record, schema.label: label} for record, label in pairs]
-            return _Parts(len(records), step, records.__getitem__)
+            return _Parts(records, step)
         roles = shapes.present(rows, (schema.id, schema.time, schema.weight)) if stored else []
         columns = shapes.as_columns(
             rows, schema.names, roles + [schema.label] * (labelled and labels is None), schema.others
@@ -327,7 +346,7 @@ class Calls:
         count = len(columns[schema.columns[0].name])
         if labels is not None:
             columns[schema.label] = as_cells(shapes.as_list(labels, count, "labels"))
-        return _Parts(count, step, lambda part: shapes.records_of(columns, part))
+        return _Parts(ColumnRows(columns), step)
 
     def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction]:
         step = max(1, min(schema.limits["rows"], (_PART_BYTES - _HEADER_BYTES) // matrix[0].nbytes))
@@ -360,11 +379,15 @@ class Calls:
                 output[part].ravel()[:] = np.frombuffer(reply.body, "<f8", output[part].size, length)
                 length += output[part].nbytes
 
-        yield from self._post(len(matrix), step, request, take)
+        yield from self._post(_cut(len(matrix), step), request, take)
         return Prediction.of_outputs(outputs, list(schema.classes), model, versions)
 
     def _json(self, reply: Reply, kind: Any = dict[str, Any], at: int = 0) -> Any:
         return read_answer(self.url, reply.status, reply.body, kind, at)
+
+
+def _cut(rows: int, step: int) -> list[slice]:
+    return [slice(at, min(at + step, rows)) for at in range(0, rows or 1, step)]
 
 
 def _query(**values: str | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, Protocol
 
 import msgspec
@@ -112,11 +112,6 @@ def present(rows: Any, names: Iterable[str | None]) -> list[str]:
     """Those of the optional columns `names` that a frame has."""
     own = set(map(fold, column_names(rows) or ()))
     return [name for name in names if name and fold(name) in own]
-
-
-def records_of(columns: Columns, part: slice) -> Records:
-    cells = zip(*(column[part].tolist() for column in columns.values()), strict=True)
-    return list(map(dict, map(zip, repeat(list(columns)), cells)))
 
 
 def to_json(records: Records) -> bytes:

@@ -9,7 +9,8 @@ import numpy as np
 
 from peer.daemon.pacing import let_others_run, paced
 from peer.daemon.store_file import STRIDE
-from peer.daemon.stored_rows import Row, StoredRows
+from peer.daemon.stored_rows import StoredRows
+from peer.schema.column_rows import Row
 
 Numbered = list[tuple[str, int]]  # ids, each with the number of its row
 

@@ -179,12 +179,12 @@ class Store:
                 f"SELECT max(position), total({_SIZE}) {where}", span
             ).fetchone()
             self._db.execute(f"DELETE {where}", span)
-            json, details = stored.halved(label, target).pack()
+            data, details = stored.halved(label, target).pack(compact=True)
             self._db.execute(
                 "INSERT INTO batches VALUES (?, ?, ?, ?, 0, ?)",
-                (position, span[1], json, crc32(json), details),
+                (position, span[1], data, crc32(data), details),
             )
-            return span[1], len(json) + len(details) + 48 - size
+            return span[1], len(data) + len(details) + 48 - size
 
         def then(result: tuple[int, float]) -> None:
             self._thinned, self.row_bytes = result[0], self.row_bytes + result[1]
@@ -222,7 +222,8 @@ class Store:
         if key is not None:
             content = hashlib.sha256()
             async for batch in paced(batches, 1):
-                content.update(batch.json[1:-1] + b",")  # the same wherever the rows were cut
+                # Without its brackets, JSON is the same wherever the rows were cut.
+                content.update(batch.data[1:-1] + b"," if batch.data.startswith(b"[") else batch.data)
             if ids := [id for batch in batches for id in batch.ids]:
                 content.update(msgspec.json.encode(ids))
             digest = content.digest()[:16]
@@ -259,12 +260,12 @@ class Store:
 
     async def _insert(self, batches: Sequence[StoredBatch]) -> list[Provenance]:
         end, places = self._last_row(), []
-        async for size, json, times, ids in paced(batches, 1):
+        async for size, data, times, ids in paced(batches, 1):
             end, steps, time = end + size, np.arange(size), max(clock(), self._time)
             self._time = time + TICK * size
             details = None if times is None else msgspec.msgpack.encode(Details(times.tolist()))
             self._db.execute(
-                "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)", (end, json, crc32(json), time, details)
+                "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)", (end, data, crc32(data), time, details)
             )
             async for number, id in paced(enumerate(ids, end - size), 2 * STRIDE):
                 if id is not None:
@@ -283,10 +284,10 @@ class Store:
             self.removed.update(numbers)
             successors = [number for number, id in enumerate(ids, self.rows_accepted) if id in replaced]
             self.on_removed(np.array(numbers, np.intp), successors)
-        for size, json, times, _ in batches:
+        for size, data, times, _ in batches:
             self.rows_accepted += size
-            self.row_bytes += len(json) + 48 + (0 if times is None else 9 * size)
-            self._row_size = len(json) / size
+            self.row_bytes += len(data) + 48 + (0 if times is None else 9 * size)
+            self._row_size = len(data) / size
 
     # Late labels
 

@@ -1,6 +1,7 @@
 """Labelled rows on disk: one request's rows, or a weighted sample of many requests'."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,10 +12,9 @@ from peer.learning.loss import HuberLoss
 from peer.learning.model import Floats, Labels
 from peer.learning.sampling import sample
 from peer.protocol.method import Provenance
+from peer.schema.column_rows import ColumnRows, Row
 from peer.schema.columns import Target
 from peer.schema.names import fold
-
-Row = dict[str, Any]
 
 TICK = 1e-6  # seconds between the rows of one request, which keeps their order
 
@@ -23,7 +23,7 @@ class StoredBatch(NamedTuple):
     """Labelled rows as they were sent, so that a changed schema can encode them again."""
 
     size: int
-    json: bytes  # an array of `size` objects
+    data: bytes  # a JSON array of `size` objects, or packed `ColumnRows`
     times: Floats | None = None  # when each happened, if not as it is stored
     ids: Sequence[str | None] = ()  # none, or one for each row
 
@@ -52,8 +52,8 @@ class StoredRows:
         times: list[float] = []
         weights: list[float] = []
         ends = []
-        for end, json, time, packed in batches:
-            rows += (new := msgspec.json.decode(json))
+        for end, data, time, packed in batches:
+            rows += (new := msgspec.json.decode(data) if data.startswith(b"[") else ColumnRows.unpack(data))
             details = msgspec.msgpack.decode(packed, type=Details) if packed else Details([])
             numbers += details.numbers or range(end - len(new), end)
             times += details.times or [time + TICK * at for at in range(len(new))]
@@ -85,13 +85,20 @@ class StoredRows:
         half.weights = weights
         return half
 
-    def pack(self) -> tuple[bytes, bytes]:
-        """The rows and their details."""
-        details = Details(self.times.tolist(), self.numbers.tolist(), self.weights.tolist())
-        return msgspec.json.encode(self.rows), msgspec.msgpack.encode(details)
+    def pack(self, compact: bool = False) -> tuple[bytes, bytes]:
+        """The rows and their details. If `compact`, rows that have the same columns are packed by column."""
+        details = msgspec.msgpack.encode(
+            Details(self.times.tolist(), self.numbers.tolist(), self.weights.tolist())
+        )
+        if compact:
+            with suppress(ValueError):
+                return ColumnRows.of(self.rows).pack(), details
+        return msgspec.json.encode(self.rows), details
 
 
 def keep_columns(rows: Sequence[Any], names: Iterable[str]) -> Sequence[Row]:
     known = set(map(fold, names))
+    if isinstance(rows, ColumnRows):
+        return ColumnRows({name: cells for name, cells in rows.columns.items() if fold(name) in known})
     others = {column for column in set().union(*rows) if fold(column) not in known}
     return [{c: cell for c, cell in row.items() if c not in others} for row in rows] if others else rows

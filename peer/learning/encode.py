@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from peer.learning.model import Floats, Labels
 from peer.learning.sparse import NONE, Layout, Matrix, dense_part
 from peer.schema.cells import cell_reader
+from peer.schema.column_rows import ColumnRows
 from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_cells
 from peer.schema.names import MISSING, TRUTH, fold, fold_case, listing, match_columns, show, suggest
@@ -189,6 +190,10 @@ class Encoder:
 
     def labelled_rows(self, rows: Sequence[Row]) -> tuple[Floats, NDArray[Any]]:
         """Features, and what `labels` gives."""
+        if isinstance(rows, ColumnRows):
+            if rows.columns.keys() == {*self.schema.names, self.schema.label}:
+                return self.columns(rows.columns), self.labels(rows.columns[self.schema.label])
+            rows = list(rows)
         features, rows = self._encode_rows(rows)
         label = self.schema.label
         cells = [row.get(label) for row in rows]

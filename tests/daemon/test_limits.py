@@ -1,6 +1,5 @@
 """What a peer does when its rows outgrow the limits on its disk."""
 
-import json
 import sqlite3
 from contextlib import closing
 
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 
 from peer.daemon.config import Limits, write_cluster
+from peer.daemon.stored_rows import StoredRows
 from tests.daemon.api.live import CLUSTER, PROBES, labelled
 from tests.daemon.embedded import embedded, until
 from tests.daemon.gossiping import diagnosed
@@ -35,7 +35,7 @@ async def test_past_the_row_limit_a_sample_stands_for_all_rows_and_keeps_the_rar
             await until(lambda: peer.store.row_bytes <= LIMIT)
     assert file.stat().st_size < 2 * LIMIT
     with closing(sqlite3.connect(file)) as db:
-        stored = [row for (rows,) in db.execute("SELECT value FROM batches") for row in json.loads(rows)]
+        stored = StoredRows.read(db.execute("SELECT last_row, value, time, details FROM batches")).rows
     assert [row for row in stored if row["class"] == "yes"] == rare
 
     with Peers(tmp_path, tmp_path / "cluster") as peers:

@@ -12,6 +12,7 @@ import numpy as np
 
 from peer.daemon.listener import Refusal
 from peer.learning.encode import RowError
+from peer.schema.column_rows import ColumnRows
 
 T = TypeVar("T")
 Cell = float | int | str | bool | None
@@ -79,6 +80,13 @@ def decode_list(data: msgspec.Raw, kind: Any, name: str) -> list[Any]:
     if len(data) > MAX_LIST_BYTES:
         raise Refusal(413, f"'{name}' is larger than the limit of {MAX_LIST_BYTES:,} bytes")
     return decode(data, list[kind], f"'{name}'")
+
+
+def decode_columns(data: bytes) -> ColumnRows:
+    try:
+        return ColumnRows.unpack(data)
+    except ValueError as error:
+        raise Refusal(400, f"the body is not a msgpack map of columns: {str(error)[:300]}") from None
 
 
 def decode_rows_body(data: bytes, kind: type[T]) -> T:

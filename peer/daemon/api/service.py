@@ -24,6 +24,7 @@ from peer.learning.model import Floats, Labels, Model
 from peer.learning.outputs import output_width, outputs
 from peer.learning.sparse import concatenate
 from peer.protocol.method import Provenance
+from peer.schema.column_rows import ColumnRows
 
 T = TypeVar("T")
 
@@ -260,6 +261,10 @@ class Service:
         """Ignored columns, such as a patient's name, never reach the disk."""
         return keep_columns(rows, (self.schema.label, *self._stored)) if self.schema.ignore else rows
 
+    def _stored_form(self, rows: Rows) -> bytes:
+        rows = self._storable(rows)
+        return rows.pack() if isinstance(rows, ColumnRows) else _to_json(rows)
+
     def _checked(self, labels: Iterable[Any]) -> list[str | float]:
         """Classes as the schema spells them, or a target's values. Raises `RowError`."""
         encoded = self._peer.encoder.labels(cells := list(labels))
@@ -289,9 +294,9 @@ class Service:
         count = 0
         for rows, pair, more in self._encoded(slices, self._peer.encoder.labelled_rows):
             if intake is None:
-                batches.append(StoredBatch(len(rows), _to_json(self._storable(rows))))
+                batches.append(StoredBatch(len(rows), self._stored_form(rows)))
             else:
-                intake.add(rows)
+                intake.add(list(rows))
             encoded.append((*pair, None))
             count += len(rows)
             if more:

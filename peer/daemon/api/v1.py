@@ -13,6 +13,7 @@ from peer.daemon.api.service import ModelUnavailable, Predicted, Service, descri
 from peer.daemon.listener import Refusal, answer_post, json_response, read_body
 from peer.daemon.parts import PeerParts
 from peer.learning.model import Floats
+from peer.schema import column_rows
 
 T = TypeVar("T")
 
@@ -121,18 +122,24 @@ class V1:
         key = request.headers.get("Idempotency-Key") or None
         if key and len(key) > MAX_KEY_LENGTH:
             raise Refusal(400, f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
-        data = await read_body(request, body.MAX_BODY_BYTES)
-        if len(data) > body.SLICE_BYTES:
-            await self._service.make_way()
-        try:
-            count, new = await self._service.learn_slices(body.guess_slices(data), key)
-        except body.Unusual:
-            sent = await self._decode(data, body.LearnBody)
-            ids = body.decode_list(sent.ids, body.Id, "ids") if sent.ids else None
-            count, new = await self._service.learn_slices(body.slices(sent.rows), key, ids)
+        if request.headers.get("Content-Type") == column_rows.MEDIA_TYPE:
+            rows = body.decode_columns(await read_body(request, column_rows.MAX_BYTES))
+            count, new = await self._service.learn_slices([rows], key)
+        else:
+            count, new = await self._learn_json(await read_body(request, body.MAX_BODY_BYTES), key)
         if new:
             return answer_post(request, {"accepted": count})
         return json_response({"accepted": count}, headers={"Idempotent-Replayed": "true"})
+
+    async def _learn_json(self, data: bytes, key: str | None) -> tuple[int, bool]:
+        if len(data) > body.SLICE_BYTES:
+            await self._service.make_way()
+        try:
+            return await self._service.learn_slices(body.guess_slices(data), key)
+        except body.Unusual:
+            sent = await self._decode(data, body.LearnBody)
+            ids = body.decode_list(sent.ids, body.Id, "ids") if sent.ids else None
+            return await self._service.learn_slices(body.slices(sent.rows), key, ids)
 
     async def _decode(self, data: bytes, kind: type[T]) -> T:
         """This pass over a large body is the longest step that can't be sliced, so it gets its own turn."""

@@ -1,0 +1,93 @@
+"""Rows that are held, sent and stored by column, which for numbers costs a fraction of what JSON does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, overload
+
+import msgpack
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from peer.schema.frames import as_cells
+
+MEDIA_TYPE = "application/vnd.driftpeer.columns"
+MAX_BYTES = 2 * 2**20  # of a request in that form
+
+Row = dict[str, Any]
+
+_unpack = msgspec.msgpack.Decoder(dict[str, bytes | list[float | int | str | bool | None]]).decode
+
+
+class ColumnRows(Sequence[Row]):
+    """Read as a sequence, it gives dicts, in which a missing cell is None."""
+
+    def __init__(self, columns: Mapping[str, NDArray[Any]]) -> None:
+        lengths = set(map(len, columns.values()))
+        if len(lengths) != 1:
+            raise ValueError("there must be columns, all of one length")
+        self.columns, self._length = columns, lengths.pop()
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "ColumnRows":
+        """Raises `ValueError` unless all have the same keys."""
+        if not rows or any(row.keys() != rows[0].keys() for row in rows):
+            raise ValueError("the rows have different columns")
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        return cls(
+            {
+                name: np.array(cells, float)
+                if {*map(type, cells)} <= {float, type(None)}
+                else as_cells(cells)
+                for name, cells in columns.items()
+            }
+        )
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "ColumnRows":
+        """Raises `ValueError`."""
+        return cls(
+            {
+                name: np.frombuffer(cells, "<f8")
+                if isinstance(cells, bytes)
+                else as_cells([cell if cell == cell else None for cell in cells])
+                for name, cells in _unpack(data).items()
+            }
+        )
+
+    def pack(self) -> bytes:
+        """A msgpack map from names to arrays of cells, or to the bytes of doubles. Raises `ValueError`."""
+        try:
+            return msgpack.packb(
+                {
+                    name: cells.astype("<f8").tobytes() if cells.dtype.kind == "f" else cells.tolist()
+                    for name, cells in self.columns.items()
+                }
+            )
+        except (TypeError, OverflowError) as error:
+            raise ValueError(error) from None
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, key: int) -> Row: ...
+
+    @overload
+    def __getitem__(self, key: slice) -> "ColumnRows": ...
+
+    def __getitem__(self, key: int | slice) -> "Row | ColumnRows":
+        part = ColumnRows(
+            {name: cells[key if isinstance(key, slice) else [key]] for name, cells in self.columns.items()}
+        )
+        return part if isinstance(key, slice) else next(iter(part))
+
+    def __iter__(self) -> Iterator[Row]:
+        cells = zip(*map(_cells, self.columns.values()), strict=True)
+        return map(dict, map(zip, repeat(list(self.columns)), cells))
+
+
+def _cells(column: NDArray[Any]) -> list[Any]:
+    if column.dtype.kind == "f" and (missing := np.isnan(column)).any():
+        column = np.where(missing, np.array(None), column)
+    return column.tolist()
