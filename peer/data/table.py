@@ -11,7 +11,7 @@ from typing import Any, Self
 from peer.data import cells
 from peer.data.batch import Batch, Hints, Kind, Kinds, Parsed, Source, TableError, concatenate
 from peer.data.formats import open_source
-from peer.data.totals import Totals
+from peer.data.totals import Tally, Totals
 
 SAMPLE_ROWS = 1000
 _HEAD_CELLS = 25_000  # kinds and the decimal mark are judged from this many
@@ -82,14 +82,12 @@ class Table:
 
         A bad row raises once every row before it has been yielded. With `on_error`, it goes there instead.
         """
-        totals = Totals()
+        totals = Totals(self.notes)
         for piece in self.pieces(kinds):
             batch, errors = piece.parse()
             if errors and on_error is None:
                 batch = batch[batch.lines < min(errors)]
-            if column := totals.take(batch):
-                reason = batch.origin.error(int(batch.lines[-1]), "it is the total of the rows above", column)
-                self.notes.append(f"Skipped {reason}")
+            if totals.skips_last(Tally.of(batch)):
                 batch = batch[:-1]
             step = rows or max(1, len(batch))
             for at in range(0, len(batch), step):

@@ -18,6 +18,7 @@ from peer.drift.conflict import (
 from peer.learning.loss import LogLoss
 from peer.learning.model import Floats, squash, to_probabilities
 from peer.learning.solver import Problem, minimise
+from peer.learning.sparse import concatenate, dense_part, with_dense
 
 CORRECTION_PRIOR = 0.2  # the ridge on a correction that must serve both new rows and earlier ones
 SLIGHT_HARM = 0.05  # to those, as a share of its gain on the new ones
@@ -42,8 +43,8 @@ def _plain_loss(rows: Scored) -> float:
 def _corrected(rows: Scored, earlier: Scored) -> tuple[Scored, Scored]:
     """Both, under a linear correction that is fitted to both. Each half is scored by a fit to the other."""
     loss, both = LogLoss(rows.probabilities.shape[1]), (rows, earlier)
-    design = np.concatenate([squash(np.asarray(part.features)) for part in both])
-    design = np.column_stack((design, np.ones(len(design))))
+    design = squash(concatenate([part.features for part in both]))
+    design = with_dense(design, np.column_stack((dense_part(design), np.ones(len(design)))))
     logs = np.log(np.concatenate([part.probabilities for part in both]) + 1e-30).T
     offsets = logs[1:] - logs[:1] if loss.outputs == 1 else logs
     targets = loss.targets(np.concatenate([part.labels for part in both]))

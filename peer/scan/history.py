@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from peer.data.batch import Batch, Coded, Kind, TableError, code
 from peer.data.table import SAMPLE_ROWS, Table
+from peer.data.totals import Tally, Totals
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, to_cells
@@ -27,6 +28,7 @@ class Encoded(NamedTuple):
     cells: Cells
     labels: Coded
     extras: Floats  # (rows, 2), with NaN where missing; (rows, 0) if the history has neither
+    tally: Tally | None = None  # of a file's piece
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ class History:
     fraction: Callable[[int], float | None]  # of the whole, once so many rows are done
     notes: list[str]
 
+    def without_totals(self, pieces: Iterator[Encoded]) -> Iterator[Encoded]:
+        """The encoded pieces, in the file's order, less a row of totals."""
+        totals = Totals(self.notes)
+        for piece in pieces:
+            cells, (codes, values), extras, tally = piece
+            skips = tally is not None and totals.skips_last(tally)
+            yield Encoded(cells[:-1], Coded(codes[:-1], values), extras[:-1]) if skips else piece
+
 
 def from_table(table: Table, label: str, choices: Choices) -> History:
     label = find_column(table.names, label)
@@ -43,7 +53,8 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
         for piece in table.pieces():
             piece()  # raises if there are rows, but none could be read
         raise TableError(f"{table.name} has a header but no rows")
-    sample, of_table = table.sample.columns, list(table.notes)
+    first, of_table = table.sample, list(table.notes)
+    sample = (first[:-1] if Totals([]).skips_last(Tally.of(first)) else first).columns
 
     def first_kind(name: str) -> Kind:
         return "text" if sample[name].dtype == object else "number"
@@ -118,7 +129,8 @@ def _encode_batch(piece: Callable[[], Batch], plan: Plan) -> Encoded:
     batch = piece()
     with batch.located():
         labels = None if plan.target else batch.coded(plan.schema.label)
-        return _encoded(_cells(batch.columns, plan.schema), batch.columns, plan, labels)
+        encoded = _encoded(_cells(batch.columns, plan.schema), batch.columns, plan, labels)
+    return encoded._replace(tally=Tally.of(batch))
 
 
 def _encode_columns(columns: Columns, first: int, plan: Plan) -> Encoded:

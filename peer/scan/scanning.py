@@ -112,7 +112,7 @@ def scan_history(
     else:
         chunk = min(chunk or min(MAX_CHUNK, CHUNK_CELLS // width), MAX_ROUND_CELLS // width)
         mappers = max(1, min(mappers or workers.workers, MAX_ROUND_CELLS // (chunk * width)))
-    pieces = workers.ahead(source.pieces)
+    pieces = source.without_totals(workers.ahead(source.pieces))
     if plan.time and plan.sort:
         pieces = in_time_order(pieces, width, plan.time.newest_first)
     buffer, units = HistoryBuffer(pieces, plan), Units(plan.schema)

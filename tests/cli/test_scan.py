@@ -76,3 +76,13 @@ def test_a_bad_cell_deep_in_the_file_is_named(tmp_path):
     assert (done.returncode, done.stdout) == (2, "")
     assert "line 7002, column 'age'" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("rows", [300, 9000])
+def test_a_row_of_totals_is_skipped_with_a_note(tmp_path, rows):
+    frame = loans()[:rows]
+    totals = frame.select_dtypes("number").sum().to_frame().T.assign(verdict="Total")
+    clean = scan(write(frame, tmp_path / "clean.csv"), "verdict")
+    found = scan(write(pd.concat([frame, totals]), tmp_path / "rows.csv"), "verdict")
+    assert (found.rows, found.error, found.schema) == (rows, clean.error, clean.schema)
+    assert f"line {rows + 2}" in found.notes[-1]

@@ -1,6 +1,7 @@
 """A site tests its new rows on the shared model before it shares them, and holds those that conflict."""
 
 from dataclasses import dataclass
+from enum import Flag, auto
 
 import msgspec
 import numpy as np
@@ -15,6 +16,23 @@ from peer.protocol.challenger.site_rows import Selection, SiteRows
 HEAP = 4  # times a class's usual number of rows
 
 Runs = list[tuple[int, int]]
+
+
+class Novelty(Flag):
+    """What is new to the model in some rows. A model that has yet to learn it is no sign of a drift."""
+
+    RULE = auto()  # it knows only one class so far
+    SITE = auto()  # these are the site's first rows
+    RANGE = auto()  # a column has a new range or category
+    CLASSES = auto()  # classes have taken over or gone, as in a file that is sorted by its labels
+    HEAP = auto()  # late labels of one class have come, and the model knows only the others of their period
+    SPOILT = auto()  # a column is wild or emptied
+
+
+# A spoilt column's errors still count: at most sites at once, it is a change that all must follow.
+EXPLAINS_ERRORS = ~Novelty.SPOILT
+# The pull is compared with that of the site's earlier rows of the same class.
+EXPLAINS_PULL = ~(Novelty.SITE | Novelty.HEAP)
 
 
 class Chart(msgspec.Struct, array_like=True):
@@ -69,22 +87,10 @@ class Screener:
         if not reference.is_of_use(max(past, scored, key=len)):
             ratio = np.minimum(ratio, 0)
         lag = _lag(pull, labels, _pulls(sample, past, motion), past.labels)
-        moved = ordered = False
-        young = reference.known.sum() < 2  # a model that has yet to learn a rule cannot be behind one
         if len(earlier) >= MIN_REFERENCE:
-            ratio -= np.log(
-                _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares)).clip(1)
-            )[labels]
-            latest = rows.select(0, end, held=True)[
-                -max(2 * MIN_REFERENCE, min(len(new), config.test_rows)) :
-            ]
-            recent = self._score(latest, reference)
-            moved = bool(conflict.moved_features(recent, past).any())
-            # The model is still learning new classes, and spoilt columns pull it for another reason.
-            spoilt = conflict.wild_features(recent) | conflict.emptied_features(recent, past)
-            ordered = bool(conflict.moved_classes(recent, past).any())
-            if spoilt.any() or ordered:
-                lag = 0.0, 0.0
+            usual = _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares))
+            ratio -= np.log(usual.clip(1))[labels]
+        novelty = self._novelty(new, end, sample, past, reference)
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
@@ -98,11 +104,11 @@ class Screener:
         if chart.run is not None:
             evidence = 0.0
             best = 0 if chart.run <= start else numbers.index(chart.run)
-        elif moved or young or ordered or cleared or not start or _has_heap(labels, sample, len(shares)):
+        elif cleared or novelty & EXPLAINS_ERRORS:
             evidence = min(evidence, 0.0)
         last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
         onset = float(rows.times(first + last_of_best))
-        quiet = moved or young or chart.run is not None or len(held) > len(rows.bookmark.held)
+        quiet = novelty & EXPLAINS_PULL or chart.run is not None or len(held) > len(rows.bookmark.held)
         return Screening(
             chart,
             held,
@@ -112,7 +118,7 @@ class Screener:
             errors,
             (0.0, 0.0) if quiet else lag,
             residuals * (chart.run is None),
-            ordered,
+            Novelty.CLASSES in novelty,
         )
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
@@ -129,6 +135,23 @@ class Screener:
     def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
         return conflict.blame(self._score(rows, reference), reference.model)
+
+    def _novelty(
+        self, new: Selection, end: int, earlier: Selection, past: Scored, reference: Reference
+    ) -> Novelty:
+        """`past` are the `earlier` rows, scored."""
+        found = {Novelty.RULE: reference.known.sum() < 2, Novelty.SITE: not self._rows.bookmark.screened}
+        if len(earlier) >= MIN_REFERENCE:
+            count = max(2 * MIN_REFERENCE, min(len(new), self._config.test_rows))
+            recent = self._score(self._rows.select(0, end, held=True)[-count:], reference)
+            spoilt = conflict.wild_features(recent) | conflict.emptied_features(recent, past)
+            found |= {
+                Novelty.RANGE: conflict.moved_features(recent, past).any(),
+                Novelty.CLASSES: conflict.moved_classes(recent, past).any(),
+                Novelty.HEAP: _has_heap(new.strata, earlier, len(reference.counts)),
+                Novelty.SPOILT: spoilt.any(),
+            }
+        return Novelty(sum(kind.value for kind, holds in found.items() if holds))
 
     def _follow(
         self, chart: Chart, ratios: list[float], numbers: list[int], held: Runs, reference: Reference
@@ -183,12 +206,6 @@ def _pulls(rows: Selection, scored: Scored, motion: Model | None) -> Floats:
 
 
 def _has_heap(labels: Labels, earlier: Selection, classes: int) -> bool:
-    """Whether a class has come in a heap, as late labels do.
-
-    The model then knows only the other classes of their period, so it is biased against them.
-    """
-    if len(earlier) < MIN_REFERENCE:
-        return False
     usual = np.bincount(earlier.strata, earlier.weights, classes) / earlier.weights.sum()
     return bool((np.bincount(labels, minlength=classes) > HEAP * (1 + usual * len(labels))).any())
 
