@@ -23,7 +23,8 @@ from peer.schema.times import to_iso
 MODELS = ("site", "shared", "alone")
 WINDOW, WINDOW_CELLS = 5_000, 100_000  # the latest rows that the figures cover, and their outputs
 POINT_ROWS, MAX_POINTS = 50, 120  # of the history
-WORTH_SCORING = 64  # rows; fewer wait until someone asks
+# With fewer requests and rows waiting, scoring waits until someone asks, or until the next save.
+ENOUGH_REQUESTS, ENOUGH_ROWS = 64, 1000
 SAVE_EVERY = 300.0  # seconds
 LOAD_WAIT = 60.0  # seconds for which the scoring of a load gives way to the learning of it
 
@@ -96,7 +97,8 @@ class QualityTracker:
         return answer | {"history": list(map(self._point, self._points.tolist()))}
 
     async def keep_up(self) -> None:
-        if self._gone or (self._waiting_rows >= WORTH_SCORING and not self._is_learning_a_load()):
+        enough = len(self._waiting) >= ENOUGH_REQUESTS or self._waiting_rows >= ENOUGH_ROWS
+        if self._gone or (enough and not self._is_learning_a_load()):
             await self.catch_up()
         if clock() - self._saved_at > SAVE_EVERY:
             await self.save()

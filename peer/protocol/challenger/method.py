@@ -40,7 +40,7 @@ class Challenger(Method):
         self._serving = Serving(self._rows, cluster.schema, config)
         self._publisher = Publisher(self._new_replica(), lambda: self.now)
         self._turns = Turns(config, cluster.min_rows, Census(0, cluster.cycle, config.linger), self._random)
-        self._pace = Pace(self._turns, self._rows, config)
+        self._pace = Pace(self._turns, self._rows, config, cluster.cycle)
         self._contributor = Contributor(
             cluster.schema, gate, self._rows, self._publisher, self._turns, config
         )
@@ -249,8 +249,8 @@ class Challenger(Method):
         replica, contributor, config = self._replica, self._contributor, self._config
         self._catching_up -= self._catching_up > 0
         contributor.idle = self._cycle - self._fed_at > config.idle
-        self._pace.tick()
-        if self._turns.tick(replica, contributor.waiting, contributor.fit is not None):
+        counts = self._pace.tick(self.now)
+        if self._turns.tick(replica, contributor.waiting, contributor.fit is not None, counts):
             self._pace.attend()
         self._tracker.tick(self._cycle)
         if self._cycle % config.patience == 1:

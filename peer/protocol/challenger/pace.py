@@ -1,5 +1,7 @@
 """When a peer works. A cycle changes little of a large cluster's model, so its peers work now and then."""
 
+from math import inf
+
 from peer.learning.model import Model
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import SiteRows
@@ -7,16 +9,30 @@ from peer.protocol.challenger.summary import SharedModel
 from peer.protocol.challenger.turns import Turns
 
 
+JITTER = 0.1  # of a cycle, past which it is late
+LATE_CYCLES = 5  # that count as one, so that even the slowest peer gets turns
+
+
 class Pace:
-    def __init__(self, turns: Turns, rows: SiteRows, config: Config) -> None:
-        self._turns, self._rows, self._config = turns, rows, config
+    def __init__(self, turns: Turns, rows: SiteRows, config: Config, cycle: float) -> None:
+        self._turns, self._rows, self._config, self._cycle = turns, rows, config, cycle
+        self._ticked_at, self._late = -inf, 0
         self._rest = 0  # cycles until it looks for work
         self._changes = 0  # of the shared model, when it last did
         self._adjust_at = 0  # the row at which it fits its own model again
         self._champion_age = 0
 
-    def tick(self) -> None:
-        self._rest -= self._rest > 0
+    def tick(self, now: float) -> bool:
+        """Whether this cycle counts towards a large cluster's work.
+
+        Late cycles show that the host is short of time, and few of them count. So the cluster publishes
+        no more than its peers can read, and they keep their cycles.
+        """
+        on_time = abs(now - self._ticked_at - self._cycle) < JITTER * self._cycle
+        self._ticked_at, self._late = now, self._late + (not on_time)
+        counts = on_time or not self._late % LATE_CYCLES
+        self._rest -= counts and self._rest > 0
+        return counts
 
     def wake(self) -> None:
         self._rest = 0

@@ -35,7 +35,6 @@ class Record:
     stamp: float  # on the cluster's clock
     tag: int  # a checksum of `data`
     key: int  # site and topic
-    rank: tuple[int, float, int]  # of two records with one key, the higher holds
     value: Any = None  # what the body says
 
     @classmethod
@@ -43,8 +42,12 @@ class Record:
         site, topic, version, stamp = _HEAD.unpack_from(data)
         if not (abs(stamp) < MAX_TIME and version <= MAX_VERSION):
             raise ValueError("out of range")
-        tag = crc32(data)
-        return cls(data, site, topic, version, stamp, tag, site << 8 | topic, (version, stamp, tag))
+        return cls(data, site, topic, version, stamp, crc32(data), site << 8 | topic)
+
+    @property
+    def rank(self) -> tuple[int, float, int]:
+        """Of two records with one key, the higher holds."""
+        return self.version, self.stamp, self.tag
 
     @property
     def expires(self) -> bool:

@@ -50,8 +50,8 @@ class Summary:
     tags: tuple[int, ...]  # of the feature map that it was fitted under
     since: float  # the site has dropped the rows from before this time
     rows: float
-    _values: Floats
-    _stamp: float | None = None  # while the values are as they were sent
+    _values: Floats | bytes  # as they were sent, until they are read
+    _stamp: float = 0.0
 
     @classmethod
     def of(
@@ -70,9 +70,9 @@ class Summary:
     def unpack(cls, body: bytes, stamp: float, schema: Schema) -> "Summary":
         scaler, since, count = _HEAD.unpack_from(body)
         tags = struct.unpack_from(f"<{count}I", body, _HEAD.size)
-        values = np.frombuffer(body, "<f4", offset=_HEAD.size + 4 * count)
-        numbers = values.tolist()
-        terms, rest = divmod(len(values) - _COUNTS - sums_for(schema)[1], schema.outputs)
+        values = body[_HEAD.size + 4 * count :]
+        numbers = struct.unpack(f"<{len(values) // 4}f", values)
+        terms, rest = divmod(len(numbers) - _COUNTS - sums_for(schema)[1], schema.outputs)
         if not (
             count <= terms - schema.width - 1 <= (MAX_FUNCTIONS if count else 0)
             and not rest
@@ -94,10 +94,9 @@ class Summary:
     @property
     def values(self) -> Floats:
         """Marks, rows, the noise's variance, two penalties, the sums of `sums_for`, and the shift."""
-        if self._stamp is not None:
-            values = self._values.astype(float)
-            values[:MARKS] += self._stamp
-            self._values, self._stamp = values, None
+        if isinstance(self._values, bytes):
+            self._values = np.frombuffer(self._values, "<f4").astype(float)
+            self._values[:MARKS] += self._stamp
         return self._values
 
     @property

@@ -28,13 +28,16 @@ class Turns:
         self._haste = 1.0
         self._sway = 0.0  # the share of the shared model that is the site's summary
 
-    def tick(self, replica: Replica, waiting: Callable[[], int], has_summary: bool) -> bool:
-        """True if a rare turn begins. `waiting` tells how many rows it would publish."""
+    def tick(self, replica: Replica, waiting: Callable[[], int], has_summary: bool, counts: bool) -> bool:
+        """True if a rare turn begins. `waiting` tells how many rows it would publish.
+
+        Only a cycle that `counts` brings such a turn nearer.
+        """
         peers = max(self.census.peers, len(replica.shared.sites))
         self.large = peers > self._config.large
         if not self.large:
             self.may_fit, self.may_report = self._among_sites(replica)
-        elif self._among_peers(replica, peers, waiting(), has_summary):
+        elif counts and self._among_peers(replica, peers, waiting(), has_summary):
             self.may_fit = self.may_report = True
             # Sites that hastened together would otherwise stay in step.
             self._phase = self._random.random() - 0.5
