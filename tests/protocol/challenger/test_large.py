@@ -127,6 +127,16 @@ def test_a_summary_with_much_sway_is_renewed_within_half_a_round_of_turns(few):
     assert all(few[site]._contributor.fit is not first[site] for site in list(first)[:3])
 
 
+def test_peers_whose_cycles_are_late_publish_less_but_still_get_turns(few):
+    rng = np.random.default_rng(0)
+    few.stream(20, lambda _: plane(rng, 4))
+    on_time, late = written(few, 30, lambda _: plane(rng, 4)), []
+    for _ in range(30):
+        few._schedule = sorted((rng.random(), peer) for _, peer in few._schedule)
+        late += [*written(few, 1, lambda _: plane(rng, 4))]
+    assert 0.15 * on_time.sum() < sum(late) < 0.7 * on_time.sum()
+
+
 def test_a_busy_cluster_seldom_replies(few):
     rng, kinds = np.random.default_rng(0), []
     few.stream(30, lambda _: plane(rng, 4))
