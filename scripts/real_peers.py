@@ -1,5 +1,6 @@
 """What the benchmarks of real peer processes share: a cluster, its feeds, its models and its CPU time."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -24,6 +25,9 @@ CYCLE = 0.05  # seconds, where only accuracy is measured
 STREAM_RATE = 500  # rows a second, for each site
 QUIET_SECONDS = 4
 BUSY = 0.1  # the share of a core above which a peer is at work
+
+# As pip does for a rival. A checkout's modules may otherwise be compiled at each start of a process.
+compileall.compile_dir(Path(__file__).parents[1] / "peer", quiet=1)
 
 
 @contextmanager

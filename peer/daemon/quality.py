@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from concurrent.futures import Executor
 from itertools import groupby
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +24,10 @@ from peer.schema.times import to_iso
 MODELS = ("site", "shared", "alone")
 WINDOW, WINDOW_CELLS = 5_000, 100_000  # the latest rows that the figures cover, and their outputs
 POINT_ROWS, MAX_POINTS = 50, 120  # of the history
-# With fewer requests and rows waiting, scoring waits until someone asks, or until the next save.
-ENOUGH_REQUESTS, ENOUGH_ROWS = 64, 1000
 SAVE_EVERY = 300.0  # seconds
-LOAD_WAIT = 60.0  # seconds for which the scoring of a load gives way to the learning of it
+# Unless someone asks, scoring waits for so many requests or seconds. A load has few requests, so the fit
+# of "alone" does not take the thread from the fits that learn it.
+ENOUGH_REQUESTS, LONGEST_WAIT = 64, 60.0
 
 
 class _Arrival(NamedTuple):
@@ -55,8 +56,7 @@ class QualityTracker:
         self._points = np.empty((0, 1 + 3 * len(MODELS)))
         self._waiting: deque[_Arrival] = deque()
         self._waiting_rows = 0
-        self._load_began: float | None = None  # when more rows came to wait than can be scored
-        self._shared_then: Model | None = None  # at the last upkeep
+        self._due_at = inf
         self._gone: list[int] = []  # the numbers of rows that were removed since the last `catch_up`,
         self._repeats: list[int] = []  # and of those that replaced them, which the models have seen
         self._turn = asyncio.Lock()
@@ -76,8 +76,9 @@ class QualityTracker:
             _Arrival(*rows, clock(), method.first_current, method.model, method.shared_model)
         )
         self._waiting_rows += len(labels)
+        self._due_at = min(self._due_at, clock() + LONGEST_WAIT)
         while self._waiting_rows > min(self._window, self.alone.capacity) and len(self._waiting) > 1:
-            skipped, self._load_began = self._waiting.popleft(), self._load_began or clock()
+            skipped = self._waiting.popleft()
             self._waiting_rows -= len(skipped.labels)
             self.alone.add(*skipped[:4])
 
@@ -97,18 +98,10 @@ class QualityTracker:
         return answer | {"history": list(map(self._point, self._points.tolist()))}
 
     async def keep_up(self) -> None:
-        enough = len(self._waiting) >= ENOUGH_REQUESTS or self._waiting_rows >= ENOUGH_ROWS
-        if self._gone or (enough and not self._is_learning_a_load()):
+        if self._gone or len(self._waiting) >= ENOUGH_REQUESTS or clock() >= self._due_at:
             await self.catch_up()
         if clock() - self._saved_at > SAVE_EVERY:
             await self.save()
-
-    def _is_learning_a_load(self) -> bool:
-        """The fit of "alone" would then take the thread, for seconds, from the fits that are served."""
-        if self._load_began is None or clock() > self._load_began + LOAD_WAIT:
-            return False
-        before, self._shared_then = self._shared_then, self._method.shared_model
-        return before is None or before is not self._shared_then
 
     async def save(self) -> None:
         await self.catch_up()
@@ -121,7 +114,7 @@ class QualityTracker:
     async def catch_up(self) -> None:
         async with self._turn:
             waiting, self._waiting, self._waiting_rows = self._waiting, deque(), 0
-            self._load_began = None
+            self._due_at = inf
             gone, repeats, self._gone, self._repeats = np.array(self._gone, np.intp), self._repeats, [], []
             if not waiting and not len(gone):
                 return

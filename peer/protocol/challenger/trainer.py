@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from math import sqrt
+from math import log2, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,8 @@ DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its te
 CHECK = 4  # times as many rows as a step was taken on, which show whether it overshoots
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
+ROUGH_ROWS = 200  # of the cluster's for each function, which will do while the map and the rows still change
+REFITS_PER_DOUBLING = 2  # of that sample, once they stand still
 ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
 
 
@@ -150,7 +152,9 @@ class Trainer:
         whole = part is rows
         check = rows.sample(CHECK * len(part), salt=2) if functions and not whole else None
         if functions:
-            rows = rows.sample(MAP_ROWS)
+            again = last.refits if last and (last.tags, last.rows) == (feature_map.tags, total) else 0
+            share = total / (total + others.rows)
+            rows = rows.sample(_map_rows(max(ROUGH_ROWS * functions * share, CHECK * len(part)), again))
         if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
             rows = replace(rows, new_weights=rows.weights * jitter)
         part = rows if whole else part
@@ -274,6 +278,11 @@ class Trainer:
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
+
+
+def _map_rows(least: float, refits: int) -> int:
+    """The size of a sample. It steps by factors of two, so that no two differ by only a few rows."""
+    return MAP_ROWS >> max(int(log2(MAP_ROWS / least)) - refits // REFITS_PER_DOUBLING, 0)
 
 
 def _present(features: Floats) -> Floats:
