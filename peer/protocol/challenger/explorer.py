@@ -9,6 +9,7 @@ import numpy as np
 from peer.learning import search, trial
 from peer.learning.capacity import FIRST_GENERATION, capacity, next_generation
 from peer.learning.model import Model
+from peer.learning.sampling import lots
 from peer.privacy.gate import Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.growth import Growth, Probe
@@ -16,7 +17,7 @@ from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import CLUSTER, Topic
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 from peer.protocol.challenger.summary import Solution
-from peer.protocol.challenger.trainer import Trainer
+from peer.protocol.challenger.trainer import MAP_ROWS, Fit, Trainer
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job
 
@@ -42,11 +43,11 @@ class Explorer:
         )
         self._fruitless: tuple[Growth | None, int] = (None, 0)  # the latest search that found nothing
 
-    def job(self, solution: Solution, turn: bool, at_rest: bool) -> Job | None:
-        """`turn` is whether the site may publish in this cycle."""
+    def job(self, solution: Solution, fit: Fit, at_rest: bool) -> Job | None:
+        """For a site that may publish in this cycle. `fit` is its latest."""
         replica, site = self._publisher.replica, self._publisher.site
         growth, shared = replica.growth, replica.shared
-        if self._cluster.linear or self._gate.local or not turn:
+        if self._cluster.linear or self._gate.local:
             return None
         if not (growth.on_trial or growth.is_due(solution.rows, at_rest)):
             return None
@@ -55,7 +56,7 @@ class Explorer:
         if site not in shared.sites or not able[shared.sites.index(site)]:
             return None
         if growth.on_trial and self._probe_of(site, growth) is None:
-            return self._probe(growth, solution)
+            return self._probe(growth, solution, fit.sampled or MAP_ROWS)
         typical = float(rows @ rows / rows.sum())
         most = capacity(min(solution.rows, float(rows @ able)), len(self._cluster.schema.classes))
         count = next_generation(growth.feature_map, min(most, self._gate.functions(typical)), typical)
@@ -68,13 +69,15 @@ class Explorer:
         return self._propose(growth, solution, count, at_rest)
 
     def _leads(self, places: np.ndarray) -> bool:
-        """One of these sites acts at a time. Each generation passes the lead on, and so does a wait."""
+        """One of these sites acts at a time. Each generation passes the lead on, and so does a wait.
+
+        This is rendezvous hashing, so peers that differ a little on who can act mostly agree on who does.
+        """
         publisher = self._publisher
         period = int(publisher.clock / (self._config.linger * self._cluster.cycle))
-        step = publisher.replica.version(Topic.FEATURES) + period
-        return (
-            len(places) > 0 and publisher.replica.shared.sites[places[step % len(places)]] == publisher.site
-        )
+        sites = np.array(publisher.replica.shared.sites, np.uint64)[places]
+        draws = lots(sites, publisher.replica.version(Topic.FEATURES) + period)
+        return len(sites) > 0 and int(sites[draws.argmax()]) == publisher.site
 
     def _propose(self, growth: Growth, solution: Solution, count: int, at_rest: bool) -> Job:
         model, rows = solution.model, self._shared_rows()
@@ -96,11 +99,12 @@ class Explorer:
 
         return self._change(growth, compute, rows, model)
 
-    def _probe(self, growth: Growth, solution: Solution) -> Job:
-        model, rows, publisher = solution.model, self._shared_rows(), self._publisher
+    def _probe(self, growth: Growth, solution: Solution, size: int) -> Job:
+        model, shared, publisher = solution.model, self._shared_rows(), self._publisher
         candidate, concept = growth.functions, publisher.replica.concept
 
         def compute() -> Probe:
+            rows = shared.sample(size)
             halves = np.zeros((2, len(model.weights), trial.size(candidate)))
             for block in rows.blocks(model.width + 2 * candidate.size):
                 problem, second = self._trainer.problem(block, model), trial.second_half(block.numbers)
@@ -110,7 +114,7 @@ class Explorer:
         def finish(probe: Probe) -> None:
             publisher.publish(publisher.site, Topic.PROBE, concept, probe.pack())
 
-        return Job(compute, finish, len(rows) * trial.size(candidate))
+        return Job(compute, finish, len(shared) * trial.size(candidate))
 
     def _judge(self, growth: Growth, solution: Solution, able_rows: float) -> Job | None:
         publisher, config, sites = self._publisher, self._config, self._publisher.replica.shared.sites

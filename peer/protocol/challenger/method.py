@@ -53,6 +53,7 @@ class Challenger(Method):
         self._drifts = 0
         self._cycle = self._fed_at = self._changed_at = self._tested_at = 0
         self._working = False
+        self._behind = False  # the latest job took time, in which more to fit may have come
         self._seen: tuple[object, int, float] = (None, 0, 0.0)  # the shared model's changes, and `since`
         self._seed: Model | None = None
         self._restored: tuple[Solution | None, Model | None] = (None, None)
@@ -169,10 +170,10 @@ class Challenger(Method):
         self._pace.looked(self._replica.shared, job is not None)
         if job is None:
             return None
-        self._working = True
+        self._working, began = True, self.now
 
         def finish(result: object) -> None:
-            self._working = False
+            self._working, self._behind = False, self.now > began
             job.finish(result)
 
         return replace(job, finish=finish)
@@ -208,9 +209,10 @@ class Challenger(Method):
         # A long run of fits must not keep a site from serving what they have learned.
         if self._cycle > self._tested_at + 1 and (job := self._test(model, solution, at_rest)):
             return job
-        if job := contributor.job(solution):
+        # Nor from growing the feature map, which all other sites may be waiting for.
+        if self._behind and (job := self._explore(solution, at_rest)):
             return job
-        if solution and (job := self._explorer.job(solution, contributor.may_explore, at_rest)):
+        if job := contributor.job(solution) or self._explore(solution, at_rest):
             return job
         if job := self._test(model, solution, at_rest):
             return job
@@ -219,6 +221,10 @@ class Challenger(Method):
         if job := serving.adjust(model, shared, self._quarantine.holding, turn, at_rest):
             self._pace.adjusted(shared)
         return job
+
+    def _explore(self, solution: Solution | None, at_rest: bool) -> Job | None:
+        fit, may = self._contributor.fit, self._contributor.may_explore
+        return self._explorer.job(solution, fit, at_rest) if solution and fit and may else None
 
     def _test(self, model: Model | None, solution: Solution | None, at_rest: bool) -> Job | None:
         self._tested_at = self._cycle

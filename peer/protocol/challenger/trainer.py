@@ -27,6 +27,7 @@ CHECK = 4  # times as many rows as a step was taken on, which show whether it ov
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
 ROUGH_ROWS = 200  # of the cluster's for each function, which will do while the map and the rows still change
+FEWEST_SAMPLED = 10_000  # of a site's
 REFITS_PER_DOUBLING = 2  # of that sample, once they stand still
 ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
 
@@ -51,6 +52,7 @@ class Fit:
     functions: int = 0  # how many of the map's the site had the rows to fit
     map_penalty: float = 0.0
     stiffness: float = 1.0  # the factor on the next such penalty
+    sampled: int = 0  # the size of the sample that it is of, while that has yet to grow
 
     def on(self, model: Model) -> "Fit":
         """For that model's feature map."""
@@ -113,7 +115,7 @@ class Trainer:
     def disagrees(self, fit: Fit, solution: Solution) -> bool:
         """At the fixed point a site's fit is the shared model, and that no longer moves."""
         shared, config = solution.model.weights, self._config
-        if fit.tags != solution.model.feature_map.tags:
+        if fit.sampled or fit.tags != solution.model.feature_map.tags:
             return True
         gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._penalties(
             solution.model, fit.penalty, fit.map_penalty
@@ -148,13 +150,13 @@ class Trainer:
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
         cells = rows.cells(z.shape[1])
-        part = rows.sample(max(self._config.solver_cells // (cells + len(z)), 4 * cells))
-        whole = part is rows
-        check = rows.sample(CHECK * len(part), salt=2) if functions and not whole else None
-        if functions:
-            again = last.refits if last and (last.tags, last.rows) == (feature_map.tags, total) else 0
-            share = total / (total + others.rows)
-            rows = rows.sample(_map_rows(max(ROUGH_ROWS * functions * share, CHECK * len(part)), again))
+        size = self._sample_size(functions, total, last, others) if functions else len(rows)
+        sampled = size if size < min(len(rows), MAP_ROWS) else 0
+        solved = max(self._config.solver_cells // (cells + len(z)), 4 * cells)
+        whole = min(size, len(rows)) <= solved
+        part = rows.sample(min(solved, size))
+        check = rows.sample(min(CHECK * solved, size), salt=2) if functions and not whole else None
+        rows = part if whole else rows.sample(size)
         if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
             rows = replace(rows, new_weights=rows.weights * jitter)
         part = rows if whole else part
@@ -205,6 +207,7 @@ class Trainer:
             functions=functions,
             map_penalty=map_penalty,
             stiffness=stiffness,
+            sampled=sampled,
         )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
@@ -219,6 +222,14 @@ class Trainer:
             np.concatenate(sums),
             own * weights - dual,
         )
+
+    @staticmethod
+    def _sample_size(functions: int, total: float, last: Fit | None, others: Others) -> int:
+        """Of the rows that a feature map is fitted to. No two sizes differ by only a few rows."""
+        same = last is not None and (last.tags, last.rows) == (others.shared.feature_map.tags, total)
+        least = max(ROUGH_ROWS * functions * total / (total + others.rows), FEWEST_SAMPLED)
+        halvings = int(log2(MAP_ROWS / least)) - (last.refits // REFITS_PER_DOUBLING if last and same else 0)
+        return MAP_ROWS >> max(halvings, 0)
 
     def _anchors(self, problem: Problem, strength: float) -> Floats | None:
         """They hold each category, date or text column's mean contribution near 0, which a missing cell has.
@@ -278,11 +289,6 @@ class Trainer:
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
-
-
-def _map_rows(least: float, refits: int) -> int:
-    """The size of a sample. It steps by factors of two, so that no two differ by only a few rows."""
-    return MAP_ROWS >> max(int(log2(MAP_ROWS / least)) - refits // REFITS_PER_DOUBLING, 0)
 
 
 def _present(features: Floats) -> Floats:
