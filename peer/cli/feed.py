@@ -43,8 +43,10 @@ def command(
     Example:
       driftpeer feed orders.csv --state state --rate 100
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     from peer.cli.bookmark import bookmark_path, load_bookmark
-    from peer.cli.feeding import Feed, unless_growing
+    from peer.cli.feeding import Feed, read_ahead, unless_growing
     from peer.cli.screening import good_rows
     from peer.data.table import open_table
 
@@ -59,7 +61,9 @@ def command(
         path = None
         if file != "-" and (Path(file).is_file() or Path(file).is_dir()):
             path = stack.enter_context(bookmark_path(Path(file), peer_id))
-            rows = unless_growing(rows, table, Path(file), Path(file).stat().st_size)
+            thread = ThreadPoolExecutor(1)
+            stack.callback(thread.shutdown, cancel_futures=True)
+            rows = unless_growing(read_ahead(rows, thread), table, Path(file), Path(file).stat().st_size)
         feed = Feed(client, rows, path, table.is_unended)
         try:
             with progress(f"Feeding {table.name}") as update:

@@ -2,7 +2,9 @@
 
 import copy
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from pathlib import Path
 
 from peer.cli.bookmark import FeedBookmark
@@ -13,6 +15,7 @@ from peer.data.batch import Batch, concatenate
 from peer.data.table import Table
 
 QUIET = 1.0  # seconds without a write, after which a last line with no line end counts as whole
+AHEAD = 8  # batches, about as many as a block of a file makes
 
 
 def unless_growing(batches: Iterator[Batch], table: Table, file: Path, size: int) -> Iterator[Batch]:
@@ -23,6 +26,14 @@ def unless_growing(batches: Iterator[Batch], table: Table, file: Path, size: int
             if file.stat().st_size != size:
                 note(f"{table.name}: line {batch.lines[0]} is still being written; the next run sends it")
                 return
+        yield batch
+
+
+def read_ahead(batches: Iterator[Batch], thread: Executor) -> Iterator[Batch]:
+    """The next few are read while the peer stores one. An error comes in its turn, after the rows before it."""
+    ahead = deque(thread.submit(next, batches, None) for _ in range(AHEAD))
+    while batch := ahead.popleft().result():
+        ahead.append(thread.submit(next, batches, None))
         yield batch
 
 
