@@ -30,7 +30,7 @@ def unless_growing(batches: Iterator[Batch], table: Table, file: Path, size: int
 
 
 def read_ahead(batches: Iterator[Batch], thread: Executor) -> Iterator[Batch]:
-    """The next few are read while the peer stores one. An error comes in its turn, after the rows before it."""
+    """The next few are read while the peer stores one. An error comes after the rows before it."""
     ahead = deque(thread.submit(next, batches, None) for _ in range(AHEAD))
     while batch := ahead.popleft().result():
         ahead.append(thread.submit(next, batches, None))

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from peer.learning.loss import Array
 from peer.learning.model import COVERAGE, Floats, Labels
+from peer.learning.sparse import Matrix
 from peer.privacy.local import LocalPrivacy
 from peer.schema.columns import Schema
 
@@ -73,6 +74,13 @@ class Gate:
     def limit(self, weights: Array) -> Array:
         """Row weights, as multiples of their mean, that keep each gradient bounded."""
         return np.minimum(weights, MAX_WEIGHT) if self.adds_noise else weights
+
+    def unamplified(self, values: Matrix, is_flag: Array, weights: Array) -> Array:
+        """A sample's weights, but 1 for a row with a category that few others have: noise hides no more."""
+        if not self.adds_noise or not is_flag.any():
+            return weights
+        rare = is_flag & ((np.ones((1, len(values))) @ values)[0] < self.min_rows)
+        return np.where((values @ rare[:, None].astype(float))[:, 0] > 0, np.float32(1), weights)
 
     def coverage(self, rows: int) -> float:
         """The level of the quantile that gives a margin, so that it is of no known row."""

@@ -9,7 +9,6 @@ import numpy as np
 from peer.learning import search, trial
 from peer.learning.capacity import FIRST_GENERATION, capacity, next_generation
 from peer.learning.model import Model
-from peer.learning.sampling import lots
 from peer.privacy.gate import Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.growth import Growth, Probe
@@ -56,7 +55,7 @@ class Explorer:
         if site not in shared.sites or not able[shared.sites.index(site)]:
             return None
         if growth.on_trial and self._probe_of(site, growth) is None:
-            return self._probe(growth, solution, fit.sampled or MAP_ROWS)
+            return self._probe(growth, solution, fit.sample or MAP_ROWS)
         typical = float(rows @ rows / rows.sum())
         most = capacity(min(solution.rows, float(rows @ able)), len(self._cluster.schema.classes))
         count = next_generation(growth.feature_map, min(most, self._gate.functions(typical)), typical)
@@ -71,13 +70,12 @@ class Explorer:
     def _leads(self, places: np.ndarray) -> bool:
         """One of these sites acts at a time. Each generation passes the lead on, and so does a wait.
 
-        This is rendezvous hashing, so peers that differ a little on who can act mostly agree on who does.
+        It goes round all sites, to the next that can act, so peers that differ on a few mostly agree on it.
         """
-        publisher = self._publisher
+        publisher, sites = self._publisher, self._publisher.replica.shared.sites
         period = int(publisher.clock / (self._config.linger * self._cluster.cycle))
-        sites = np.array(publisher.replica.shared.sites, np.uint64)[places]
-        draws = lots(sites, publisher.replica.version(Topic.FEATURES) + period)
-        return len(sites) > 0 and int(sites[draws.argmax()]) == publisher.site
+        turn = (publisher.replica.version(Topic.FEATURES) + period) % len(sites)
+        return len(places) > 0 and sites[places[places.searchsorted(turn) % len(places)]] == publisher.site
 
     def _propose(self, growth: Growth, solution: Solution, count: int, at_rest: bool) -> Job:
         model, rows = solution.model, self._shared_rows()
@@ -104,7 +102,7 @@ class Explorer:
         candidate, concept = growth.functions, publisher.replica.concept
 
         def compute() -> Probe:
-            rows = shared.sample(size)
+            rows = self._trainer.sample(shared, size)
             halves = np.zeros((2, len(model.weights), trial.size(candidate)))
             for block in rows.blocks(model.width + 2 * candidate.size):
                 problem, second = self._trainer.problem(block, model), trial.second_half(block.numbers)

@@ -8,7 +8,6 @@ from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import SharedModel
 from peer.protocol.challenger.turns import Turns
 
-
 JITTER = 0.1  # of a cycle, past which it is late
 LATE_CYCLES = 5  # that count as one, so that even the slowest peer gets turns
 

@@ -34,7 +34,7 @@ class _SavedFit(msgspec.Struct, array_like=True):
     functions: int
     map_penalty: float
     stiffness: float
-    sampled: int = 0
+    sample: int = 0
 
 
 class _Saved(msgspec.Struct, array_like=True):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from peer.learning import intervals
 from peer.learning.loss import loss_for
-from peer.learning.model import Floats, Model
+from peer.learning.model import Floats, Model, squash
 from peer.learning.sampling import class_totals
 from peer.learning.solver import Problem, minimise
 from peer.learning.sparse import dense_part, dense_places, square_lengths
@@ -26,9 +26,8 @@ DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its te
 CHECK = 4  # times as many rows as a step was taken on, which show whether it overshoots
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
 MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
-ROUGH_ROWS = 200  # of the cluster's for each function, which will do while the map and the rows still change
+ROUGH_ROWS = 200  # of the cluster's for each function, which will do while the map still grows
 FEWEST_SAMPLED = 10_000  # of a site's
-REFITS_PER_DOUBLING = 2  # of that sample, once they stand still
 ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
 
 
@@ -52,7 +51,7 @@ class Fit:
     functions: int = 0  # how many of the map's the site had the rows to fit
     map_penalty: float = 0.0
     stiffness: float = 1.0  # the factor on the next such penalty
-    sampled: int = 0  # the size of the sample that it is of, while that has yet to grow
+    sample: int = 0  # the most rows that the functions were fitted to; 0 if there are none
 
     def on(self, model: Model) -> "Fit":
         """For that model's feature map."""
@@ -115,7 +114,7 @@ class Trainer:
     def disagrees(self, fit: Fit, solution: Solution) -> bool:
         """At the fixed point a site's fit is the shared model, and that no longer moves."""
         shared, config = solution.model.weights, self._config
-        if fit.sampled or fit.tags != solution.model.feature_map.tags:
+        if fit.tags != solution.model.feature_map.tags or 0 < fit.sample < min(fit.rows, MAP_ROWS):
             return True
         gaps = (np.square(shared - fit.weights) + np.square(shared - fit.shared)) @ self._penalties(
             solution.model, fit.penalty, fit.map_penalty
@@ -149,15 +148,14 @@ class Trainer:
         counts = self.counts(rows)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
-        cells = rows.cells(z.shape[1])
         size = self._sample_size(functions, total, last, others) if functions else len(rows)
-        sampled = size if size < min(len(rows), MAP_ROWS) else 0
+        cells, sampled = rows.cells(z.shape[1]), min(size / len(rows), 1.0)
         solved = max(self._config.solver_cells // (cells + len(z)), 4 * cells)
         whole = min(size, len(rows)) <= solved
-        part = rows.sample(min(solved, size))
+        part = rows if whole else rows.sample(solved)
         check = rows.sample(min(CHECK * solved, size), salt=2) if functions and not whole else None
-        rows = part if whole else rows.sample(size)
-        if (jitter := gate.jitter(blocks[-1], change, functions, len(rows))) is not None:
+        rows = self.sample(rows, size)
+        if (jitter := gate.jitter(blocks[-1], int(sampled * change), functions, len(rows))) is not None:
             rows = replace(rows, new_weights=rows.weights * jitter)
         part = rows if whole else part
         present = _present(part.features)  # a column that the site lacks has nothing to hide
@@ -207,7 +205,7 @@ class Trainer:
             functions=functions,
             map_penalty=map_penalty,
             stiffness=stiffness,
-            sampled=sampled,
+            sample=size if functions else 0,
         )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
@@ -223,13 +221,21 @@ class Trainer:
             own * weights - dual,
         )
 
+    def sample(self, rows: Selection, size: int) -> Selection:
+        """A weighted sample whose gradient may be published."""
+        if (part := rows.sample(size)) is rows or size >= MAP_ROWS:
+            return part
+        weights = self._gate.unamplified(squash(part.features), ~self._schema.numeric, part.weights)
+        return replace(part, new_weights=weights)
+
     @staticmethod
     def _sample_size(functions: int, total: float, last: Fit | None, others: Others) -> int:
-        """Of the rows that a feature map is fitted to. No two sizes differ by only a few rows."""
-        same = last is not None and (last.tags, last.rows) == (others.shared.feature_map.tags, total)
+        """For a feature map. It doubles with every second refit: no two sizes differ by only a few rows."""
         least = max(ROUGH_ROWS * functions * total / (total + others.rows), FEWEST_SAMPLED)
-        halvings = int(log2(MAP_ROWS / least)) - (last.refits // REFITS_PER_DOUBLING if last and same else 0)
-        return MAP_ROWS >> max(halvings, 0)
+        size = MAP_ROWS >> max(int(log2(MAP_ROWS / least)), 0)
+        if last is not None and last.tags == others.shared.feature_map.tags:
+            size = max(size, last.sample << (last.rows == total and last.refits % 2))
+        return min(size, MAP_ROWS)
 
     def _anchors(self, problem: Problem, strength: float) -> Floats | None:
         """They hold each category, date or text column's mean contribution near 0, which a missing cell has.

@@ -159,7 +159,7 @@ def test_steps_that_are_taken_on_a_sample_come_to_rest(rng):
     sites.run(25)
     model = sites[1].shared_model
     sites.run(5)
-    assert sites[1].shared_model is model
+    assert sites[1].shared_model is model and sites[0]._contributor.fit.sample >= 60_000
     assert error(model, points[:5000], labels[:5000]) < np.mean((scores > 0) != labels) + 0.025
 
 

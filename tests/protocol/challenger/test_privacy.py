@@ -21,6 +21,13 @@ def test_the_attack_picks_rows_out_only_where_nothing_hides_them():
     assert len(hidden) > 200 and hidden["picked"].mean() <= 0.03
 
 
+def test_a_sample_does_not_amplify_a_row_with_a_rare_category():
+    gate = Gate(Schema.of_numbers("ab", "ny"), 16, None, np.random.default_rng(0))
+    values = np.column_stack((np.arange(40) < 2, np.arange(40) < 20, np.arange(40) == 39)).astype(float)
+    weights = gate.unamplified(values, np.array([True, True, False]), np.full(40, 8.0))
+    assert weights.tolist() == [1] * 2 + [8] * 38
+
+
 def test_the_same_rows_keep_most_of_their_noise_and_others_get_their_own():
     gate = Gate(Schema.of_numbers("ab", "ny"), 16, None, np.random.default_rng(0))
     same, other = gate.cover([], 16, "these rows"), gate.cover([], 16, "those rows")
