@@ -14,7 +14,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: idle B
 
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +25,12 @@ from sklearn.datasets import load_breast_cancer
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from real_peers import CYCLE, running, shared_error
+from real_peers import running, shared_error
 from tables import Lines, deal, load_table, pooled_learner, run_checks, split
 
 from peer.client import Client, NoModel
+
+STREAM_CYCLE = 0.2  # seconds, in which twenty peers are each asked about a row and given it
 
 
 def scikit_learn_error(train: pd.DataFrame, test: pd.DataFrame) -> float:
@@ -59,30 +63,34 @@ def small(data_dir: Path, seed: int) -> Lines:
         )
 
 
+def stream_error(table: pd.DataFrame, min_rows: int) -> tuple[float, float]:
+    """Also the rows that came in a cycle, which are fewer than the peers if they could not keep up."""
+    rows, wrong, flags = table.to_dict("records"), 0, ("--min-rows", min_rows)
+    with running(table[:200], 20, *flags, cycle=STREAM_CYCLE) as (_, peers), ExitStack() as stack:
+        clients = [stack.enter_context(Client(peer.url, peer.token)) for peer in peers]
+        start = clients[0].status()["cycles"]
+        for first in range(0, len(rows), 20):
+            due = time.monotonic() + STREAM_CYCLE
+            dealt = list(zip(clients, rows[first : first + 20], strict=False))
+            for client, row in dealt:
+                try:
+                    wrong += client.predict(row).labels != [row["class"]]
+                except NoModel:
+                    wrong += 1
+            for client, row in dealt:
+                client.learn(row)
+            time.sleep(max(0.0, due - time.monotonic()))
+        return wrong / len(rows), len(rows) / (clients[0].status()["cycles"] - start)
+
+
 def streams(data_dir: Path, seed: int) -> Lines:
-    yield "Table", "`min_rows`", "Error", "Rows a cycle", "Repeating the last label"
-    for name, min_rows in [(name, min_rows) for name in ("elec2", "weather") for min_rows in (16, 1)]:
+    yield "Table", "Default", "Rows a cycle", "`min_rows` 1", "Rows a cycle", "Repeating the last label"
+    for name in ("weather", "elec2"):
         table = load_table(data_dir, name)
-        rows, wrong = table.to_dict("records"), 0
-        with running(table[:200], 20, "--min-rows", min_rows) as (_, peers), ExitStack() as stack:
-            clients = [stack.enter_context(Client(peer.url, peer.token)) for peer in peers]
-            start = clients[0].status()["cycles"]
-            for first in range(0, len(rows), 20):
-                due, dealt = (
-                    time.monotonic() + CYCLE,
-                    list(zip(clients, rows[first : first + 20], strict=False)),
-                )
-                for client, row in dealt:
-                    try:
-                        wrong += client.predict(row).labels != [row["class"]]
-                    except NoModel:
-                        wrong += 1
-                for client, row in dealt:
-                    client.learn(row)
-                time.sleep(max(0.0, due - time.monotonic()))
-            cycles = clients[0].status()["cycles"] - start
-        repeating = np.mean(table["class"].to_numpy()[1:] != table["class"].to_numpy()[:-1])
-        yield name, min_rows, wrong / len(rows), f"{len(rows) / cycles:.1f}", float(repeating)
+        with ThreadPoolExecutor() as clusters:  # each mostly waits for its cycle
+            default, open_ = clusters.map(partial(stream_error, table), (16, 1))
+        labels = table["class"].to_numpy()
+        yield name, *default, *open_, float(np.mean(labels[1:] != labels[:-1]))
 
 
 if __name__ == "__main__":

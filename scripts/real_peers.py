@@ -53,11 +53,13 @@ def wait_for_views(peers: list[RunningPeer]) -> None:
 
 
 @contextmanager
-def running(sample: pd.DataFrame, count: int, *flags: Any) -> Iterator[tuple[Path, list[RunningPeer]]]:
+def running(
+    sample: pd.DataFrame, count: int, *flags: Any, cycle: float = CYCLE
+) -> Iterator[tuple[Path, list[RunningPeer]]]:
     """Peers that know each other, on a short cycle."""
     with scratch_folder() as folder:
         file = written(sample, folder / "sample.csv")
-        with started(file, count, "--cycle", CYCLE, *flags) as peers:
+        with started(file, count, "--cycle", cycle, *flags) as peers:
             wait_for_views(peers)
             yield folder, peers
 

@@ -17,6 +17,7 @@ MAX_INPUTS = 64  # that one generation draws on
 FEWEST = 8  # rows between two knots, and in any function, even where no row need be hidden
 RARE = 0.03  # an input that varies in fewer of the rows is left to the linear weights, and their noise
 CLEAR = 9.0  # the score statistic at which an input gets a curve: three standard errors
+CLEAR_PAIR = 2 * CLEAR  # and at which two are drawn for products, since there are many more pairs
 # Products are chosen a few at a time, from some parents times some ramps. The more rows an output has, the
 # more candidates it can tell apart.
 FEWEST_PARENTS, MOST_PARENTS, ROWS_PER_PARENT = 24, 80, 16
@@ -104,6 +105,10 @@ class _Search:
         # Interactions are mostly between terms that have an effect of their own, so those are drawn more.
         self._effects, input_effects = _effects(model, inputs, table)
         self._chances = np.square(input_effects)
+        # But two inputs may matter only together.
+        if (pairs := self._pair_gains()).max() > CLEAR_PAIR:
+            lifted = self._chances.max() * (pairs - CLEAR_PAIR) / (pairs.max() - CLEAR_PAIR)
+            self._chances = np.maximum(self._chances, lifted)
         self._straight = Ramps.join(
             [
                 ramps.along(at, len(table), knots, stride)
@@ -194,6 +199,15 @@ class _Search:
                 np.square(values) @ self._bends + 1e-4 * self._bends.sum() + 1e-9
             )
         return 1 + (gains - 1) * len(self._pulls) ** 0.5
+
+    def _pair_gains(self) -> Array:
+        """For each input, the highest score statistic of its product with another, for an average output."""
+        centred = self._table - (self._table @ self._bends / (self._bends.sum() + 1e-9))[:, None]
+        squares = np.square(centred)
+        pulls = sum(np.square((centred * pulls) @ centred.T) for pulls in self._pulls)
+        gains = pulls / ((squares * self._bends) @ squares.T + 1e-4 * self._bends.sum() + 1e-9)
+        np.fill_diagonal(gains, 0)
+        return 1 + (gains.max(axis=1) - 1) * len(self._pulls) ** 0.5
 
     def _add(self, chosen: Ramps, parent: int = NO_PARENT) -> Array:
         functions, values = chosen.as_functions(self._inputs), chosen.evaluate(self._table)

@@ -49,3 +49,12 @@ def test_no_knot_is_a_value_that_few_rows_have():
     found = knots(values, crowd=16)
     assert len(found) > 15 and np.intersect1d(found, values).tolist() == [0]
     assert found.max() <= np.sort(values)[-1] and found.max() == round(found.max())
+
+
+def test_two_of_many_columns_that_matter_only_together_are_found_in_the_first_generation():
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1.7, 1.7, (8000, 40))
+    scores = 2 * np.abs(points[:, 3]) - 1.7 + points[:, 9] + np.sign(points[:, 20]) * points[:, 31]
+    labels = (scores > 0).astype(np.intp)
+    model = fit_rich(points[:6000], labels[:6000], 2, most_functions=64)
+    assert np.mean(model.predict(points[6000:]) != labels[6000:]) < 0.08

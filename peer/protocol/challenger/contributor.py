@@ -81,6 +81,11 @@ class Contributor:
         return count if count >= self._gate.min_rows else 0
 
     @property
+    def loading(self) -> bool:
+        """Whether most of the site's rows have yet to join its summary."""
+        return self.fit is None or self._change(self._rows.closed) > self.fit.rows
+
+    @property
     def may_explore(self) -> bool:
         """Whether it may work on the feature map. Part of a file that is sorted by label bends any rule."""
         settled = self.idle or not self.quarantine.ordered

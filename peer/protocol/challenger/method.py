@@ -210,7 +210,7 @@ class Challenger(Method):
         if self._cycle > self._tested_at + 1 and (job := self._test(model, solution, at_rest)):
             return job
         # Nor from growing the feature map, which all other sites may be waiting for.
-        if self._behind and (job := self._explore(solution, at_rest)):
+        if self._behind and not contributor.loading and (job := self._explore(solution, at_rest)):
             return job
         if job := contributor.job(solution) or self._explore(solution, at_rest):
             return job
