@@ -1,9 +1,10 @@
-"""Time commands and client calls on 1, 10 and 100 times the rows, columns and classes of a small table.
+"""Time commands and client calls on 1, 10 and 100 times the rows, columns, classes and peers.
 
-    python scripts/bench_commands.py
+    python scripts/bench_commands.py [tables] [peers]
 
 Each cell is CPU milliseconds on the caller's side, and in brackets the peer's. The floor is the time
-that the csv module takes to split the same file into cells. The peer has learned the table.
+that the csv module takes to split the same file into cells. The peer has learned the table. In a cluster,
+each site has 100 rows, and the first peer is asked as soon as it has heard of all.
 """
 
 import csv
@@ -21,8 +22,8 @@ sys.path.append(str(Path(__file__).parents[1]))
 import numpy as np
 import polars as pl
 import psutil
-from real_peers import Rest, scratch_folder
-from tables import print_table
+from real_peers import Rest, scratch_folder, started, written
+from tables import generate, print_table
 
 from peer.client import Client
 from tests.peers import Peers, driftpeer, wait_until
@@ -54,7 +55,8 @@ def command(*arguments: object) -> Callable[[], object]:
     return partial(driftpeer, *arguments, check=True)
 
 
-def measure(folder: Path, rows: int, features: int, classes: int) -> Iterator[tuple[str, str]]:
+def measure(folder: Path, shape: tuple[int, int, int]) -> Iterator[tuple[str, str]]:
+    rows, features, classes = shape
     rng = np.random.default_rng(rows + features + classes)
     points = rng.normal(size=(rows, features))
     scores = points @ rng.normal(size=(features, classes)) + rng.gumbel(size=(rows, classes))
@@ -91,8 +93,8 @@ def measure(folder: Path, rows: int, features: int, classes: int) -> Iterator[tu
         for name in LISTINGS:
             yield f"`{name}`", at_peer(name)
         shapes = {"numpy": matrix, "pandas": polars.to_pandas(), "polars": polars, "dicts": polars.to_dicts()}
-        for name, shape in shapes.items():
-            yield f"Client: `predict`, {name}", of_peer(partial(client.predict, shape))
+        for name, given in shapes.items():
+            yield f"Client: `predict`, {name}", of_peer(partial(client.predict, given))
         yield "Client: `explain`", of_peer(partial(client.explain, polars))
         yield "Client: `predict`, with ids", of_peer(partial(client.predict, polars, ids=ids))
         for name, call in (
@@ -104,10 +106,33 @@ def measure(folder: Path, rows: int, features: int, classes: int) -> Iterator[tu
             until_rest()
 
 
-if __name__ == "__main__":
+def measure_cluster(folder: Path, count: int) -> Iterator[tuple[str, str]]:
+    table = generate("linear", 100 * count, count)
+    file = written(table[:100], folder / "rows.csv")
+    with started(file, count) as peers:
+        for at, peer in enumerate(peers):
+            with Client(peer.url, peer.token) as client:
+                client.learn(table[100 * at : 100 * at + 100])
+        first = peers[0]
+        wait_until(lambda: len(first.get("/v1/sites")["sites"]) == count, every=1)
+        for name, *arguments in (("predict", file), *zip(LISTINGS)):
+            task = command(name, *arguments, "--state", first.state)
+            yield f"`{name}`", timed(task, psutil.Process(first.pid))
+
+
+def survey(header: str, cases: dict[str, Callable[[Path], Iterator[tuple[str, str]]]]) -> None:
     columns = []
-    for shape in SHAPES:
+    for case in cases.values():
         with scratch_folder() as folder:
-            columns.append(dict(measure(folder, *shape)))
-    header = ("Rows x features x classes", *("{:,} x {:,} x {}".format(*shape) for shape in SHAPES))
-    print_table(iter([header, *((task, *(each[task] for each in columns)) for task in columns[0])]))
+            columns.append(dict(case(folder)))
+    lines = ((task, *(each[task] for each in columns)) for task in columns[0])
+    print_table(iter([(header, *cases), *lines]))
+
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or ("tables", "peers")
+    if "tables" in chosen:
+        shapes = {"{:,} x {:,} x {}".format(*shape): partial(measure, shape=shape) for shape in SHAPES}
+        survey("Rows x features x classes", shapes)
+    if "peers" in chosen:
+        survey("Peers", {str(count): partial(measure_cluster, count=count) for count in (1, 10, 100)})
