@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Real peer processes on public tables: one Markdown table for each check named.
 
-    scripts/bench_real_tables.py pooled small streams --data-dir DIR
+    scripts/bench_real_tables.py pooled correlated small streams --data-dir DIR
 
 pooled: five peers are fed a table with `driftpeer feed`, and asked with `driftpeer predict --shared`.
+correlated: the same for three splits of 130 generated columns.
 small: the same for eight peers with 50 rows each of scikit-learn's breast cancer table.
 streams: twenty peers get a table in time order. Each predicts its row, and is then given the label.
 """
@@ -37,17 +38,23 @@ def scikit_learn_error(train: pd.DataFrame, test: pd.DataFrame) -> float:
     return 1 - pooled_learner(train).fit(train, train["class"]).score(test, test["class"])
 
 
-def pooled(data_dir: Path, seed: int) -> Lines:
+def in_any_order(data_dir: Path, cases: list[tuple[str, int]]) -> Lines:
+    """Each case is a table and a split."""
     ways = [(how, streamed) for how in ("even", "by class", "sorted") for streamed in (False, True)]
-    yield (
-        "Error in %",
-        "scikit-learn",
-        *(f"{how.capitalize()}, {'streamed' if s else 'loaded'}" for how, s in ways),
-    )
-    for name in ("adult", "spambase", "segmentation", "letter", "correlated"):
+    titles = (f"{how.capitalize()}, {'streamed' if s else 'loaded'}" for how, s in ways)
+    yield "Error in %", "Split", "scikit-learn", *titles
+    for name, seed in cases:
         train, test = split(load_table(data_dir, name), seed)
         errors = [shared_error(train, deal(train, how, 5), test, streamed) for how, streamed in ways]
-        yield name, *(f"{100 * error:.1f}" for error in (scikit_learn_error(train, test), *errors))
+        yield name, seed, *(f"{100 * error:.1f}" for error in (scikit_learn_error(train, test), *errors))
+
+
+def pooled(data_dir: Path, seed: int) -> Lines:
+    return in_any_order(data_dir, [(name, seed) for name in ("adult", "spambase", "segmentation", "letter")])
+
+
+def correlated(data_dir: Path, seed: int) -> Lines:
+    return in_any_order(data_dir, [("correlated", seed + more) for more in range(3)])
 
 
 def small(data_dir: Path, seed: int) -> Lines:
@@ -94,4 +101,4 @@ def streams(data_dir: Path, seed: int) -> Lines:
 
 
 if __name__ == "__main__":
-    run_checks(__doc__, pooled, small, streams)
+    run_checks(__doc__, pooled, correlated, small, streams)
