@@ -14,9 +14,10 @@ from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.growth import Growth, Probe
 from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import CLUSTER, Topic
+from peer.protocol.challenger.sampler import MAP_ROWS, Sampler
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 from peer.protocol.challenger.summary import Solution
-from peer.protocol.challenger.trainer import MAP_ROWS, Fit, Trainer
+from peer.protocol.challenger.trainer import Fit, Trainer
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job
 
@@ -35,11 +36,9 @@ class Explorer:
         random: Random,
     ) -> None:
         self._cluster, self._gate, self._rows, self._config = cluster, gate, rows, config
-        self._publisher, self._trainer, self._random = (
-            publisher,
-            Trainer(cluster.schema, gate, config),
-            random,
-        )
+        self._publisher, self._random = publisher, random
+        self._trainer = Trainer(cluster.schema, gate, config)
+        self._sampler = Sampler(cluster.schema, gate, config)
         self._fruitless: tuple[Growth | None, int] = (None, 0)  # the latest search that found nothing
 
     def job(self, solution: Solution, fit: Fit, at_rest: bool) -> Job | None:
@@ -102,7 +101,7 @@ class Explorer:
         candidate, concept = growth.functions, publisher.replica.concept
 
         def compute() -> Probe:
-            rows = self._trainer.sample(shared, size)
+            rows = self._sampler.for_gradient(shared, size)
             halves = np.zeros((2, len(model.weights), trial.size(candidate)))
             for block in rows.blocks(model.width + 2 * candidate.size):
                 problem, second = self._trainer.problem(block, model), trial.second_half(block.numbers)

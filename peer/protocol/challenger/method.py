@@ -21,11 +21,11 @@ from peer.protocol.challenger.pace import Pace
 from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import CLUSTER, MAX_TIME, Topic
 from peer.protocol.challenger.replica import Concept, Replica
+from peer.protocol.challenger.sampler import MAP_ROWS
 from peer.protocol.challenger.serving import Serving
 from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import Solution
 from peer.protocol.challenger.tracker import Tracker
-from peer.protocol.challenger.trainer import MAP_ROWS
 from peer.protocol.challenger.turns import Turns
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Job, Method, Payload, Provenance, Rejected, Report, Site

@@ -3,19 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from math import log2, sqrt
+from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from peer.learning import intervals
 from peer.learning.loss import loss_for
-from peer.learning.model import Floats, Model, squash
+from peer.learning.model import Floats, Model
 from peer.learning.sampling import class_totals
 from peer.learning.solver import Problem, minimise
 from peer.learning.sparse import dense_part, dense_places, square_lengths
 from peer.privacy.gate import COUNT_NOISE, Block, Gate
 from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.sampler import MAP_ROWS, Sampler, rough_size
 from peer.protocol.challenger.site_rows import Selection
 from peer.protocol.challenger.step_size import caution, choose_penalties, rebalance
 from peer.protocol.challenger.summary import SharedModel, Solution, penalties
@@ -23,11 +24,7 @@ from peer.schema.columns import Schema
 from peer.schema.feature_map import resized
 
 DAMPING = 0.5  # of a step on a sample, as a share of its curvature times its terms for each row
-CHECK = 4  # times as many rows as a step was taken on, which show whether it overshoots
 WEIGHTS_PER_TOLERANCE = 50  # of a map's, whose many weights are each known only roughly
-MAP_ROWS = 100_000  # of a site's, past which a weighted sample teaches a feature map as much
-ROUGH_ROWS = 200  # of the cluster's for each function, which will do while the map still grows
-FEWEST_SAMPLED = 10_000  # of a site's
 ANCHOR = 30.0  # the most curvature that holds a column's mean contribution; well above the prior
 
 
@@ -104,6 +101,7 @@ class Trainer:
     def __init__(self, schema: Schema, gate: Gate, config: Config) -> None:
         self._loss = loss_for(len(schema.classes))
         self._schema, self._gate, self._config = schema, gate, config
+        self._sampler = Sampler(schema, gate, config)
         self._length = sqrt(schema.sizes.sum())
         ends = accumulate(column.width for column in schema.columns)
         self._spans = [
@@ -148,16 +146,12 @@ class Trainer:
         counts = self.counts(rows)
         total = float(counts.sum())
         rows, importance = self._weighed(rows, total, others)
-        size = self._sample_size(functions, total, last, others) if functions else len(rows)
-        cells, sampled = rows.cells(z.shape[1]), min(size / len(rows), 1.0)
-        solved = max(self._config.solver_cells // (cells + len(z)), 4 * cells)
-        whole = min(size, len(rows)) <= solved
-        part = rows if whole else rows.sample(solved)
-        check = rows.sample(min(CHECK * solved, size), salt=2) if functions and not whole else None
-        rows = self.sample(rows, size)
-        if (jitter := gate.jitter(blocks[-1], int(sampled * change), functions, len(rows))) is not None:
-            rows = replace(rows, new_weights=rows.weights * jitter)
-        part = rows if whole else part
+        size = _sample_size(functions, total, last, others)
+        sample, solved, check = self._sampler.for_step(rows, size, z.shape[1])
+        changed = change * len(sample) // len(rows)
+        if (jitter := gate.jitter(blocks[-1], changed, functions, len(sample))) is not None:
+            sample = replace(sample, new_weights=sample.weights * jitter)
+        rows, part, whole = sample, solved or sample, solved is None
         present = _present(part.features)  # a column that the site lacks has nothing to hide
         length = sqrt(self._schema.sizes @ present)
         noise, variance = gate.noise(blocks, length, self.blank.size + len(counts))
@@ -205,7 +199,7 @@ class Trainer:
             functions=functions,
             map_penalty=map_penalty,
             stiffness=stiffness,
-            sample=size if functions else 0,
+            sample=size,
         )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
@@ -220,22 +214,6 @@ class Trainer:
             np.concatenate(sums),
             own * weights - dual,
         )
-
-    def sample(self, rows: Selection, size: int) -> Selection:
-        """A weighted sample whose gradient may be published."""
-        if (part := rows.sample(size)) is rows or size >= MAP_ROWS:
-            return part
-        weights = self._gate.unamplified(squash(part.features), ~self._schema.numeric, part.weights)
-        return replace(part, new_weights=weights)
-
-    @staticmethod
-    def _sample_size(functions: int, total: float, last: Fit | None, others: Others) -> int:
-        """For a feature map. It doubles with every second refit: no two sizes differ by only a few rows."""
-        least = max(ROUGH_ROWS * functions * total / (total + others.rows), FEWEST_SAMPLED)
-        size = MAP_ROWS >> max(int(log2(MAP_ROWS / least)), 0)
-        if last is not None and last.tags == others.shared.feature_map.tags:
-            size = max(size, last.sample << (last.rows == total and last.refits % 2))
-        return min(size, MAP_ROWS)
 
     def _anchors(self, problem: Problem, strength: float) -> Floats | None:
         """They hold each category, date or text column's mean contribution near 0, which a missing cell has.
@@ -295,6 +273,16 @@ class Trainer:
         if (importances := rows.importances) is not None:
             weights *= importances
         return Problem(self._loss, design, self._loss.targets(rows.labels), weights, offsets)
+
+
+def _sample_size(functions: int, total: float, last: Fit | None, others: Others) -> int:
+    """Under one feature map it never shrinks, and doubles with every second fit of the same rows."""
+    if not functions:
+        return 0
+    size = rough_size(functions, total / (total + others.rows))
+    if last is not None and last.tags == others.shared.feature_map.tags:
+        size = max(size, last.sample << (last.rows == total and last.refits % 2))
+    return min(size, MAP_ROWS)
 
 
 def _present(features: Floats) -> Floats:
