@@ -9,7 +9,7 @@ from peer.schema.feature_map import FeatureMap
 
 Array = NDArray[Any]
 
-BLOCK_BYTES = 2**20  # of functions' values at a time, which then stay in the processor's cache
+BLOCK_BYTES = 2**19  # of functions' values at a time, which then stay in the processor's cache
 
 
 class Readout:
