@@ -15,7 +15,7 @@ LATE_CYCLES = 5  # that count as one, so that even the slowest peer gets turns
 class Pace:
     def __init__(self, turns: Turns, rows: SiteRows, config: Config, cycle: float) -> None:
         self._turns, self._rows, self._config, self._cycle = turns, rows, config, cycle
-        self._ticked_at, self._late = -inf, 0
+        self._ticked_at, self._late, self._counts = -inf, 0, True
         self._rest = 0  # cycles until it looks for work
         self._changes = 0  # of the shared model, when it last did
         self._adjust_at = 0  # the row at which it fits its own model again
@@ -29,9 +29,9 @@ class Pace:
         """
         on_time = abs(now - self._ticked_at - self._cycle) < JITTER * self._cycle
         self._ticked_at, self._late = now, self._late + (not on_time)
-        counts = on_time or not self._late % LATE_CYCLES
-        self._rest -= counts and self._rest > 0
-        return counts
+        self._counts = on_time or not self._late % LATE_CYCLES
+        self._rest -= self._counts and self._rest > 0
+        return self._counts
 
     def wake(self) -> None:
         self._rest = 0
@@ -42,7 +42,8 @@ class Pace:
 
     def is_due(self, shared: SharedModel) -> bool:
         """Whether to look for work."""
-        return not self._turns.large or not self._rest or shared.changes > 2 * self._changes
+        rested = not self._rest or shared.changes > 2 * self._changes
+        return not self._turns.large or (rested and self._counts)
 
     def looked(self, shared: SharedModel, found: bool) -> None:
         self._changes, self._rest = shared.changes, 0 if found else self._config.linger
