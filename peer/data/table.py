@@ -11,7 +11,7 @@ from typing import Any, Self
 from peer.data import cells
 from peer.data.batch import Batch, Hints, Kind, Kinds, Parsed, Source, TableError, concatenate
 from peer.data.formats import open_source
-from peer.data.totals import Tally, Totals
+from peer.data.totals import ColumnSums, Totals
 
 SAMPLE_ROWS = 1000
 _HEAD_CELLS = 25_000  # kinds and the decimal mark are judged from this many
@@ -87,7 +87,7 @@ class Table:
             batch, errors = piece.parse()
             if errors and on_error is None:
                 batch = batch[batch.lines < min(errors)]
-            if totals.skips_last(Tally.of(batch)):
+            if totals.skips_last(ColumnSums.of(batch)):
                 batch = batch[:-1]
             step = rows or max(1, len(batch))
             for at in range(0, len(batch), step):

@@ -11,7 +11,7 @@ ROUNDING = 1e-3  # by which a total may miss the sum of the cells as they are wr
 TIMES_LARGEST = 5  # a total is over so many times the largest cell, or it may equal their sum by chance
 
 
-class Tally(NamedTuple):
+class ColumnSums(NamedTuple):
     """What `Totals` needs of a batch, which a worker can make."""
 
     origin: Origin
@@ -19,7 +19,7 @@ class Tally(NamedTuple):
     columns: dict[str, tuple[float, float, float]]  # the last cell, and the sum and largest of those above
 
     @classmethod
-    def of(cls, batch: Batch) -> "Tally":
+    def of(cls, batch: Batch) -> "ColumnSums":
         with np.errstate(over="ignore", invalid="ignore"):
             columns = {
                 name: (
@@ -41,10 +41,10 @@ class Totals:
         self._sums: defaultdict[str, float] = defaultdict(float)
         self._largest: defaultdict[str, float] = defaultdict(float)
 
-    def skips_last(self, tally: Tally) -> bool:
+    def skips_last(self, sums: ColumnSums) -> bool:
         """Give it a table's batches in order. If one's last row has a column's sum, it adds a note."""
         found = None
-        for name, (last, total, largest) in tally.columns.items():
+        for name, (last, total, largest) in sums.columns.items():
             total, largest = total + self._sums[name], max(largest, self._largest[name])
             if abs(last) > TIMES_LARGEST * largest and abs(last - total) < ROUNDING * abs(last):
                 found = found or name
@@ -52,6 +52,6 @@ class Totals:
                 total, largest = total + last, max(largest, abs(last))
             self._sums[name], self._largest[name] = total, largest
         if found:
-            reason = tally.origin.error(tally.last_line, "it is the total of the rows above", found)
+            reason = sums.origin.error(sums.last_line, "it is the total of the rows above", found)
             self._notes.append(f"Skipped {reason}")
         return bool(found)

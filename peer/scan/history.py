@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from peer.data.batch import Batch, Coded, Kind, TableError, code
 from peer.data.table import SAMPLE_ROWS, Table
-from peer.data.totals import Tally, Totals
+from peer.data.totals import ColumnSums, Totals
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, to_cells
@@ -28,7 +28,7 @@ class Encoded(NamedTuple):
     cells: Cells
     labels: Coded
     extras: Floats  # (rows, 2), with NaN where missing; (rows, 0) if the history has neither
-    tally: Tally | None = None  # of a file's piece
+    sums: ColumnSums | None = None  # of a file's piece
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class History:
         """The encoded pieces, in the file's order, less a row of totals."""
         totals = Totals(self.notes)
         for piece in pieces:
-            cells, (codes, values), extras, tally = piece
-            skips = tally is not None and totals.skips_last(tally)
+            cells, (codes, values), extras, sums = piece
+            skips = sums is not None and totals.skips_last(sums)
             yield Encoded(cells[:-1], Coded(codes[:-1], values), extras[:-1]) if skips else piece
 
 
@@ -54,7 +54,7 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
             piece()  # raises if there are rows, but none could be read
         raise TableError(f"{table.name} has a header but no rows")
     first, of_table = table.sample, list(table.notes)
-    sample = (first[:-1] if Totals([]).skips_last(Tally.of(first)) else first).columns
+    sample = (first[:-1] if Totals([]).skips_last(ColumnSums.of(first)) else first).columns
 
     def first_kind(name: str) -> Kind:
         return "text" if sample[name].dtype == object else "number"
@@ -130,7 +130,7 @@ def _encode_batch(piece: Callable[[], Batch], plan: Plan) -> Encoded:
     with batch.located():
         labels = None if plan.target else batch.coded(plan.schema.label)
         encoded = _encoded(_cells(batch.columns, plan.schema), batch.columns, plan, labels)
-    return encoded._replace(tally=Tally.of(batch))
+    return encoded._replace(sums=ColumnSums.of(batch))
 
 
 def _encode_columns(columns: Columns, first: int, plan: Plan) -> Encoded:

@@ -59,7 +59,7 @@ def test_the_first_500_rows_and_a_linear_cluster_get_no_map(rng):
     assert not loaded(2, *ring(rng, 2000), linear=True)[0].shared_model.feature_map.size
 
 
-def test_two_sites_with_unlike_classes_come_to_the_pooled_fit_under_a_map(rng):
+def test_two_sites_with_unlike_classes_come_to_the_pooled_fit_under_a_map(rng, monkeypatch):
     def draw(count, classes):
         points, labels = blobs(rng, count, classes)
         points[:, 2:] = 0
@@ -68,9 +68,10 @@ def test_two_sites_with_unlike_classes_come_to_the_pooled_fit_under_a_map(rng):
     sites, parts = Sites(2, classes=3), [draw(3000, (0, 1)), draw(1500, (0, 1, 2))]
     for site, part in enumerate(parts):
         sites.feed(site, *part)
+    pooled = fit_rich(*map(np.concatenate, zip(*parts, strict=True)), 3)
+    monkeypatch.setattr(explorer.trial, "is_needed", lambda *_: False)  # so that the map is sure to be large
     sites.run(40)
-    model, pooled = sites[0].shared_model, fit_rich(*map(np.concatenate, zip(*parts, strict=True)), 3)
-    test = draw(2000, (2,))
+    model, test = sites[0].shared_model, draw(2000, (2,))
     assert model.feature_map.size > 200
     assert abs(error(model, *test) - error(pooled, *test)) < 0.1
 
