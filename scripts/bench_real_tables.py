@@ -4,7 +4,7 @@
     scripts/bench_real_tables.py pooled correlated small streams --data-dir DIR
 
 pooled: five peers are fed a table with `driftpeer feed`, and asked with `driftpeer predict --shared`.
-correlated: the same for three splits of 130 generated columns.
+correlated: the same for 6,400 generated rows of 130 columns, with 20,000 more to test on.
 small: the same for eight peers with 50 rows each of scikit-learn's breast cancer table.
 streams: twenty peers get a table in time order. Each predicts its row, and is then given the label.
 """
@@ -27,7 +27,7 @@ from sklearn.datasets import load_breast_cancer
 sys.path.append(str(Path(__file__).parents[1]))
 
 from real_peers import running, shared_error
-from tables import Lines, deal, load_table, pooled_learner, run_checks, split
+from tables import Lines, deal, generate_correlated, load_table, pooled_learner, run_checks, split
 
 from peer.client import Client, NoModel
 
@@ -38,23 +38,23 @@ def scikit_learn_error(train: pd.DataFrame, test: pd.DataFrame) -> float:
     return 1 - pooled_learner(train).fit(train, train["class"]).score(test, test["class"])
 
 
-def in_any_order(data_dir: Path, cases: list[tuple[str, int]]) -> Lines:
-    """Each case is a table and a split."""
+def in_any_order(tables: dict[str, tuple[pd.DataFrame, pd.DataFrame]]) -> Lines:
     ways = [(how, streamed) for how in ("even", "by class", "sorted") for streamed in (False, True)]
     titles = (f"{how.capitalize()}, {'streamed' if s else 'loaded'}" for how, s in ways)
-    yield "Error in %", "Split", "scikit-learn", *titles
-    for name, seed in cases:
-        train, test = split(load_table(data_dir, name), seed)
+    yield "Error in %", "scikit-learn", *titles
+    for name, (train, test) in tables.items():
         errors = [shared_error(train, deal(train, how, 5), test, streamed) for how, streamed in ways]
-        yield name, seed, *(f"{100 * error:.1f}" for error in (scikit_learn_error(train, test), *errors))
+        yield name, *(f"{100 * error:.1f}" for error in (scikit_learn_error(train, test), *errors))
 
 
 def pooled(data_dir: Path, seed: int) -> Lines:
-    return in_any_order(data_dir, [(name, seed) for name in ("adult", "spambase", "segmentation", "letter")])
+    names = ("adult", "spambase", "segmentation", "letter")
+    return in_any_order({name: split(load_table(data_dir, name), seed) for name in names})
 
 
 def correlated(data_dir: Path, seed: int) -> Lines:
-    return in_any_order(data_dir, [("correlated", seed + more) for more in range(3)])
+    table = generate_correlated(26_400, seed)
+    return in_any_order({"correlated": (table[:6400], table[6400:])})
 
 
 def small(data_dir: Path, seed: int) -> Lines:

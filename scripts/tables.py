@@ -21,13 +21,7 @@ SITES = 10
 
 
 def load_table(data_dir: Path, name: str) -> pd.DataFrame:
-    """With the label, as text, in `class`. `correlated` is generated: 130 columns that 8 factors drive."""
-    if name == "correlated":
-        rng = np.random.default_rng(7)
-        points = rng.normal(size=(8000, 8)) @ rng.normal(size=(8, 130)) + 0.5 * rng.normal(size=(8000, 130))
-        scores = points @ rng.normal(size=130)
-        labels = rng.logistic(size=8000) < 4 * scores / scores.std()
-        return pd.DataFrame(points.round(3)).add_prefix("x").assign(**{"class": np.where(labels, "b", "a")})
+    """With the label, as text, in `class`."""
     files = SEGMENTATION_FILES if name == "segmentation" else [f"{name}.csv"]
     table = pd.concat([pd.read_csv(data_dir / file, dtype={"class": str}, na_values="?") for file in files])
     return table.drop_duplicates() if name == "segmentation" else table
@@ -44,6 +38,15 @@ def generate(rule: str, rows: int, seed: int, changed: bool = False) -> pd.DataF
         scores = x[0] * x[1] + np.sin(2 * x[2]) + np.abs(x[3]) - 0.8 + (x[4] > 0.5) * x[5] + 0.5 * x[6]
     labels = rng.logistic(size=rows) < 6 * scores / scores.std()
     return pd.DataFrame(points).add_prefix("x").assign(**{"class": np.where(labels, "b", "a")})
+
+
+def generate_correlated(rows: int, seed: int) -> pd.DataFrame:
+    """130 columns that 8 factors drive, and a noisy class by a linear rule."""
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(rows, 8)) @ rng.normal(size=(8, 130)) + 0.5 * rng.normal(size=(rows, 130))
+    scores = points @ rng.normal(size=130)
+    labels = rng.logistic(size=rows) < 4 * scores / scores.std()
+    return pd.DataFrame(points.round(3)).add_prefix("x").assign(**{"class": np.where(labels, "b", "a")})
 
 
 def label_of(table: pd.DataFrame) -> str:
