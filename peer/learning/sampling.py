@@ -25,9 +25,13 @@ def sample(
     if len(places) <= size:
         return places, weights[places]
     rates = sampling_rates(class_totals(labels, weights, places), size)
-    kept = np.concatenate(
-        [block[lots(numbers.take(block), salt) < rates.take(labels.take(block))] for block in _blocks(places)]
-    )
+
+    def drawn(block: Array) -> Array:
+        # A row that stands for many has passed the unsalted lot already. In any other, it must win for all.
+        chances = rates.take(labels.take(block)) * (weights.take(block) if salt else 1)
+        return block[lots(numbers.take(block), salt) < chances]
+
+    kept = np.concatenate(list(map(drawn, _blocks(places))))
     return kept, np.maximum(weights[kept], 1 / rates[labels[kept]]).astype(weights.dtype)
 
 
