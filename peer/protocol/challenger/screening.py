@@ -82,7 +82,7 @@ class Screener:
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
-        sample = earlier.sample(config.test_rows, salt=start)
+        sample = earlier.recent_sample(config.test_rows, salt=start)
         past = self._score(sample, reference)
         if not reference.is_of_use(max(past, scored, key=len)):
             ratio = np.minimum(ratio, 0)
