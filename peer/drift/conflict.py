@@ -52,6 +52,11 @@ class Scored:
     def wild_labels(self) -> bool:
         return False
 
+    def at(self, places: Labels) -> "Scored":
+        return Scored(
+            self.features[places], self.labels[places], self.probabilities[places], self.weights[places]
+        )
+
     def refit(self) -> Model:
         """A model of these rows alone."""
         return fit(self.features, self.labels, self.probabilities.shape[1])

@@ -15,18 +15,11 @@ BLOCK = 16_384  # rows at a time, which then stay in the processor's cache
 
 
 def sample(
-    labels: Array,
-    weights: Array,
-    numbers: Array,
-    size: int,
-    places: Array | None = None,
-    salt: int = 0,
-    even: bool = False,
+    labels: Array, weights: Array, numbers: Array, size: int, places: Array | None = None, salt: int = 0
 ) -> tuple[Array, Array]:
     """The places of about `size` of the rows at `places`, and weights that add up as those rows' did.
 
     A row's lot follows from its number and `salt`, so a sample of a sample is the one that all would give.
-    If `even`, a salted lot ignores the rows' weights, and the sample's then add up to less.
     """
     places = np.arange(len(labels), dtype=np.int32) if places is None else places
     if len(places) <= size:
@@ -35,11 +28,17 @@ def sample(
 
     def drawn(block: Array) -> Array:
         # A row that stands for many has passed the unsalted lot already. In any other, it must win for all.
-        chances = rates.take(labels.take(block)) * (weights.take(block) if salt and not even else 1)
+        chances = rates.take(labels.take(block)) * (weights.take(block) if salt else 1)
         return block[lots(numbers.take(block), salt) < chances]
 
     kept = np.concatenate(list(map(drawn, _blocks(places))))
     return kept, np.maximum(weights[kept], 1 / rates[labels[kept]]).astype(weights.dtype)
+
+
+def resample(weights: Array) -> Array:
+    """As many places as there are weights, each as often as its weight says (systematic resampling)."""
+    so_far = weights.cumsum(dtype=float)
+    return so_far.searchsorted((np.arange(len(weights)) + 0.5) * so_far[-1] / len(weights))
 
 
 def class_totals(labels: Array, weights: Array, places: Array, classes: int = 0) -> Floats:

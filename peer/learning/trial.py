@@ -6,7 +6,7 @@ up over sites, so the test is as strong as on the pooled rows, however those are
 """
 
 from dataclasses import replace
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
@@ -51,9 +51,16 @@ def gradients(
     return (np.array([pulls * ~second, pulls * second]) @ _terms(model, candidate, features).T).astype(float)
 
 
-def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats) -> float:
+def merit(
+    model: Model,
+    candidate: FeatureMap,
+    features: Floats,
+    problem: Problem,
+    halves: Floats,
+    thinning: float = 1,
+) -> float:
     """The generation's gain, as a multiple of the least that passes."""
-    gain, error, loss = outcome(model, candidate, features, problem, halves)
+    gain, error, loss = outcome(model, candidate, features, problem, halves, thinning)
     if (generation := len(candidate.tags)) <= FIRST:
         return gain / (max(SURE * error, WORTH * generation * loss) + 1e-9)
     # After a gain that is neither large nor very sure, untried generations would mostly fit noise.
@@ -62,11 +69,17 @@ def merit(model: Model, candidate: FeatureMap, features: Floats, problem: Proble
 
 
 def outcome(
-    model: Model, candidate: FeatureMap, features: Floats, problem: Problem, halves: Floats
+    model: Model,
+    candidate: FeatureMap,
+    features: Floats,
+    problem: Problem,
+    halves: Floats,
+    thinning: float = 1,
 ) -> tuple[float, float, float]:
     """The generation's gain, the standard error of that, and the model's loss.
 
     `halves` are the `gradients` of the model's rows. The rows given, any of them, show the curvature.
+    If the gradients are of a weighted sample, one of its rows stands for at most `thinning`.
     """
     scale = model.age / max(float(problem.weights.sum()), 1e-9)
     problem = replace(problem, weights=problem.weights * scale)
@@ -86,14 +99,16 @@ def outcome(
     root = np.linalg.cholesky(hessian)
     first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second
-    error = np.sqrt(np.square(np.square(first - second)[old:]).sum() / 3)
+    variance = np.square(np.square(first - second)[old:]).sum() / 3
+    # Both halves of a sample often lack the same few hard rows, so their difference does not show that.
+    variance = max(variance, 2 * (thinning - 1) * np.square(first[old:]).sum())
     # What the model has yet to gain from its own terms does not count. Some of that shows anyway: on rows
     # that a line separates, and where the curvature of all sites' rows is unlike that of these.
     if model.feature_map.size:
         unfitted = LEAK * max(gains[:old].sum(), 0.0)
     else:
         unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
-    return float(gains[old:].sum() - unfitted), float(error), loss
+    return float(gains[old:].sum() - unfitted), sqrt(variance), loss
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:

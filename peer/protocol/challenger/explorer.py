@@ -53,15 +53,16 @@ class Explorer:
         able = rows >= self._gate.crowd(FIRST_GENERATION)
         if site not in shared.sites or not able[shared.sites.index(site)]:
             return None
+        size = fit.sample or MAP_ROWS
         if growth.on_trial and self._probe_of(site, growth) is None:
-            return self._probe(growth, solution, fit.sample or MAP_ROWS)
+            return self._probe(growth, solution, size)
         typical = float(rows @ rows / rows.sum())
         most = capacity(min(solution.rows, float(rows @ able)), len(self._cluster.schema.classes))
         count = next_generation(growth.feature_map, min(most, self._gate.functions(typical)), typical)
         if not (count or growth.on_trial) or not self._leads(np.flatnonzero(able & (rows >= typical / 2))):
             return None
         if growth.on_trial:
-            return self._judge(growth, solution, float(rows @ able))
+            return self._judge(growth, solution, float(rows @ able), size)
         if rows @ shared.up_to_date() < MOST * rows.sum() or self._fruitless == (growth, self._rows.shared):
             return None
         return self._propose(growth, solution, count, at_rest)
@@ -113,7 +114,7 @@ class Explorer:
 
         return Job(compute, finish, len(shared) * trial.size(candidate))
 
-    def _judge(self, growth: Growth, solution: Solution, able_rows: float) -> Job | None:
+    def _judge(self, growth: Growth, solution: Solution, able_rows: float, size: int) -> Job | None:
         publisher, config, sites = self._publisher, self._config, self._publisher.replica.shared.sites
         answers = [self._probe_of(site, growth) for site in sites]
         probes = [probe for probe in answers if probe]
@@ -131,8 +132,11 @@ class Explorer:
             part = rows.sample(search.MAX_ROWS)
             halves = np.sum([probe.gradients for probe in probes], axis=0, dtype=float)
             halves = halves.reshape(2, len(model.weights), -1)
-            problem = self._trainer.problem(part, model)
-            if (merit := trial.merit(model, growth.functions, part.features, problem, halves)) > 1:
+            problem, thinning = (
+                self._trainer.problem(part, model),
+                float(rows.sample(size).weights.max(initial=1)),
+            )
+            if (merit := trial.merit(model, growth.functions, part.features, problem, halves, thinning)) > 1:
                 return Growth(growth.terms, solution.rows * (merit > trial.CLEAR), functions=growth.functions)
             return replace(growth, on_trial=False, functions=growth.feature_map)
 

@@ -10,6 +10,7 @@ from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
 from peer.drift.joint_fit import one_model_fits
 from peer.learning.model import Floats, Labels, Model
+from peer.learning.sampling import resample
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
@@ -82,7 +83,7 @@ class Screener:
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
-        sample = earlier.recent_sample(config.test_rows, salt=start)
+        sample = earlier.sample(config.test_rows, salt=start)
         past = self._score(sample, reference)
         if not reference.is_of_use(max(past, scored, key=len)):
             ratio = np.minimum(ratio, 0)
@@ -144,6 +145,9 @@ class Screener:
         if len(earlier) >= MIN_REFERENCE:
             count = max(2 * MIN_REFERENCE, min(len(new), self._config.test_rows))
             recent = self._score(self._rows.select(0, end, held=True)[-count:], reference)
+            past = past.at(
+                resample(earlier.weights)
+            )  # a sample has more than their share of the rare classes
             spoilt = conflict.wild_features(recent) | conflict.emptied_features(recent, past)
             found |= {
                 Novelty.RANGE: conflict.moved_features(recent, past).any(),

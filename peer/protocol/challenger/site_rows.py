@@ -89,11 +89,6 @@ class Selection:
             return self
         return self._at(*sample(self.all_strata, self.all_weights, self.all_numbers, size, self.places, salt))
 
-    def recent_sample(self, size: int, salt: int) -> "Selection":
-        """A row that stands for many is no likelier than another, so the old, thinned ones count for less."""
-        rows = self.all_strata, self.all_weights, self.all_numbers
-        return self if len(self) <= size else self._at(*sample(*rows, size, self.places, salt, even=True))
-
     def thinned(self, size: int) -> "Selection":
         """At most `size` rows, evenly spaced. Their weights stay as they are."""
         return self[:: -(-len(self) // size) or 1]
