@@ -10,6 +10,7 @@ from peer.protocol.challenger.config import Config
 # Alarms alone would let the memory grow back between them. So they also set it sliding:
 SLIDING = 0.7  # by this share of the way to a fixed length, for each nat,
 SLIDING_LIFE = 12.0  # which wears off over so many of its lengths
+PILE = 3.0  # times the alarm's evidence, which shows a memory that is far too long, as after a small jump
 
 
 class LagDetector:
@@ -36,13 +37,13 @@ class LagDetector:
         self._square, self._rows = keep * self._square + square, keep * self._rows + rows
         # A CUSUM for a pull of two standard errors over as many rows as the model has.
         step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
-        total = min(self._total + min(step, alarm / 3), 1.2 * alarm)
+        total = self._total + min(step, alarm / 3)
         if total > alarm:
             self._moving_for = 4 * window
         # After an alarm, less evidence will do. It turns into forgetting only as fast as new rows can show
-        # the result, or the memory would overshoot.
+        # the result, or the memory would overshoot. Evidence that piles up even so is spent at once.
         if self._moving_for > 0 and total > alarm / 2:
-            spent = (total - alarm / 2) * min(1.0, 3 * rows / window)
+            spent = (total - alarm / 2) * (1.0 if total > PILE * alarm else min(1.0, 3 * rows / window))
             self.overdue += self._config.forgetting * spent
             self._sliding += (1 - self._sliding) * min(SLIDING * spent, 1.0)
             total -= spent

@@ -1,7 +1,6 @@
 """A site tests its new rows on the shared model before it shares them, and holds those that conflict."""
 
 from dataclasses import dataclass
-from enum import Flag, auto
 
 import msgspec
 import numpy as np
@@ -9,31 +8,13 @@ import numpy as np
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
 from peer.drift.joint_fit import one_model_fits
-from peer.learning.model import Floats, Labels, Model
-from peer.learning.sampling import resample
+from peer.learning.model import Floats, Model
 from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.novelty import EXPLAINS_ERRORS, EXPLAINS_PULL, Novelty, ScoredSample, novelty_of
+from peer.protocol.challenger.pulls import calibration, class_means, excess_pull, pulls_along
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
-HEAP = 4  # times a class's usual number of rows
-
 Runs = list[tuple[int, int]]
-
-
-class Novelty(Flag):
-    """What is new to the model in some rows. A model that has yet to learn it is no sign of a drift."""
-
-    RULE = auto()  # it knows only one class so far
-    SITE = auto()  # these are the site's first rows
-    RANGE = auto()  # a column has a new range or category
-    CLASSES = auto()  # classes have taken over or gone, as in a file that is sorted by its labels
-    HEAP = auto()  # late labels of one class have come, and the model knows only the others of their period
-    SPOILT = auto()  # a column is wild or emptied
-
-
-# A spoilt column's errors still count: at most sites at once, it is a change that all must follow.
-EXPLAINS_ERRORS = ~Novelty.SPOILT
-# The pull is compared with that of the site's earlier rows of the same class.
-EXPLAINS_PULL = ~(Novelty.SITE | Novelty.HEAP)
 
 
 class Chart(msgspec.Struct, array_like=True):
@@ -78,20 +59,33 @@ class Screener:
             ratios.append(conflict.evidence(scored, shares))
             errors += np.count_nonzero(scored.wrong)
             residuals += scored.residuals.sum(axis=0)
-            pulls.append(_pulls(block, scored, motion))
+            pulls.append(pulls_along(motion, block, scored))
         ratio, pull = np.concatenate(ratios), np.concatenate(pulls)
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
-        sample = earlier.sample(config.test_rows, salt=start)
-        past = self._score(sample, reference)
-        if not reference.is_of_use(max(past, scored, key=len)):
+        past = ScoredSample(earlier.sample(config.test_rows, salt=start), reference)
+        if not reference.is_of_use(max(past.scored, scored, key=len)):
             ratio = np.minimum(ratio, 0)
-        lag = _lag(pull, labels, _pulls(sample, past, motion), past.labels)
+        novelty = Novelty.RULE if reference.known.sum() < 2 else Novelty(0)
+        if not start:
+            novelty |= Novelty.SITE
+        balance = np.zeros(len(past.rows))
         if len(earlier) >= MIN_REFERENCE:
-            usual = _class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares))
-            ratio -= np.log(usual.clip(1))[labels]
-        novelty = self._novelty(new, end, sample, past, reference)
+            latest = rows.select(0, end, held=True)[-max(2 * MIN_REFERENCE, len(new)) :]
+            recent = self._score(latest.thinned(config.test_rows), reference)
+            moved = past.moved_features(recent)
+            like = past.matched(recent, moved, earlier, config.test_rows, salt=start)
+            novelty |= novelty_of(labels, recent, past, in_range=like is not None)
+            usual = (like or past).scored
+            means = class_means(np.exp(conflict.evidence(usual, shares)), usual.labels, len(shares))
+            ratio -= np.log(means.clip(1))[labels]
+            if like not in (None, past):
+                inputs = recent.features[-len(new) :, moved], past.scored.features[:, moved]
+                balance = calibration(*inputs, past.rows.weights)
+        lag = excess_pull(
+            pull, labels, pulls_along(motion, past.rows, past.scored), past.scored.labels, balance
+        )
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
@@ -137,26 +131,6 @@ class Screener:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
         return conflict.blame(self._score(rows, reference), reference.model)
 
-    def _novelty(
-        self, new: Selection, end: int, earlier: Selection, past: Scored, reference: Reference
-    ) -> Novelty:
-        """`past` are the `earlier` rows, scored."""
-        found = {Novelty.RULE: reference.known.sum() < 2, Novelty.SITE: not self._rows.bookmark.screened}
-        if len(earlier) >= MIN_REFERENCE:
-            count = max(2 * MIN_REFERENCE, min(len(new), self._config.test_rows))
-            recent = self._score(self._rows.select(0, end, held=True)[-count:], reference)
-            past = past.at(
-                resample(earlier.weights)
-            )  # a sample has more than their share of the rare classes
-            spoilt = conflict.wild_features(recent) | conflict.emptied_features(recent, past)
-            found |= {
-                Novelty.RANGE: conflict.moved_features(recent, past).any(),
-                Novelty.CLASSES: conflict.moved_classes(recent, past).any(),
-                Novelty.HEAP: _has_heap(new.strata, earlier, len(reference.counts)),
-                Novelty.SPOILT: spoilt.any(),
-            }
-        return Novelty(sum(kind.value for kind, holds in found.items() if holds))
-
     def _follow(
         self, chart: Chart, ratios: list[float], numbers: list[int], held: Runs, reference: Reference
     ) -> bool:
@@ -190,46 +164,13 @@ class Screener:
         """Beside the rows before the number `before`, or else `start`."""
         size = self._config.test_rows
         suspects = self._score(self._rows.select(start, end, held=True).sample(size), reference)
+        earlier = self._rows.select(0, start if before is None else before)
         # The rows just before, so that a file that is sorted by a column changes only by degrees.
-        earlier = self._rows.select(0, start if before is None else before)[
-            -max(8 * size, end - start) :
-        ].sample(size)
-        both = suspects, self._score(earlier, reference), reference.shares
-        return conflict.conflicts(*both) and not one_model_fits(*both)
+        past = ScoredSample(earlier[-max(8 * size, end - start) :].sample(size), reference)
+        like = past.matched(suspects, past.moved_features(suspects), earlier, size)
+        both = suspects, (like or past).scored, reference.shares
+        return conflict.conflicts(*both, matched=like is not None) and not one_model_fits(*both)
 
     @staticmethod
     def _score(rows: Selection, reference: Reference) -> Scored:
-        return reference.score(rows.features, rows.labels, rows.relative_weights)
-
-
-def _pulls(rows: Selection, scored: Scored, motion: Model | None) -> Floats:
-    """How hard each row pulls the weights along `motion`."""
-    if motion is None:
-        return np.zeros(len(rows))
-    return np.vecdot(scored.residuals, motion.scores(rows.features))
-
-
-def _has_heap(labels: Labels, earlier: Selection, classes: int) -> bool:
-    usual = np.bincount(earlier.strata, earlier.weights, classes) / earlier.weights.sum()
-    return bool((np.bincount(labels, minlength=classes) > HEAP * (1 + usual * len(labels))).any())
-
-
-def _class_means(values: Floats, labels: Labels, classes: int) -> Floats:
-    """A class with few values gets about the mean of all."""
-    return (np.bincount(labels, values, classes) + values.mean()) / (
-        np.bincount(labels, minlength=classes) + 1
-    )
-
-
-def _lag(pulls: Floats, labels: Labels, earlier: Floats, earlier_labels: Labels) -> tuple[float, float]:
-    """By how much the new rows pull harder than earlier ones of their classes, and the variance of that."""
-    if not len(earlier):
-        return 0.0, 0.0
-    classes = max(labels.max(), earlier_labels.max()) + 1
-    counts, new = np.bincount(earlier_labels, minlength=classes), np.bincount(labels, minlength=classes)
-    means = _class_means(earlier, earlier_labels, classes)
-    excess = pulls - means[labels]
-    spread = float(excess @ excess + np.square(earlier - means[earlier_labels]).sum()) / (
-        len(pulls) + len(earlier)
-    )
-    return float(excess.sum()), spread * float(len(pulls) + (new**2 / (counts + 1)).sum())
+        return ScoredSample(rows, reference).scored
