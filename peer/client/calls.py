@@ -346,7 +346,9 @@ class Calls:
         count = len(columns[schema.columns[0].name])
         if labels is not None:
             columns[schema.label] = as_cells(shapes.as_list(labels, count, "labels"))
-        return _Parts(ColumnRows(columns), step)
+        kinds = {column.name: column.kind for column in schema.columns} | {schema.time: "date"}
+        cells = {name: shapes.as_kind(column, kinds.get(name)) for name, column in columns.items()}
+        return _Parts(ColumnRows(cells), step)
 
     def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction]:
         step = max(1, min(schema.limits["rows"], (_PART_BYTES - _HEADER_BYTES) // matrix[0].nbytes))

@@ -74,6 +74,17 @@ def as_columns(rows: Any, names: list[str], needed: Sequence[str] = (), known: S
     return {name: columns.get(name, blank) for name in (*names, *needed)}
 
 
+def as_kind(cells: NDArray[Any], kind: str | None) -> NDArray[Any]:
+    """A column's cells in a form that keeps their meaning on the way to the peer."""
+    if cells.dtype.kind == "M" and kind == "date":  # nanoseconds would go as bare numbers, of no known unit
+        return np.datetime_as_string(cells.astype("M8[us]"))
+    if cells.dtype.kind == "b" and kind == "number":  # as in a binary tensor
+        return cells.astype(float)
+    if cells.dtype.kind == "S":  # bytes would go as base64
+        return np.char.decode(cells, "utf-8", "replace")
+    return cells
+
+
 def given_names(rows: Any, records: Records | None, width: int) -> list[Any] | None:
     """The columns that the rows name. None if they name none, as `width` cells in the schema's order do."""
     if records is not None:
@@ -110,7 +121,7 @@ def as_list(values: Any, count: int | None, what: str) -> list[Any]:
 
 def present(rows: Any, names: Iterable[str | None]) -> list[str]:
     """Those of the optional columns `names` that a frame has."""
-    own = set(map(fold, column_names(rows) or ()))
+    own = set(map(fold, rows.keys() if _is_series(rows) else column_names(rows) or ()))
     return [name for name in names if name and fold(name) in own]
 
 
@@ -139,6 +150,8 @@ def _has_names(rows: Any, width: int) -> bool:
 
 
 def _builtin(cell: Any) -> Any:
+    if isinstance(cell, np.datetime64):
+        return cell.astype("M8[us]").item()
     if isinstance(cell, np.generic):
         return cell.item()
     if isinstance(cell, Mapping):

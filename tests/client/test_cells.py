@@ -1,0 +1,46 @@
+"""A cell means the same in whichever shape of rows the client is given it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from peer.client import Client
+from peer.schema.columns import PARTS, Column, Schema
+from tests.client.test_client import pd, start, still
+
+COLUMNS = (
+    Column("size", "number"),
+    Column("colour", "category", values=("red", "grün"), buckets=4),
+    Column("born", "date", parts=tuple(PARTS)),
+)
+SCHEMA = Schema("class", ("no", "yes"), COLUMNS, id="order")
+ROW = {"size": 1, "colour": "grün", "born": "1971-03-04T05:00:00"}
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with still(tmp_path_factory.mktemp("cells"), SCHEMA) as peers:
+        peer = start(peers, SCHEMA)
+        with Client(peer.url, peer.token) as client:
+            yield client
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("born", np.array([ROW["born"]], "M8[ns]")),
+        ("born", np.datetime64(ROW["born"], "ns")),
+        ("size", np.array([True])),
+        ("colour", np.array([ROW["colour"].encode()])),
+    ],
+    ids=["nanoseconds", "nanoseconds in a dict", "booleans", "bytes"],
+)
+def test_numpys_kinds_of_cell(client, name, cells):
+    rows = ({key: [cell] for key, cell in ROW.items()} if cells.ndim else ROW) | {name: cells}
+    assert_allclose(client.predict(rows).probabilities, client.predict(ROW).probabilities)
+    assert client.learn(rows, ["no"]) == 1
+
+
+def test_one_row_of_a_frame_keeps_its_id(client):
+    client.learn(pd.DataFrame([ROW | {"order": "a", "class": "no"}]).iloc[0])
+    assert client.forget(["a"]).forgotten == 1
