@@ -1,8 +1,10 @@
 """Saves a node, and after a restart gives it the stored rows that it needs again."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 
 import msgspec
 import numpy as np
@@ -11,6 +13,7 @@ import structlog
 from peer.daemon.api.intake import read_weights
 from peer.daemon.pacing import let_others_run
 from peer.daemon.store import Store
+from peer.daemon.store_file import StorageError
 from peer.daemon.stored_rows import StoredRows, keep_columns
 from peer.daemon.upgrade import released_model
 from peer.learning.encode import Encoder, RowError
@@ -38,14 +41,16 @@ class Checkpoint:
         self.on_replay: Callable[[Floats, Labels, Labels, Floats | None], None] = lambda *rows: None
         self._next: int | None = None  # the next row to replay; None once the node has them all
         self._watermark = 0
+        # Another schema learns from `_concept_start` on. The method's `first_current` will not do for that,
+        # since it also passes over unfit rows. It shows a drift only once it is past `_first_given`.
+        self._concept_start, self._first_given = 0, inf
 
     def restore(self) -> None:
         """Resume the node. It then needs `replay`, and `save` before it sends anything."""
         store, cluster = self._store, self._node.cluster
         # Each row spends its epsilon once: under any other terms it stays at this site.
-        variant = msgspec.structs.replace(
-            cluster, linear=False
-        ).method_variant  # which changes no row's noise
+        # `linear` is not one of them, since it changes no row's noise.
+        variant = msgspec.structs.replace(cluster, linear=False).method_variant
         terms = None if cluster.epsilon is None else variant.encode() + cluster.schema.fingerprint
         spent_under, secret, private = store.setting("privacy") or (None, b"", 0)
         if spent_under not in (None, terms):
@@ -64,9 +69,11 @@ class Checkpoint:
         """Returns the bytes written."""
         method = self._node.method
         if self._next is None:
-            self._watermark = method.first_needed(self._store.rows_accepted, self.unfit)
+            self._watermark = max(self._watermark, method.first_needed(self._store.rows_accepted, self.unfit))
+        if method.first_current > self._first_given:
+            self._concept_start = method.first_current
         model = method.shared_model
-        last_model = model and [self._encoder.schema, pack_model(model), method.first_current]
+        last_model = model and [self._encoder.schema, pack_model(model), self._concept_start]
         return await self._store.put_settings(
             {
                 "privacy": self._privacy,
@@ -80,7 +87,11 @@ class Checkpoint:
     async def replay(self) -> None:
         """Give the node the stored rows, those that are stored meanwhile included."""
         while self._next is not None and self._next < self._store.rows_accepted:
-            stored = await self._store.rows_from(self._next)
+            try:
+                stored = await self._store.rows_from(self._next)
+            except StorageError:  # the read shared its transaction with a write
+                await asyncio.sleep(0.1)
+                continue
             self._give(stored)
             self._next = stored.ends[-1]
             await let_others_run()
@@ -92,9 +103,11 @@ class Checkpoint:
 
     def observe(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
         if self._next is None:
-            self._node.observe(features, labels, provenance)
+            self._pass_on(features, labels, provenance)
 
     def forget(self, numbers: Labels) -> None:
+        if self.unfit:
+            self.unfit[:] = np.setdiff1d(self.unfit, numbers).tolist()  # in place, since the diagnosis has it
         with suppress(ValueError):  # the paper's methods cannot unlearn
             self._node.method.forget(numbers)
 
@@ -106,21 +119,22 @@ class Checkpoint:
                 self._node.restore_contacts(released[1])
                 if model := released_model(released[1], cluster):
                     self.earlier_model, self.upgraded = model, True
-                    return self._first_current(model)
+                    self._concept_start = self._first_current(model)
             elif saved := store.setting("node"):
-                if self._node.restore(saved[1]):
+                restored, last = self._node.restore(saved[1]), store.setting("model")
+                self._concept_start = last[2] if last else self._node.method.first_current
+                if restored:
                     return int(saved[0])
                 log.warning(
                     "the schema, method, epsilon or linear has changed; learning again from the stored rows"
                 )
-                if last := store.setting("model"):
+                if last:
                     with suppress(ValueError):  # the schemas have nothing in common
                         schema = msgspec.convert(last[0], Schema)
                         self.earlier_model = adapt(unpack_model(last[1], schema), schema, cluster.schema)
-                    return int(last[2])
         except (Rejected, ValueError) as error:
             log.warning("the saved model is unusable; learning again from the stored rows", cause=str(error))
-        return 0
+        return self._concept_start
 
     def _first_current(self, released: Model) -> int:
         from peer.daemon.released_rows import first_current
@@ -136,8 +150,13 @@ class Checkpoint:
             self.unfit += np.setdiff1d(whole.numbers, stored.numbers).tolist()
         provenance = stored.provenance
         provenance.importances = read_weights(stored.rows, self._encoder.schema)
-        self._node.observe(*encoded, provenance)
+        self._pass_on(*encoded, provenance)
         self.on_replay(*encoded, stored.numbers, provenance.importances)
+
+    def _pass_on(self, features: Floats, labels: Labels, provenance: Provenance) -> None:
+        if len(labels):
+            self._first_given = min(self._first_given, provenance.numbers[0])
+        self._node.observe(features, labels, provenance)
 
     def _encode(self, stored: StoredRows) -> tuple[tuple[Floats, Labels], StoredRows]:
         """The features and labels of the rows that fit the schema, and those rows."""
@@ -155,5 +174,6 @@ class Checkpoint:
     def _fits(self, row: dict[str, object]) -> bool:
         with suppress(RowError):
             read_weights([row], self._encoder.schema)
-            return bool(self._encoder.labelled_rows([row]))
+            self._encoder.labelled_rows([row])
+            return True
         return False

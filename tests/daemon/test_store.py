@@ -13,9 +13,10 @@ from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.config import Limits
 from peer.daemon.pending import Pending
 from peer.daemon.store import KeyConflict, Store
-from peer.daemon.store_file import VERSION, StateError
+from peer.daemon.store_file import VERSION, StateError, StorageError
 from peer.daemon.stored_rows import StoredBatch
 from peer.learning.encode import Encoder
+from peer.learning.model import Model
 from peer.protocol.cluster import Cluster
 from peer.protocol.node import Node
 from peer.schema.columns import Schema
@@ -28,7 +29,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "state-1.db"
 class Recorder:
     """A node that only notes the x of each row that it is given. It needs its last `backlog` rows again."""
 
-    cluster, identity, shared_model = CLUSTER, 1, None
+    cluster, identity, shared_model, first_current = CLUSTER, 1, None, 0
 
     def __init__(self, backlog=0, unchanged=True):
         self.method, self.seen, self.backlog, self.unchanged = self, [], backlog, unchanged
@@ -147,6 +148,49 @@ async def test_rows_that_do_not_fit_are_no_part_of_the_backlog(tmp_path):
         await checkpoint.save()
     assert checkpoint.unfit == [6, 8, 9]
     assert await replayed(tmp_path, Recorder(), changed) == [4, 5, 7]
+
+
+async def restart_challenger(folder, schema, drift=False):
+    """The numbers of the rows that it learns again."""
+    node, numbers = Node(Cluster(schema), 1, np.random.default_rng(0)), []
+    async with opened(folder) as store:
+        checkpoint = Checkpoint(store, node, Encoder(schema))
+        checkpoint.on_replay = lambda features, labels, given, importances: numbers.extend(given.tolist())
+        checkpoint.restore()
+        node.method.start_from(Model(np.ones((1, 3)), 10))
+        await checkpoint.replay()
+        if drift:
+            node.method._rows.bookmark.first = store.rows_accepted
+        await checkpoint.save()
+    return numbers
+
+
+async def test_the_first_rows_count_again_when_their_class_comes_back(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, [0, 1], label="no")
+        await append(store, [2])
+    changed = Schema.of_numbers(["x", "y"], ["yes", "maybe"])
+    runs = [await restart_challenger(tmp_path, schema) for schema in (changed, changed, SCHEMA)]
+    assert runs == [[2], [2], [0, 1, 2]]
+
+
+async def test_rows_from_before_a_drift_stay_out_through_changes_of_schema_and_restarts(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, range(3))
+    await restart_challenger(tmp_path, SCHEMA, drift=True)
+    changed = Schema.of_numbers(["x", "z"], ["no", "yes"])
+    assert [await restart_challenger(tmp_path, schema) for schema in (changed, changed, SCHEMA)] == [[]] * 3
+
+
+async def test_a_write_that_fails_during_the_replay_does_not_end_it(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, range(3))
+        store._db.execute("PRAGMA max_page_count = 1")  # as small as the file allows
+        node = Recorder()
+        refused, _ = await asyncio.gather(
+            append(store, range(1000)), resumed(store, node), return_exceptions=True
+        )
+    assert (type(refused), node.seen) == (StorageError, [0, 1, 2])
 
 
 async def test_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
