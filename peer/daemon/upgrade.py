@@ -28,6 +28,11 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
     """In one transaction. Format 1 kept no times, so its rows count as just stored, in their order."""
     now = time.time()
     db.execute("BEGIN")
+    # Format 1 left deleted rows in free pages, out of a wipe's reach. Pages that are freed now are zeroed.
+    db.execute("CREATE TABLE filler (zeros BLOB)")
+    while db.execute("PRAGMA freelist_count").fetchone()[0]:
+        db.execute("INSERT INTO filler VALUES (zeroblob(65536))")
+    db.execute("DROP TABLE filler")
     for table in ("batches", "pending"):
         db.execute(f"ALTER TABLE {table} ADD COLUMN time REAL NOT NULL DEFAULT {now!r}")
     db.execute("ALTER TABLE batches ADD COLUMN details BLOB")

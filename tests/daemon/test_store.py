@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -257,6 +258,19 @@ async def test_another_format_is_refused(tmp_path):
         db.execute(f"PRAGMA user_version = {VERSION + 1}")
     with pytest.raises(StateError, match=f"format {VERSION + 1}"):
         Store(tmp_path)
+
+
+async def test_forgetting_clears_the_free_pages_that_the_release_left(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "state.db")
+    row = json.dumps({"x": 1, "note": "a secret" * 2000}).encode()
+    with closing(sqlite3.connect(tmp_path / "state.db", isolation_level=None)) as db:
+        db.execute("PRAGMA secure_delete = FAST")  # as the release had it
+        for value in (row, b"{}"):  # predicted twice
+            db.execute("REPLACE INTO pending VALUES (NULL, 'person', NULL, ?, ?)", (value, crc32(value)))
+    async with opened(tmp_path) as store:
+        assert await store.forget(["person"]) == {"person"}
+        await store.wipe()
+        assert not any(b"a secret" in file.read_bytes() for file in tmp_path.iterdir())
 
 
 async def test_the_sample_opens(tmp_path):
