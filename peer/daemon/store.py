@@ -32,7 +32,8 @@ READ_BYTES = 2**18  # of rows at a time: a few milliseconds of work
 
 Observe = Callable[[list[Provenance]], None]  # is told where each batch was stored
 
-_SIZE = "length(value) + coalesce(length(details), 0) + 48"  # of a batch, with what SQLite adds
+_OVERHEAD = 48  # bytes that SQLite adds to a batch
+_SIZE = f"length(value) + coalesce(length(details), 0) + {_OVERHEAD}"
 
 
 class KeyConflict(ValueError):
@@ -75,8 +76,7 @@ class Store:
         self.row_bytes: float = self._db.execute(f"SELECT total({_SIZE}) FROM batches").fetchone()[0]
         self.pending = PendingRows(self._file, self._limits.pending_bytes, self._limits.pending_seconds)
         self._time = 0.0  # of the next row, at the earliest
-        self._row_size = 200.0  # bytes, of the latest rows
-        self._thinned = 0  # the rows before this number have had their turn
+        self._thinned = self._thinned_bytes = 0  # the rows before this number have had their turn; their size
         self._written: dict[str, int] = {}  # the checksums of settings
         self.labels_scored, self._outcomes = self._scores()
         # Rows that were removed after the node's latest snapshot.
@@ -171,7 +171,7 @@ class Store:
         if self.row_bytes <= self._limits.row_bytes:
             return
 
-        async def job() -> tuple[int, float]:
+        async def job() -> tuple[int, float, int]:
             stored = self._read(self._thinned, self.rows_accepted)
             span = self._thinned, stored.ends[-1]
             where = "FROM batches WHERE last_row > ? AND last_row <= ?"
@@ -184,13 +184,16 @@ class Store:
                 "INSERT INTO batches VALUES (?, ?, ?, ?, 0, ?)",
                 (position, span[1], data, crc32(data), details),
             )
-            return span[1], len(data) + len(details) + 48 - size
+            return span[1], size, len(data) + len(details) + _OVERHEAD
 
-        def then(result: tuple[int, float]) -> None:
-            self._thinned, self.row_bytes = result[0], self.row_bytes + result[1]
+        def then(result: tuple[int, float, int]) -> None:
+            self._thinned, before, after = result
+            self._thinned_bytes += after
+            self.row_bytes += after - before
             # The newest rows, about a quarter of the limit, stay whole.
-            if self._thinned >= self.rows_accepted - self._limits.row_bytes / 4 / self._row_size:
-                self._thinned = 0
+            newer = self.row_bytes - self._thinned_bytes
+            if newer <= self._limits.row_bytes / 4 or self._thinned >= self.rows_accepted:
+                self._thinned = self._thinned_bytes = 0
 
         while self.row_bytes > 0.9 * self._limits.row_bytes:
             await self._file.run(job, then)
@@ -286,8 +289,7 @@ class Store:
             self.on_removed(np.array(numbers, np.intp), successors)
         for size, data, times, _ in batches:
             self.rows_accepted += size
-            self.row_bytes += len(data) + 48 + (0 if times is None else 9 * size)
-            self._row_size = len(data) / size
+            self.row_bytes += len(data) + _OVERHEAD + (0 if times is None else 9 * size)
 
     # Late labels
 

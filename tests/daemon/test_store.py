@@ -194,6 +194,18 @@ async def test_a_write_that_fails_during_the_replay_does_not_end_it(tmp_path):
     assert (type(refused), node.seen) == (StorageError, [0, 1, 2])
 
 
+async def test_thinning_after_a_restart_takes_from_all_older_rows_however_wide(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "READ_BYTES", 40_000)
+    async with opened(tmp_path) as store:
+        await asyncio.gather(*(append(store, ["x" * 2000] * 20) for _ in range(30)))
+    async with opened(tmp_path, row_bytes=500_000) as store:
+        await store.thin("class")
+        numbers = np.concatenate([stored.numbers for stored in store.all_rows()])
+    oldest, middle, _ = np.bincount(numbers // 200)
+    assert oldest > middle / 3 > 5
+    assert numbers[-50:].tolist() == list(range(550, 600))
+
+
 async def test_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "MAX_KEYS", 10)
     async with opened(tmp_path, pending_bytes=6_400) as store:
