@@ -17,7 +17,7 @@ import numpy as np
 from peer.daemon import erasure
 from peer.daemon.config import Limits
 from peer.daemon.pacing import let_others_run, paced
-from peer.daemon.pending import PendingRows
+from peer.daemon.pending import Pending, PendingRows
 from peer.daemon.store_file import STRIDE, TOKEN_FILE, Database, StorageError, lock, read_tokens
 from peer.daemon.stored_rows import TICK, Details, StoredBatch, StoredRows
 from peer.daemon.transport import clock
@@ -300,30 +300,38 @@ class Store:
 
     async def settle(
         self,
-        ids: Sequence[str],
+        held: Sequence[Pending],
+        corrected: erasure.Numbered,
         batches: Sequence[StoredBatch],
         outcomes: bytes,
         observe: Observe,
-        corrected: erasure.Numbered | None = None,
-    ) -> None:
-        """Turn pending rows into labelled ones. `outcomes` has a 1 for each right prediction, else a 0.
+    ) -> bool:
+        """Store `batches` in place of the pending rows `held` and the labelled rows `corrected`.
 
-        `corrected` has the stored rows that `batches` hold again with another label.
+        `outcomes` has a 1 for each right prediction, else a 0.
+        If one of those rows has gone since it was read, this does nothing and returns False.
         """
 
-        async def job() -> tuple[_Change, tuple[int, bytes]]:
-            change = await self._change(batches, corrected or [], ids)
+        async def job() -> tuple[_Change, tuple[int, bytes]] | None:
+            waiting = await self.pending.read([row.id for row in held])
+            stored = await erasure.numbers_of(self._db, [id for id, _ in corrected])
+            if not (all(waiting) and set(stored).issuperset(corrected)):
+                return None
+            # An id that was predicted again meanwhile waits for a label of its own.
+            ids = [row.id for row, now in zip(held, waiting, strict=True) if row == now]
+            change = await self._change(batches, corrected, ids)
             scored, recent = self._scores()
             scores = scored + len(outcomes), (recent + outcomes)[-ACCURACY_WINDOW:]
             self._set("scores", scores)
             return change, scores
 
-        def then(result: tuple[_Change, tuple[int, bytes]]) -> None:
-            change, (self.labels_scored, self._outcomes) = result
-            self._accept(batches, change)
-            observe(change.places)
+        def then(result: tuple[_Change, tuple[int, bytes]] | None) -> None:
+            if result is not None:
+                change, (self.labels_scored, self._outcomes) = result
+                self._accept(batches, change)
+                observe(change.places)
 
-        await self._file.run(job, then)
+        return await self._file.run(job, then) is not None
 
     def _scores(self) -> tuple[int, bytes]:
         scored, recent = self.setting("scores") or (0, b"")

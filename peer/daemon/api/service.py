@@ -32,7 +32,8 @@ MAX_CELLS = 4_000_000  # features and probabilities of one request, at 8 bytes e
 SLICE_CELLS = 2**15
 SLICE_ROWS = 1_000
 
-_to_json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # numpy's scalars
+# A program that embeds a peer may give numpy's scalars, or decimals.
+_to_json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item(), decimal_format="number").encode
 
 
 class ModelUnavailable(RuntimeError):
@@ -105,10 +106,8 @@ class Service:
         self.slice_rows = min(SLICE_ROWS, SLICE_CELLS // cells)
         self.predictions = 0
         self._classes = np.array(schema.classes, object)
-        self._stored = (
-            *schema.names,
-            *(name for name in (schema.time, schema.weight) if name),
-        )  # beside the label
+        # The columns that are stored beside the label.
+        self._stored = (*schema.names, *(name for name in (schema.time, schema.weight) if name))
         self._turn = asyncio.Lock()
         self.labelling = asyncio.Lock()
 
@@ -134,28 +133,39 @@ class Service:
         A row that is stored with another label is corrected.
         """
         names = self._check_ids(ids, len(labels), "labels")
-        store, truths = self._peer.store, dict(zip(names, self._checked(labels), strict=True))
+        truths = dict(zip(names, self._checked(labels), strict=True))
         async with self.labelling:  # or two calls could both find a row, and learn it twice
-            held = [row for row in await store.pending.find(names) if row]
-            found, corrected = {row.id: (row.json, row.time) for row in held}, []
-            if others := [name for name in names if name not in found]:
-                for name, stored in (await store.find(others)).items():
-                    if self._label_of(stored.row) != truths[name]:
-                        found[name] = _to_json(stored.row), stored.time
-                        corrected.append((name, stored.number))
-            pairs, arrived = [(json, truths[name]) for name, (json, _) in found.items()], list(found.values())
-            try:
-                slices = map(self._paired, _cut(pairs, self.slice_rows))
-                _, batches, observe = await self._prepare(slices, list(found), [time for _, time in arrived])
-            except RowError as error:
-                row = names.index(list(found)[error.row])
-                raise RowError(row, error.column, f"no longer fits the schema: {error.reason}") from None
-            if found:
-                outcomes = bytes(
-                    _bears_out(truths[row.id], row.predicted) for row in held if row.predicted is not None
-                )
-                await store.settle([row.id for row in held], batches, outcomes, observe, corrected)
-        return LabelOutcome(len(found), [id for id in ids if str(id) not in found], store.live_accuracy)
+            found = None
+            while found is None:
+                found = await self._try_labels(truths)
+        unknown = [id for id in ids if str(id) not in found]
+        return LabelOutcome(len(found), unknown, self._peer.store.live_accuracy)
+
+    async def _try_labels(self, truths: dict[str, str | float]) -> set[str] | None:
+        """The ids that got their label. None, and nothing is stored, if a row was replaced meanwhile."""
+        store, names = self._peer.store, list(truths)
+        held = [row for row in await store.pending.find(names) if row]
+        found, corrected = {row.id: (row.json, row.time) for row in held}, []
+        if others := [name for name in names if name not in found]:
+            for name, stored in (await store.find(others)).items():
+                if self._label_of(stored.row) != truths[name]:
+                    found[name] = _to_json(stored.row), stored.time
+                    corrected.append((name, stored.number))
+        if not found:
+            return set()
+        pairs = [(json, truths[name]) for name, (json, _) in found.items()]
+        try:
+            slices = map(self._paired, _cut(pairs, self.slice_rows))
+            _, batches, observe = await self._prepare(
+                slices, list(found), [time for _, time in found.values()]
+            )
+        except RowError as error:
+            row = names.index(list(found)[error.row])
+            raise RowError(row, error.column, f"no longer fits the schema: {error.reason}") from None
+        outcomes = bytes(
+            _bears_out(truths[row.id], row.predicted) for row in held if row.predicted is not None
+        )
+        return set(found) if await store.settle(held, corrected, batches, outcomes, observe) else None
 
     async def explain(
         self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
