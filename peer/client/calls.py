@@ -1,5 +1,6 @@
 """Each call as a generator that yields requests and is sent replies, so that both clients share it."""
 
+import hashlib
 import re
 import secrets
 import ssl
@@ -42,6 +43,7 @@ _PART_CELLS = 100_000  # of one JSON request
 _PART_BYTES = 4 * 2**20
 _HEADER_BYTES = 1024  # room for the JSON before a binary tensor
 _PART_IDS = 2_000
+_MAX_KEY = 200  # characters
 _REFUSALS = (400, 409, 413, 415, 422)  # of a body
 
 T = TypeVar("T")
@@ -233,7 +235,12 @@ class Calls:
         accepted = 0
 
         def keyed(part: slice) -> dict[str, str]:
-            return {"Idempotency-Key": f"{prefix}#{part.start}" if part.start else prefix}
+            name = f"{prefix}#{part.start}" if part.start else prefix
+            return {
+                "Idempotency-Key": name
+                if len(name) <= _MAX_KEY
+                else hashlib.sha256(name.encode()).hexdigest()
+            }
 
         def request(part: slice) -> Request:
             named = b"" if ids is None else b',"ids":%b' % shapes.encode(ids[part])

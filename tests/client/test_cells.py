@@ -44,3 +44,10 @@ def test_numpys_kinds_of_cell(client, name, cells):
 def test_one_row_of_a_frame_keeps_its_id(client):
     client.learn(pd.DataFrame([ROW | {"order": "a", "class": "no"}]).iloc[0])
     assert client.forget(["a"]).forgotten == 1
+
+
+def test_a_key_may_have_any_length(client):
+    before = client.status()["rows_accepted"]
+    for key in ("注文" * 20, "注文" * 20, "注文" * 21):
+        assert client.learn(ROW, ["no"], key=key) == 1
+    assert client.status()["rows_accepted"] == before + 2
