@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -32,8 +33,13 @@ MAX_CELLS = 4_000_000  # features and probabilities of one request, at 8 bytes e
 SLICE_CELLS = 2**15
 SLICE_ROWS = 1_000
 
-# A program that embeds a peer may give numpy's scalars, or decimals.
-_to_json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item(), decimal_format="number").encode
+
+def _plain(cell: Any) -> Any:
+    """A cell of numpy or pandas, from a program that embeds a peer."""
+    return str(cell) if isinstance(cell, datetime | np.datetime64) else cell.item()
+
+
+_to_json = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
 
 
 class ModelUnavailable(RuntimeError):

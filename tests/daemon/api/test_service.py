@@ -4,10 +4,13 @@ from contextlib import suppress
 from decimal import Decimal
 
 import msgspec
+import numpy as np
+import pandas as pd
 import pytest
 
 from peer.daemon.api import NoModel
 from peer.daemon.config import write_cluster
+from peer.schema.times import to_seconds
 from tests.daemon.api.live import CLUSTER, SCHEMA
 from tests.daemon.embedded import embedded
 
@@ -67,6 +70,16 @@ async def test_a_decimal_is_still_a_number_after_a_restart(folder):
     async with embedded(folder) as peer:
         await peer.replayed.wait()
         assert "rows_unfit" not in peer.status()["diagnosis_codes"]
+
+
+async def test_a_time_of_pandas_or_numpy_is_stored_as_that_time(folder):
+    schema, time = msgspec.structs.replace(SCHEMA, time="when"), "1971-03-04T05:00"
+    write_cluster(folder / "cluster", msgspec.structs.replace(CLUSTER, schema=schema))
+    async with embedded(folder) as peer:
+        for cell in (np.datetime64(time, "ns"), pd.Timestamp(time)):
+            await peer.api.learn([{"when": cell, "class": "no"}])
+        rows = (await peer.store.rows_from(0)).rows
+    assert [to_seconds(row["when"]) for row in rows] == [to_seconds(time)] * 2
 
 
 async def test_a_forgotten_row_is_no_longer_reported_as_unfit(folder):
