@@ -4,9 +4,11 @@ import codecs
 import re
 from collections.abc import Iterator
 from functools import cache
+from io import BytesIO
 from itertools import takewhile
 from typing import Annotated, Any, Literal, TypeVar
 
+import msgpack
 import msgspec
 import numpy as np
 
@@ -82,10 +84,13 @@ def decode_list(data: msgspec.Raw, kind: Any, name: str) -> list[Any]:
     return decode(data, list[kind], f"'{name}'")
 
 
-def decode_columns(data: bytes) -> ColumnRows:
+def decode_columns(data: bytes, most: int) -> ColumnRows:
+    """Columns are counted first: a body has room for so many that they would take seconds to unpack."""
     try:
+        if (count := msgpack.Unpacker(BytesIO(data[:5])).read_map_header()) > most:
+            raise Refusal(413, f"{count:,} columns are more than the limit of {most:,}")
         return ColumnRows.unpack(data)
-    except ValueError as error:
+    except (ValueError, msgpack.OutOfData) as error:
         raise Refusal(400, f"the body is not a msgpack map of columns: {str(error)[:300]}") from None
 
 

@@ -14,6 +14,7 @@ from peer.daemon.listener import Refusal, answer_post, json_response, read_body
 from peer.daemon.parts import PeerParts
 from peer.learning.model import Floats
 from peer.schema import column_rows
+from peer.schema.columns import MAX_WIDTH
 
 T = TypeVar("T")
 
@@ -123,7 +124,8 @@ class V1:
         if key and len(key) > MAX_KEY_LENGTH:
             raise Refusal(400, f"an Idempotency-Key has at most {MAX_KEY_LENGTH} characters")
         if request.headers.get("Content-Type") == column_rows.MEDIA_TYPE:
-            rows = body.decode_columns(await read_body(request, column_rows.MAX_BYTES))
+            most = MAX_WIDTH + 1 + len(self._service.schema.ignore)
+            rows = body.decode_columns(await read_body(request, column_rows.MAX_BYTES), most)
             count, new = await self._service.learn_slices([rows], key)
         else:
             count, new = await self._learn_json(await read_body(request, body.MAX_BODY_BYTES), key)

@@ -74,6 +74,7 @@ def test_a_key_that_json_had_counts_the_same_frame_once(peers):
     ("body", "status", "message"),
     [
         (b"\xc1", 400, "not a msgpack map"),
+        (b"", 400, "not a msgpack map"),
         ({}, 400, "must be columns"),
         ({"x": [1, 2], "class": ["yes"]}, 400, "one length"),
         ({"x": b"seven b", "class": ["yes"]}, 400, "not a msgpack map"),
@@ -82,8 +83,9 @@ def test_a_key_that_json_had_counts_the_same_frame_once(peers):
         ({"z": [1], "class": ["yes"]}, 422, "unknown column"),
         ({"class": ["yes"] * 10_001}, 413, "10,000 rows"),
         ({"x": bytes(MAX_BYTES)}, 413, "larger than the limit"),
+        (dict.fromkeys(map(str, range(20_000)), (1,)), 413, "20,000 columns"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_faulty_body_is_refused_with_its_cause(trained, body, status, message):
     before = trained.status()["rows_accepted"]
