@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ from peer.daemon.checkpoint import Checkpoint
 from peer.daemon.config import Limits
 from peer.daemon.pending import Pending
 from peer.daemon.store import KeyConflict, Store
-from peer.daemon.store_file import VERSION, StateError
+from peer.daemon.store_file import VERSION, StateError, StorageError
 from peer.daemon.stored_rows import StoredBatch
 from peer.learning.encode import Encoder
+from peer.learning.model import Model
 from peer.protocol.cluster import Cluster
 from peer.protocol.node import Node
 from peer.schema.columns import Schema
@@ -28,7 +30,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "state-1.db"
 class Recorder:
     """A node that only notes the x of each row that it is given. It needs its last `backlog` rows again."""
 
-    cluster, identity, shared_model = CLUSTER, 1, None
+    cluster, identity, shared_model, first_current = CLUSTER, 1, None, 0
 
     def __init__(self, backlog=0, unchanged=True):
         self.method, self.seen, self.backlog, self.unchanged = self, [], backlog, unchanged
@@ -149,6 +151,61 @@ async def test_rows_that_do_not_fit_are_no_part_of_the_backlog(tmp_path):
     assert await replayed(tmp_path, Recorder(), changed) == [4, 5, 7]
 
 
+async def restart_challenger(folder, schema, drift=False):
+    """The numbers of the rows that it learns again."""
+    node, numbers = Node(Cluster(schema), 1, np.random.default_rng(0)), []
+    async with opened(folder) as store:
+        checkpoint = Checkpoint(store, node, Encoder(schema))
+        checkpoint.on_replay = lambda features, labels, given, importances: numbers.extend(given.tolist())
+        checkpoint.restore()
+        node.method.start_from(Model(np.ones((1, 3)), 10))
+        await checkpoint.replay()
+        if drift:
+            node.method._rows.bookmark.first = store.rows_accepted
+        await checkpoint.save()
+    return numbers
+
+
+async def test_the_first_rows_count_again_when_their_class_comes_back(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, [0, 1], label="no")
+        await append(store, [2])
+    changed = Schema.of_numbers(["x", "y"], ["yes", "maybe"])
+    runs = [await restart_challenger(tmp_path, schema) for schema in (changed, changed, SCHEMA)]
+    assert runs == [[2], [2], [0, 1, 2]]
+
+
+async def test_rows_from_before_a_drift_stay_out_through_changes_of_schema_and_restarts(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, range(3))
+    await restart_challenger(tmp_path, SCHEMA, drift=True)
+    changed = Schema.of_numbers(["x", "z"], ["no", "yes"])
+    assert [await restart_challenger(tmp_path, schema) for schema in (changed, changed, SCHEMA)] == [[]] * 3
+
+
+async def test_a_write_that_fails_during_the_replay_does_not_end_it(tmp_path):
+    async with opened(tmp_path) as store:
+        await append(store, range(3))
+        store._db.execute("PRAGMA max_page_count = 1")  # as small as the file allows
+        node = Recorder()
+        refused, _ = await asyncio.gather(
+            append(store, range(1000)), resumed(store, node), return_exceptions=True
+        )
+    assert (type(refused), node.seen) == (StorageError, [0, 1, 2])
+
+
+async def test_thinning_after_a_restart_takes_from_all_older_rows_however_wide(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "READ_BYTES", 40_000)
+    async with opened(tmp_path) as store:
+        await asyncio.gather(*(append(store, ["x" * 2000] * 20) for _ in range(30)))
+    async with opened(tmp_path, row_bytes=500_000) as store:
+        await store.thin("class")
+        numbers = np.concatenate([stored.numbers for stored in store.all_rows()])
+    oldest, middle, _ = np.bincount(numbers // 200)
+    assert oldest > middle / 3 > 5
+    assert numbers[-50:].tolist() == list(range(550, 600))
+
+
 async def test_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "MAX_KEYS", 10)
     async with opened(tmp_path, pending_bytes=6_400) as store:
@@ -213,6 +270,19 @@ async def test_another_format_is_refused(tmp_path):
         db.execute(f"PRAGMA user_version = {VERSION + 1}")
     with pytest.raises(StateError, match=f"format {VERSION + 1}"):
         Store(tmp_path)
+
+
+async def test_forgetting_clears_the_free_pages_that_the_release_left(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "state.db")
+    row = json.dumps({"x": 1, "note": "a secret" * 2000}).encode()
+    with closing(sqlite3.connect(tmp_path / "state.db", isolation_level=None)) as db:
+        db.execute("PRAGMA secure_delete = FAST")  # as the release had it
+        for value in (row, b"{}"):  # predicted twice
+            db.execute("REPLACE INTO pending VALUES (NULL, 'person', NULL, ?, ?)", (value, crc32(value)))
+    async with opened(tmp_path) as store:
+        assert await store.forget(["person"]) == {"person"}
+        await store.wipe()
+        assert not any(b"a secret" in file.read_bytes() for file in tmp_path.iterdir())
 
 
 async def test_the_sample_opens(tmp_path):
