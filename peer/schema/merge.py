@@ -17,7 +17,7 @@ from peer.schema.columns import (
     Schema,
     Target,
 )
-from peer.schema.names import fold, listing, show
+from peer.schema.names import fold, listing, show, unpadded
 from peer.schema.profile import REASONS, ColumnProfile, Hint, Profile, Role
 from peer.schema.summarise import ColumnRoles
 from peer.schema.values import commonest, count_values, in_order
@@ -166,7 +166,7 @@ def _column(
     if kind == "number":
         return Column(name, "number", *_scaling(filled))
     if kind == "category":
-        return _Category(name, _counts(filled), sum(own.rows for own in filled), max(map(_others, filled)))
+        return _Category(name, _values(filled), sum(own.rows for own in filled), max(map(_others, filled)))
     if kind == "date":
         return _date(name, filled, settings)
     return Column(name, "text", buckets=TEXT_BUCKETS) if kind == "text" else Column(name, "boolean")
@@ -191,6 +191,16 @@ def _counts(sites: list[ColumnProfile]) -> Counter[str]:
     for own in sites:
         counts.update(own.values)
     return count_values(counts)
+
+
+def _values(sites: list[ColumnProfile]) -> Counter[str]:
+    """A category's counts. Codes that differ in leading zeros are one, unless some site has both."""
+    apart = {key for own in sites for key, count in Counter(map(unpadded, own.values)).items() if count > 1}
+    counts, joined, longest = _counts(sites), Counter[str](), dict[str, str]()
+    for value in sorted(counts, key=len, reverse=True):
+        key = unpadded(value)
+        joined[value if key in apart else longest.setdefault(key, value)] += counts[value]
+    return joined
 
 
 def _date(name: str, sites: list[ColumnProfile], settings: SchemaSettings) -> Column | str:

@@ -43,6 +43,11 @@ def fold(value: object) -> str:
     return _AS_DIGIT.get(key, key)
 
 
+def unpadded(key: str) -> str:
+    """A code such as the postcode 01067 loses its zeros wherever it is taken for a number."""
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
 def twins(values: Iterable[str]) -> list[str]:
     """The first two of `values` that are written differently and fold together; none if there are none."""
     first: dict[str, str] = {}

@@ -154,3 +154,13 @@ def test_a_profile_that_does_not_fit_is_named(tmp_path, old, new, flags, words):
 def test_only_a_profile_is_overwritten():
     profile("a", x=noise(), y=["no", "yes"] * 100)
     assert "is no profile" in run("profile a.csv --label y --out a.csv", 2)
+
+
+def test_a_code_that_lost_its_zeros_at_one_site_is_listed_once():
+    y = ["no", "yes"] * 100
+    profile(
+        "a", "--label y --category zip", zip=["01067", "80331"] * 100, grade=["01", "1", "x", "x"] * 50, y=y
+    )
+    profile("b", zip=[1067, 1067, 1067, 80331] * 50, grade=["1", "x"] * 100, y=y)
+    found, _ = schema("--from a.json --from b.json")
+    assert [column.values for column in found.columns] == [("01067", "80331"), ("01", "1", "x")]
