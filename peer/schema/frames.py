@@ -28,6 +28,10 @@ def as_cells(column: Any) -> NDArray[Any]:
     """A list, array or series as an array, in which a missing cell is NaN or None."""
     if hasattr(column, "to_pylist") and _is_categorical(column):
         column = column.to_pylist()  # Arrow's way to numpy can give a null one of the values
+    elif getattr(_kind(column), "time_zone", None):  # in polars. Numpy would get the hours of UTC
+        column = column.to_list()
+    elif hasattr(column, "to_pylist") and getattr(_kind(column), "tz", None):  # and in Arrow
+        column = column.to_pylist()
     if isinstance(column, list | tuple):
         # Left to itself, numpy would turn [1, "a"] into text and [1, True] into numbers.
         return np.fromiter(column, object, len(column))
@@ -59,5 +63,8 @@ def as_columns(table: Any) -> dict[str, NDArray[Any]]:
 
 def _is_categorical(column: Any) -> bool:
     """A pandas Categorical or an Arrow dictionary. Those of polars hold text already."""
-    kind = column.dtype if hasattr(column, "dtype") else getattr(column, "type", "")
-    return str(kind).startswith(("category", "dictionary"))
+    return str(_kind(column)).startswith(("category", "dictionary"))
+
+
+def _kind(column: Any) -> Any:
+    return column.dtype if hasattr(column, "dtype") else getattr(column, "type", "")

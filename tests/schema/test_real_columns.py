@@ -3,6 +3,9 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from peer.learning.encode import Encoder, RowError
@@ -120,3 +123,11 @@ def test_wide_categories_share_the_room_that_a_schema_has():
     cells = [f"v{n % 1000}" for n in range(8000)]
     schema = infer_schema({"a": cells, "b": cells, "y": np.arange(8000) % 200}, "y")
     assert 500 < schema.width <= min(MAX_WIDTH, MAX_WEIGHTS / 200)
+
+
+def test_a_time_with_a_zone_keeps_its_own_hour_in_every_kind_of_frame():
+    times = pd.Series([TIMES[1], None]).dt.tz_localize("Asia/Tokyo")
+    encoder = Encoder(Schema("y", ("a", "b"), (Column("when", "date", parts=ALL),)))
+    expected = encoder.columns({"when": [TIMES[1], None]})
+    for column in (times, times.convert_dtypes(dtype_backend="pyarrow"), pl.Series(times), pa.array(times)):
+        assert np.array_equal(encoder.columns({"when": column}), expected)
