@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from peer.data import arrow, cells
-from peer.data.batch import Kinds, Origin, Parsed, Source, TableError
+from peer.data.batch import Coded, Kinds, Origin, Parsed, Source, TableError
 from peer.data.layout import distinct_names
 from peer.data.packed import damaged
+from peer.schema.names import spell
 
 _BLOCK_CELLS = 1 << 18
 
@@ -121,7 +122,10 @@ def _parse(origin: Origin, block: tuple[Any, int], kinds: Kinds, marks: str) -> 
             if not np.isinf(values).any():
                 continue
         if kind != "number" and (texts := _as_strings(column)) is not None:
-            columns[name] = arrow.texts(texts.dictionary_encode(), kind)
+            codes, spellings = arrow.texts(texts.dictionary_encode(), kind)
+            if pa.types.is_floating(column.type):  # Arrow writes a long id or code as 2.00000011e+10
+                spellings = [spell(text) if "e+" in text else text for text in spellings]
+            columns[name] = Coded(codes, spellings)
         else:
             columns[name] = list(map(_text, column.to_pylist()))
     return cells.convert(origin, columns, np.arange(first, first + len(rows)), kinds, marks)

@@ -233,3 +233,8 @@ def test_arff_values_and_weights_follow_weka(save):
             "instance_weight": [2, 1, 0.5, 3, 1],
         }
         assert "'x', 'X' of 'c' are taken as one" in table.notes[0]
+
+
+def test_parquet_ids_that_became_floats_are_written_in_full(save):
+    with open_table(save(parquet({"id": [20_000_001_100.0, 7.0, None, 0.5]}))) as table:
+        assert plain(table.read("id")) == {"id": ["20000001100", "7", None, "0.5"]}
