@@ -86,7 +86,10 @@ def _source(name: str, kind: str, schema: Any, total: int, read: Callable[[int],
     described = (schema.pandas_metadata or {}).get("columns", [])
     coded = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
     declared: Kinds = {
-        f.name: "number" if _numeric(f.type) and f.name not in coded else "text" for f in fields
+        f.name: "number"
+        if (_numeric(f.type) or pa.types.is_duration(f.type)) and f.name not in coded
+        else "text"
+        for f in fields
     }
     notes = [f"{name}: column {n!r} is nested, and is skipped" for n in every.names if n not in declared]
     done = 0
@@ -117,6 +120,12 @@ def _parse(origin: Origin, block: tuple[Any, int], kinds: Kinds, marks: str) -> 
     columns: dict[str, Any] = {}
     for name, kind in kinds.items():
         column = rows.column(name)
+        if kind == "number" and pa.types.is_duration(column.type):
+            ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+            columns[name] = arrow.floats(ticks) / (
+                np.timedelta64(1, "D") / np.timedelta64(1, column.type.unit)
+            )
+            continue
         if kind == "number" and _numeric(column.type):
             columns[name] = values = arrow.floats(column.cast(pa.float64(), safe=False))
             if not np.isinf(values).any():

@@ -25,7 +25,7 @@ def is_missing(cell: object) -> bool:
 
 
 def as_cells(column: Any) -> NDArray[Any]:
-    """A list, array or series as an array, in which a missing cell is NaN or None."""
+    """A list, array or series as an array, in which a missing cell is NaN or None, and a duration is days."""
     if hasattr(column, "to_pylist") and _is_categorical(column):
         column = column.to_pylist()  # Arrow's way to numpy can give a null one of the values
     elif getattr(_kind(column), "time_zone", None):  # in polars. Numpy would get the hours of UTC
@@ -36,6 +36,8 @@ def as_cells(column: Any) -> NDArray[Any]:
         # Left to itself, numpy would turn [1, "a"] into text and [1, True] into numbers.
         return np.fromiter(column, object, len(column))
     cells = np.asarray(column)
+    if cells.dtype.kind == "m":
+        return np.asarray(cells / np.timedelta64(1, "D"))
     if cells.dtype == object and hasattr(column, "isna"):  # pandas has several ways to say missing
         return np.where(column.isna(), np.array(None), cells)
     return cells

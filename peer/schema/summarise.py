@@ -121,7 +121,7 @@ class _Summariser:
         if cells.dtype.kind == "O" and {type(cell) for cell in cells.tolist()} - {type(None)} <= {int, float}:
             cells = cells.astype(float)
         numeric, counts = cells.dtype.kind in "fiu", Counter[str]()
-        found: Kind | Reason | None = guess.by_name(name) or ("dates" if cells.dtype.kind in "mM" else None)
+        found: Kind | Reason | None = guess.by_name(name) or ("dates" if cells.dtype.kind == "M" else None)
         if not found and numeric:
             found = guess.of_numbers(name, cells, alone=len(self._sample.columns) == 2)
         if self._dates and (found in ("dates", "times") or not found) and (date := self._date(name, cells)):

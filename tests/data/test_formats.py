@@ -8,7 +8,7 @@ import lzma
 import sqlite3
 import uuid
 import zipfile
-from datetime import date
+from datetime import date, timedelta
 
 import pyarrow as pa
 import pyarrow.feather
@@ -238,3 +238,9 @@ def test_arff_values_and_weights_follow_weka(save):
 def test_parquet_ids_that_became_floats_are_written_in_full(save):
     with open_table(save(parquet({"id": [20_000_001_100.0, 7.0, None, 0.5]}))) as table:
         assert plain(table.read("id")) == {"id": ["20000001100", "7", None, "0.5"]}
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_duration_is_a_number_of_days(save, unit):
+    stay = pa.array([timedelta(hours=36), None], pa.duration(unit))
+    assert read(save(parquet({"stay": stay, "class": ["a", "b"]})))["stay"] == [1.5, None]

@@ -131,3 +131,11 @@ def test_a_time_with_a_zone_keeps_its_own_hour_in_every_kind_of_frame():
     expected = encoder.columns({"when": [TIMES[1], None]})
     for column in (times, times.convert_dtypes(dtype_backend="pyarrow"), pl.Series(times), pa.array(times)):
         assert np.array_equal(encoder.columns({"when": column}), expected)
+
+
+@pytest.mark.parametrize("unit", ["us", "ns"])
+def test_a_duration_is_days_in_every_kind_of_frame(unit):
+    stay = pd.Series([timedelta(hours=36), None], dtype=f"m8[{unit}]")
+    encoder = Encoder(Schema.of_numbers(["stay"], "ab"))
+    for column in (stay, stay.convert_dtypes(dtype_backend="pyarrow"), pl.Series(stay), pa.array(stay)):
+        np.testing.assert_array_equal(encoder.columns({"stay": column}), [[1.5], [np.nan]])
