@@ -1,5 +1,6 @@
 """A classifier and a regressor that predict with a model file, or through a peer. They need scikit-learn."""
 
+import json
 import re
 import warnings
 from os import PathLike
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from peer.client import DEFAULT_URL, Client, read_state, read_token
-from peer.client.rows import as_columns, as_records, given_names
+from peer.client.rows import as_columns, as_records, given_names, to_json
 from peer.learning.encode import Encoder
 from peer.learning.model import Floats, Model
 from peer.learning.modelfile import load_model
@@ -70,8 +71,8 @@ class _PeerEstimator(BaseEstimator):  # type: ignore[misc]
         records = as_records(X)
         if model is None:
             result = self._ask_peer(X if records is None else records)
-        elif records is not None:
-            result = outputs(model, schema, Encoder(schema).rows(records))
+        elif records is not None:  # as a peer would get them, with None for NaN
+            result = outputs(model, schema, Encoder(schema).rows(json.loads(to_json(records))))
         else:
             columns = as_columns(X, list(schema.names), known=(schema.label, *schema.ignore))
             result = outputs(model, schema, Encoder(schema).columns(columns))

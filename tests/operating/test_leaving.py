@@ -166,3 +166,11 @@ def test_partial_fit_feeds_the_peer(peers):
     peer = start(peers)
     PeerClassifier(url=peer.url, token_file=peer.state / "api.token").partial_fit(FRAME, Y)
     assert peer.client.forget(["999-0"]).forgotten == 1
+
+
+def test_a_model_file_takes_a_frames_missing_cells_in_dicts(tmp_path):
+    (file := tmp_path / "model.json").write_bytes(
+        dump_model(Model(np.array([[1.0, 1]])), Schema.of_numbers("x", "ab"))
+    )
+    chances = PeerClassifier(file).predict_proba([{"x": None}, {"x": np.nan}, {"x": pd.NA}])
+    assert (chances == chances[0]).all()
