@@ -17,6 +17,7 @@ ANY_DAYS = (7_306, 73_051)  # from 1920 to 2100
 
 NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 _DATE = re.compile(r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})(?:[t, ]+(.+))?")
+_SAS_DATE = re.compile(r"\A(\d\d)([a-z]{3})(\d{4}|\d\d)(?:[: ]|\Z)")  # 31jan2024:21:30:00
 _CLOCK = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(?:z|utc|gmt)?([+-][\d:]+)?")
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}
@@ -68,7 +69,7 @@ def _from_number(number: float, form: Form) -> datetime:
 
 
 def _from_text(text: str, form: Form) -> datetime:
-    if date := _DATE.fullmatch(text):
+    if date := _DATE.fullmatch(text) or _DATE.fullmatch(_SAS_DATE.sub(r"\1-\2-\3 ", text).rstrip()):
         first, separator, second, third, clock = date.groups()
         if len(first) == 4 and first.isdecimal():
             year, month, day = first, second, third

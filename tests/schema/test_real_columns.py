@@ -35,6 +35,7 @@ def on(schema, cells):
         ("%m/%d/%y %I:%M %p", ALL, "mdy"),
         ("%d/%m/%Y", ALL[1:], "dmy"),
         ("%b %d, %Y", ALL[1:], "iso"),
+        ("%d%b%Y", ALL[1:], "iso"),
         ("%Y-%m-01", ALL[2:], "iso"),
         ("%H:%M", ALL[:1], "clock"),
     ],
