@@ -19,6 +19,7 @@ from peer.schema.values import commonest, count_values
 
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
 FIRST_DATES = 50  # if most of a column's first values are dates, it is a column of dates
+MANY_YEARS = 10  # between a date column's quartiles: more than a table's own period, as with births
 
 
 @dataclass(frozen=True)
@@ -218,6 +219,13 @@ class _Summariser:
             "weekday": has_days and any(moment.day > 1 for moment in moments),
             "month": has_days,
         }
+        years = np.array([moment.year for moment in moments], float)
+        is_old = len(years) and _quantile(years, 0.75) - _quantile(years, 0.25) >= MANY_YEARS
+        if is_old and name != self._roles.get("time"):
+            self.notes.append(
+                f"Column {show(name)} spans many years, but a date's year is not learned. "
+                "If it matters, add a column of numbers, such as an age."
+            )
         parts = tuple(part for part, is_shown in shown.items() if is_shown)
         return ColumnProfile(name, "date", rows=self._rows(cells), parts=parts, forms=tuple(forms))
 

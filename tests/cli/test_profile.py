@@ -164,3 +164,10 @@ def test_a_code_that_lost_its_zeros_at_one_site_is_listed_once():
     profile("b", zip=[1067, 1067, 1067, 80331] * 50, grade=["1", "x"] * 100, y=y)
     found, _ = schema("--from a.json --from b.json")
     assert [column.values for column in found.columns] == [("01067", "80331"), ("01", "1", "x")]
+
+
+def test_a_date_of_birth_is_said_to_give_no_age():
+    days = np.arange(200)
+    born, seen = np.datetime64("1940-01-01") + 100 * days, np.datetime64("2020-01-01") + 9 * days
+    _, said = profile("a", born=born, seen=seen, y=["no", "yes"] * 100)
+    assert "'born' spans many years" in said and "'seen' spans" not in said
