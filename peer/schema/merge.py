@@ -17,6 +17,7 @@ from peer.schema.columns import (
     Schema,
     Target,
 )
+from peer.schema.mismatches import like_names, unlike_cells
 from peer.schema.names import fold, listing, show, unpadded
 from peer.schema.profile import REASONS, ColumnProfile, Hint, Profile, Role
 from peer.schema.summarise import ColumnRoles
@@ -108,6 +109,8 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
                 )
         else:
             kept.append(column)
+            if isinstance(column, _Category) or column.kind == "number":
+                notes += unlike_cells(name, at)
             if lacking := [site for site in sites if site not in at]:
                 notes.append(
                     f"Column {show(name)} is not in {listing(lacking)}: there its cells count as missing."
@@ -116,6 +119,8 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
             hints = {own.hint for own in at.values() if own.hint}
             notes += [f"Column {show(name)} {_HINTS[hint]} {show(name)}." for hint in sorted(hints)]
 
+    notes += like_names({column.name: named[column.name] for column in kept})
+    notes += unlike_cells(label, dict(zip(sites, labels, strict=True)))
     for site in sites:
         if 2 * sum(site in named[column.name] for column in kept) < len(kept):
             notes.append(f"Warning: {site} lacks most of the columns, so `feed` will refuse its files.")

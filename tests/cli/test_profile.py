@@ -171,3 +171,15 @@ def test_a_date_of_birth_is_said_to_give_no_age():
     born, seen = np.datetime64("1940-01-01") + 100 * days, np.datetime64("2020-01-01") + 9 * days
     _, said = profile("a", born=born, seen=seen, y=["no", "yes"] * 100)
     assert "'born' spans many years" in said and "'seen' spans" not in said
+
+
+def test_init_warns_where_sites_write_one_thing_in_two_ways():
+    x, two = noise(), lambda *values: np.repeat(values, 100)
+    profile(
+        "a", pay=50 + 9 * x, loan_sum=x, sex=two("F", "M"), ok=two("Y", "N"), age=x, y=["no", "yes"] * 100
+    )
+    other = {"pay": 5000 + 900 * x, "Loan Sum": x, "sex": two("Female", "Male"), "ok": two("yes", "no")}
+    profile("b", **other, age=x + 2, y=[0, 1] * 100)
+    warnings = [line for line in schema("--from a.json --from b.json")[1].splitlines() if "Warning" in line]
+    assert [line.split("'")[1] for line in warnings] == ["pay", "sex", "loan_sum", "y"]
+    assert "one unit" in warnings[0] and "'no', 'yes' in a.json, but '0', '1' in b.json" in warnings[3]
