@@ -17,7 +17,8 @@ from peer.schema.columns import (
     Schema,
     Target,
 )
-from peer.schema.names import fold, listing, show
+from peer.schema.mismatches import like_names, unlike_cells
+from peer.schema.names import fold, listing, show, unpadded
 from peer.schema.profile import REASONS, ColumnProfile, Hint, Profile, Role
 from peer.schema.summarise import ColumnRoles
 from peer.schema.values import commonest, count_values, in_order
@@ -108,6 +109,8 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
                 )
         else:
             kept.append(column)
+            if isinstance(column, _Category) or column.kind == "number":
+                notes += unlike_cells(name, at)
             if lacking := [site for site in sites if site not in at]:
                 notes.append(
                     f"Column {show(name)} is not in {listing(lacking)}: there its cells count as missing."
@@ -116,6 +119,8 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
             hints = {own.hint for own in at.values() if own.hint}
             notes += [f"Column {show(name)} {_HINTS[hint]} {show(name)}." for hint in sorted(hints)]
 
+    notes += like_names({column.name: named[column.name] for column in kept})
+    notes += unlike_cells(label, dict(zip(sites, labels, strict=True)))
     for site in sites:
         if 2 * sum(site in named[column.name] for column in kept) < len(kept):
             notes.append(f"Warning: {site} lacks most of the columns, so `feed` will refuse its files.")
@@ -166,7 +171,7 @@ def _column(
     if kind == "number":
         return Column(name, "number", *_scaling(filled))
     if kind == "category":
-        return _Category(name, _counts(filled), sum(own.rows for own in filled), max(map(_others, filled)))
+        return _Category(name, _values(filled), sum(own.rows for own in filled), max(map(_others, filled)))
     if kind == "date":
         return _date(name, filled, settings)
     return Column(name, "text", buckets=TEXT_BUCKETS) if kind == "text" else Column(name, "boolean")
@@ -191,6 +196,16 @@ def _counts(sites: list[ColumnProfile]) -> Counter[str]:
     for own in sites:
         counts.update(own.values)
     return count_values(counts)
+
+
+def _values(sites: list[ColumnProfile]) -> Counter[str]:
+    """A category's counts. Codes that differ in leading zeros are one, unless some site has both."""
+    apart = {key for own in sites for key, count in Counter(map(unpadded, own.values)).items() if count > 1}
+    counts, joined, longest = _counts(sites), Counter[str](), dict[str, str]()
+    for value in sorted(counts, key=len, reverse=True):
+        key = unpadded(value)
+        joined[value if key in apart else longest.setdefault(key, value)] += counts[value]
+    return joined
 
 
 def _date(name: str, sites: list[ColumnProfile], settings: SchemaSettings) -> Column | str:

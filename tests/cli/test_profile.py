@@ -154,3 +154,32 @@ def test_a_profile_that_does_not_fit_is_named(tmp_path, old, new, flags, words):
 def test_only_a_profile_is_overwritten():
     profile("a", x=noise(), y=["no", "yes"] * 100)
     assert "is no profile" in run("profile a.csv --label y --out a.csv", 2)
+
+
+def test_a_code_that_lost_its_zeros_at_one_site_is_listed_once():
+    y = ["no", "yes"] * 100
+    profile(
+        "a", "--label y --category zip", zip=["01067", "80331"] * 100, grade=["01", "1", "x", "x"] * 50, y=y
+    )
+    profile("b", zip=[1067, 1067, 1067, 80331] * 50, grade=["1", "x"] * 100, y=y)
+    found, _ = schema("--from a.json --from b.json")
+    assert [column.values for column in found.columns] == [("01067", "80331"), ("01", "1", "x")]
+
+
+def test_a_date_of_birth_is_said_to_give_no_age():
+    days = np.arange(200)
+    born, seen = np.datetime64("1940-01-01") + 100 * days, np.datetime64("2020-01-01") + 9 * days
+    _, said = profile("a", born=born, seen=seen, y=["no", "yes"] * 100)
+    assert "'born' spans many years" in said and "'seen' spans" not in said
+
+
+def test_init_warns_where_sites_write_one_thing_in_two_ways():
+    x, two = noise(), lambda *values: np.repeat(values, 100)
+    profile(
+        "a", pay=50 + 9 * x, loan_sum=x, sex=two("F", "M"), ok=two("Y", "N"), age=x, y=["no", "yes"] * 100
+    )
+    other = {"pay": 5000 + 900 * x, "Loan Sum": x, "sex": two("Female", "Male"), "ok": two("yes", "no")}
+    profile("b", **other, age=x + 2, y=[0, 1] * 100)
+    warnings = [line for line in schema("--from a.json --from b.json")[1].splitlines() if "Warning" in line]
+    assert [line.split("'")[1] for line in warnings] == ["pay", "sex", "loan_sum", "y"]
+    assert "one unit" in warnings[0] and "'no', 'yes' in a.json, but '0', '1' in b.json" in warnings[3]

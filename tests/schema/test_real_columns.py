@@ -3,6 +3,9 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from peer.learning.encode import Encoder, RowError
@@ -32,6 +35,7 @@ def on(schema, cells):
         ("%m/%d/%y %I:%M %p", ALL, "mdy"),
         ("%d/%m/%Y", ALL[1:], "dmy"),
         ("%b %d, %Y", ALL[1:], "iso"),
+        ("%d%b%Y", ALL[1:], "iso"),
         ("%Y-%m-01", ALL[2:], "iso"),
         ("%H:%M", ALL[:1], "clock"),
     ],
@@ -120,3 +124,19 @@ def test_wide_categories_share_the_room_that_a_schema_has():
     cells = [f"v{n % 1000}" for n in range(8000)]
     schema = infer_schema({"a": cells, "b": cells, "y": np.arange(8000) % 200}, "y")
     assert 500 < schema.width <= min(MAX_WIDTH, MAX_WEIGHTS / 200)
+
+
+def test_a_time_with_a_zone_keeps_its_own_hour_in_every_kind_of_frame():
+    times = pd.Series([TIMES[1], None]).dt.tz_localize("Asia/Tokyo")
+    encoder = Encoder(Schema("y", ("a", "b"), (Column("when", "date", parts=ALL),)))
+    expected = encoder.columns({"when": [TIMES[1], None]})
+    for column in (times, times.convert_dtypes(dtype_backend="pyarrow"), pl.Series(times), pa.array(times)):
+        assert np.array_equal(encoder.columns({"when": column}), expected)
+
+
+@pytest.mark.parametrize("unit", ["us", "ns"])
+def test_a_duration_is_days_in_every_kind_of_frame(unit):
+    stay = pd.Series([timedelta(hours=36), None], dtype=f"m8[{unit}]")
+    encoder = Encoder(Schema.of_numbers(["stay"], "ab"))
+    for column in (stay, stay.convert_dtypes(dtype_backend="pyarrow"), pl.Series(stay), pa.array(stay)):
+        np.testing.assert_array_equal(encoder.columns({"stay": column}), [[1.5], [np.nan]])
