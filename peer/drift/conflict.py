@@ -157,7 +157,7 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats, matched: bool = Fal
     """Whether the model has lost most of its use on `rows`, beside `earlier` ones from the same source.
 
     This judges the size of the loss. That it is no chance is for `evidence` to show.
-    Other inputs excuse it, unless the earlier rows are `matched` to these.
+    Other inputs excuse it, unless the earlier rows are `matched` to these and the model is of use on them.
     """
     if not rows.weights.any():
         return False
@@ -170,8 +170,10 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats, matched: bool = Fal
         unit = _unit(blind, shares)
         return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)
     emptied = bool(emptied_features(rows, earlier).any())
-    worse = is_worse(rows, earlier, shares, emptied)
-    return worse and (wild or matched or not moved_features(rows, earlier).any())
+    if not is_worse(rows, earlier, shares, emptied):
+        return False
+    loss, blind = _losses(earlier, shares)
+    return wild or (matched and loss < blind) or not moved_features(rows, earlier).any()
 
 
 def _unit(blind: float, shares: Floats) -> float:

@@ -1,10 +1,11 @@
 """Whether the concept is moving: new rows then keep pulling the weights the way that they already move."""
 
+from dataclasses import replace
 from math import sqrt
 
 import numpy as np
 
-from peer.learning.model import Floats
+from peer.learning.model import Floats, Model
 from peer.protocol.challenger.config import Config
 
 # Alarms alone would let the memory grow back between them. So they also set it sliding:
@@ -58,13 +59,15 @@ class LagDetector:
             )
         self._rows_since = 0.0
 
-    def motion(self, weights: Floats, growing: bool = False) -> Floats | None:
+    def motion(self, model: Model, growing: bool = False) -> Model | None:
         """The unit vector along which the weights have been moving. A large cluster's are long `growing`."""
+        weights = model.weights
         if self._past is None or self._past.shape != weights.shape:
             return None
         motion = weights - self._past
-        # Their growth says nothing of a lag. Leaving it out leans towards an alarm, so that waits for one.
-        if growing or self._moving_for > 0:
+        # A classifier's weights grow as it gets surer, which says nothing of a lag.
+        # Leaving that out leans towards an alarm, so it waits for one.
+        if model.margin is None and (growing or self._moving_for > 0):
             motion -= weights * (np.vdot(motion, weights) / (np.vdot(weights, weights) + 1e-12))
         size = sqrt(np.vdot(motion, motion))
-        return motion / size if size > 1e-6 else None
+        return replace(model, weights=motion / size) if size > 1e-6 else None

@@ -81,8 +81,7 @@ class Quarantine:
         if solution is None or first == last:
             return Job(lambda: None, partial(self._admit, end), 0)
         chart, concept, reference = self.chart, replica.concept, self._reference(solution)
-        way = replica.monitor.lag.motion(solution.model.weights, rare)
-        motion = None if way is None else replace(solution.model, weights=way)
+        motion = replica.monitor.lag.motion(solution.model, rare)
 
         def compute() -> tuple[Screening, Columns]:
             found = self._screener.screen(end, chart, reference, motion)
