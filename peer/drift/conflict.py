@@ -153,11 +153,10 @@ def evidence(rows: Scored, shares: Floats) -> Floats:
     return np.log(ratios) * (rows.weights > 0)
 
 
-def conflicts(rows: Scored, earlier: Scored, shares: Floats, matched: bool = False) -> bool:
+def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
     """Whether the model has lost most of its use on `rows`, beside `earlier` ones from the same source.
 
     This judges the size of the loss. That it is no chance is for `evidence` to show.
-    Other inputs excuse it, unless the earlier rows are `matched` to these and the model is of use on them.
     """
     if not rows.weights.any():
         return False
@@ -170,10 +169,7 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats, matched: bool = Fal
         unit = _unit(blind, shares)
         return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)
     emptied = bool(emptied_features(rows, earlier).any())
-    if not is_worse(rows, earlier, shares, emptied):
-        return False
-    loss, blind = _losses(earlier, shares)
-    return wild or (matched and loss < blind) or not moved_features(rows, earlier).any()
+    return is_worse(rows, earlier, shares, emptied) and (wild or not moved_features(rows, earlier).any())
 
 
 def _unit(blind: float, shares: Floats) -> float:
@@ -206,22 +202,8 @@ def emptied_features(rows: Scored, earlier: Scored) -> Labels:
 
 
 def moved_features(rows: Scored, earlier: Scored) -> Labels:
-    """Those whose mean has moved far, to the edge of the old range."""
+    """Those that have a new range or category: their mean has moved far, to the edge of the old range."""
     return _moved(squash(np.asarray(rows.features)), squash(np.asarray(earlier.features)))
-
-
-def matches(rows: Scored, earlier: Scored, moved: Labels) -> Labels | None:
-    """Which `earlier` rows lie where these do, in the `moved` feature for which those have the highest loss.
-
-    None if few do in any one of them, so that its range or category is new.
-    """
-    now, before = (squash(part.features[:, moved]) for part in (rows, earlier))
-    centre = now.mean(axis=0, dtype=float)
-    alike = (before - centre) * np.sign(centre - before.mean(axis=0)) > -1e-5
-    if alike.sum(axis=0).min() < 2 * MIN_REFERENCE:
-        return None
-    losses = (capped_losses(earlier) * earlier.weights) @ alike / (earlier.weights @ alike + 1e-9)
-    return alike[:, losses.argmax()]
 
 
 def moved_classes(rows: Scored, earlier: Scored) -> Labels:

@@ -9,8 +9,9 @@ from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
 from peer.drift.joint_fit import one_model_fits
 from peer.learning.model import Floats, Model
+from peer.learning.sampling import resample
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.novelty import EXPLAINS_ERRORS, EXPLAINS_PULL, Novelty, ScoredSample, novelty_of
+from peer.protocol.challenger.novelty import EXPLAINS_ERRORS, EXPLAINS_PULL, Novelty, novelty_of
 from peer.protocol.challenger.pulls import calibration, class_means, excess_pull, pulls_along
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
@@ -64,28 +65,20 @@ class Screener:
 
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
-        past = ScoredSample(earlier.sample(config.test_rows, salt=start), reference)
-        if not reference.is_of_use(max(past.scored, scored, key=len)):
+        sample = earlier.sample(config.test_rows, salt=start)
+        past = self._score(sample, reference)
+        if not reference.is_of_use(max(past, scored, key=len)):
             ratio = np.minimum(ratio, 0)
-        novelty = Novelty.RULE if reference.known.sum() < 2 else Novelty(0)
+        novelty, balance = Novelty(0), np.zeros(len(past))
+        if len(earlier) >= MIN_REFERENCE:
+            usual = class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares))
+            ratio -= np.log(usual.clip(1))[labels]
+            novelty, balance = self._compare_inputs(new, end, sample, past, reference)
+        if reference.known.sum() < 2:
+            novelty |= Novelty.RULE
         if not start:
             novelty |= Novelty.SITE
-        balance = np.zeros(len(past.rows))
-        if len(earlier) >= MIN_REFERENCE:
-            latest = rows.select(0, end, held=True)[-max(2 * MIN_REFERENCE, len(new)) :]
-            recent = self._score(latest.thinned(config.test_rows), reference)
-            moved = past.moved_features(recent)
-            like = past.matched(recent, moved, earlier, config.test_rows, salt=start)
-            novelty |= novelty_of(labels, recent, past, in_range=like is not None)
-            usual = (like or past).scored
-            means = class_means(np.exp(conflict.evidence(usual, shares)), usual.labels, len(shares))
-            ratio -= np.log(means.clip(1))[labels]
-            if like not in (None, past):
-                inputs = recent.features[-len(new) :, moved], past.scored.features[:, moved]
-                balance = calibration(*inputs, past.rows.weights)
-        lag = excess_pull(
-            pull, labels, pulls_along(motion, past.rows, past.scored), past.scored.labels, balance
-        )
+        lag = excess_pull(pull, labels, pulls_along(motion, sample, past), past.labels, balance)
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
@@ -131,6 +124,21 @@ class Screener:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
         return conflict.blame(self._score(rows, reference), reference.model)
 
+    def _compare_inputs(
+        self, new: Selection, end: int, sample: Selection, past: Scored, reference: Reference
+    ) -> tuple[Novelty, Floats]:
+        """What is new beside a `sample` of earlier rows, scored as `past`; and its `calibration`."""
+        latest = self._rows.select(0, end, held=True)[-max(2 * MIN_REFERENCE, len(new)) :]
+        recent = self._score(latest.thinned(self._config.test_rows), reference)
+        typical = past.at(resample(sample.weights))  # a sample has more than their share of the rare classes
+        moved = conflict.moved_features(recent, typical)
+        novelty = novelty_of(new.strata, recent, typical, moved, reference.youth)
+        if not moved.any() or Novelty.RANGE in novelty:
+            return novelty, np.zeros(len(past))
+        return novelty, calibration(
+            recent.features[-len(new) :, moved], past.features[:, moved], sample.weights
+        )
+
     def _follow(
         self, chart: Chart, ratios: list[float], numbers: list[int], held: Runs, reference: Reference
     ) -> bool:
@@ -164,13 +172,11 @@ class Screener:
         """Beside the rows before the number `before`, or else `start`."""
         size = self._config.test_rows
         suspects = self._score(self._rows.select(start, end, held=True).sample(size), reference)
-        earlier = self._rows.select(0, start if before is None else before)
         # The rows just before, so that a file that is sorted by a column changes only by degrees.
-        past = ScoredSample(earlier[-max(8 * size, end - start) :].sample(size), reference)
-        like = past.matched(suspects, past.moved_features(suspects), earlier, size)
-        both = suspects, (like or past).scored, reference.shares
-        return conflict.conflicts(*both, matched=like is not None) and not one_model_fits(*both)
+        earlier = self._rows.select(0, start if before is None else before)[-max(8 * size, end - start) :]
+        both = suspects, self._score(earlier.sample(size), reference), reference.shares
+        return conflict.conflicts(*both) and not one_model_fits(*both)
 
     @staticmethod
     def _score(rows: Selection, reference: Reference) -> Scored:
-        return ScoredSample(rows, reference).scored
+        return reference.score(rows.features, rows.labels, rows.relative_weights)

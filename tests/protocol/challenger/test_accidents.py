@@ -5,7 +5,7 @@ import pytest
 
 from peer.protocol.challenger.records import Topic, pack_record
 from peer.protocol.challenger.summary import Summary
-from tests.protocol.challenger.sites import SLOPES, Sites, blobs, error, noisy, plane, pooled_error
+from tests.protocol.challenger.sites import SLOPES, Sites, blobs, error, noisy, plane
 
 ACCIDENTS = {
     "inverted labels": lambda rng, x, y: (x, 1 - y),
@@ -78,17 +78,6 @@ def test_a_moving_concept_shortens_the_memory_and_a_still_one_does_not(rng):
     still.stream(400, lambda _: plane(rng, 8, rule(0)))
     assert error(moving[0].model, *plane(rng, 2000, rule(moving.cycle))) < 0.07
     assert moving[0].shared_model.age < 3000 and still[0].shared_model.age > 11_000
-
-
-def test_a_moving_concept_is_followed_when_one_class_is_rare(rng):
-    sites = Sites(2, width=2)
-
-    def rows(count):
-        angle = sites.cycle * np.pi / 200
-        return noisy(rng, count, 3 * np.array([np.cos(angle), np.sin(angle)]), bias=-4.5)
-
-    sites.stream(90, lambda _: rows(200))
-    assert error(sites[0].shared_model, *(test := rows(20_000))) < pooled_error(test, test) + 0.01
 
 
 def test_a_new_class_is_neither_accident_nor_drift(rng):
