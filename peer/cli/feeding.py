@@ -146,7 +146,7 @@ class Feed:
 
     def _save(self, in_doubt: int, finished: bool = False) -> None:
         self._bookmark.in_doubt, self._bookmark.finished = in_doubt, finished
-        if self._path:
+        if self._path and self._bookmark.rows:  # a file that is empty for a moment keeps its place
             self._bookmark.save(self._path)
 
 
