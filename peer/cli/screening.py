@@ -12,6 +12,7 @@ from peer.data.table import Table
 from peer.learning.encode import Encoder, RowError
 from peer.schema.cells import cell_reader
 from peer.schema.columns import Schema
+from peer.schema.ids import to_id
 from peer.schema.names import match_columns
 from peer.schema.weights import to_weight
 
@@ -53,6 +54,8 @@ def _checks(schema: Schema) -> dict[str, Check]:
             checks[column.name] = partial(_encode, Encoder(Schema(schema.label, ("0", "1"), (column,))))
         elif column.kind in ("date", "text"):
             checks[column.name] = partial(_read, cell_reader(column))
+    if schema.id:
+        checks[schema.id] = partial(_read, to_id)
     if schema.time:
         checks[schema.time] = partial(_read, schema.seconds)
     if schema.weight:

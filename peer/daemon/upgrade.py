@@ -12,6 +12,7 @@ from peer.learning.model import Floats, Model, outputs_for
 from peer.privacy.local import LocalPrivacy
 from peer.protocol.cluster import Cluster
 from peer.protocol.method import Payload
+from peer.schema.ids import id_text
 
 # Of a `challenger` snapshot: the start of its head, up to the rows that the network had learned.
 _HEAD = struct.Struct("<4I2Hd3fd")
@@ -35,6 +36,12 @@ def upgrade_tables(db: sqlite3.Connection) -> None:
     db.execute("DROP TABLE filler")
     for table in ("batches", "pending"):
         db.execute(f"ALTER TABLE {table} ADD COLUMN time REAL NOT NULL DEFAULT {now!r}")
+    # Format 1 took `7.0` and `7` for two ids. Of two waiting rows with one id, the later counts.
+    db.create_function("id_text", 1, id_text)
+    db.execute(
+        "DELETE FROM pending WHERE position NOT IN (SELECT max(position) FROM pending GROUP BY id_text(id))"
+    )
+    db.execute("UPDATE pending SET id = id_text(id) WHERE id != id_text(id)")
     db.execute("ALTER TABLE batches ADD COLUMN details BLOB")
     db.execute("CREATE INDEX batches_by_row ON batches (last_row)")
     for table in ID_TABLES:

@@ -99,3 +99,27 @@ def test_rows_that_were_sent_without_ids_are_skipped_by_their_new_count(run, tmp
     write(file, [1, 3, 4], header)
     assert "--skip N, where N is 3 less any that were removed" in run("feed", file).stderr
     assert "accepted 1 rows" in run("feed", file, "--skip", 2).stdout
+
+
+def test_an_id_that_pandas_wrote_with_a_point_is_the_same_id(peer, run, tmp_path):
+    learn(peer, [900, "007", "1.10"])
+    (file := tmp_path / "rows.csv").write_text("id;x;class\n900.0;1;b\n;2;b\n7.0;3;b\n-8,0;4;b\n")
+    run("feed", file)
+    with Client(peer.url, peer.token) as client:
+        assert client.label(["900.0", 7], ["b", "a"]).unknown == ["900.0"]  # it has that label already
+        assert client.forget([900, "7.0", -8, "1.1"]).unknown == ["1.1"]
+        assert client.forget(["900.0", 7, "007", "1.10"]).unknown == ["900.0", 7]
+
+
+def test_an_id_that_is_too_long_is_one_bad_row(run, tmp_path):
+    write(file := tmp_path / "rows.csv", [11, "0" * 200, 13])
+    assert "line 3" in run("feed", file).stderr
+    write(file, [11, 12, 13])
+    assert "accepted 2 rows" in run("feed", file).stdout
+
+
+def test_a_run_that_finds_no_rows_keeps_the_place(run, tmp_path):
+    for numbers in ([21, 22], [], [21, 22, 23]):
+        write(file := tmp_path / "rows.csv", numbers)
+        result = run("feed", file)
+    assert "accepted 1 rows" in result.stdout

@@ -1,6 +1,9 @@
 """State folders that real peers of release 0.1.0 wrote."""
 
 import asyncio
+import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -109,3 +112,16 @@ def test_only_a_drift_costs_a_released_folder_its_older_rows(stream):
     released.age = 3000
     first = first_current([(features, labels, np.arange(3000))], released, 2)
     assert first == (pytest.approx(2000, abs=20) if stream == "drifted" else 0)
+
+
+async def test_a_waiting_row_is_found_under_an_id_with_a_point(tmp_path):
+    FULL.unpack(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "state/state.db")) as db, db:
+        db.executemany(
+            "UPDATE pending SET id = ? WHERE id = ?", zip(["7.0", "7", "900.0"], PENDING, strict=True)
+        )
+    async with embedded(tmp_path) as peer:
+        assert peer.store.pending.count == 2
+        [later] = await peer.store.pending.find(["7"])
+        assert json.loads(later.json) == FULL.probes()[1]
+        assert (await peer.api.label(["7.0", "900.0"], ["a", "b"])).accepted == 2

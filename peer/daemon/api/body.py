@@ -15,11 +15,12 @@ import numpy as np
 from peer.daemon.listener import Refusal
 from peer.learning.encode import RowError
 from peer.schema.column_rows import ColumnRows
+from peer.schema.ids import MAX_ID
 
 T = TypeVar("T")
 Cell = float | int | str | bool | None
 Row = dict[str, Cell]
-Id = Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | int
+Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID)] | int
 
 MAX_ROWS = 10_000
 MAX_BODY_BYTES = 8 * 2**20

@@ -10,6 +10,7 @@ from peer.daemon.api.service import Service
 from peer.daemon.parts import PeerParts
 from peer.daemon.sites import find_site, name_of
 from peer.daemon.store_file import StorageError
+from peer.schema.ids import id_text
 
 log = structlog.get_logger()
 
@@ -52,13 +53,13 @@ class Controls:
         peer = self._peer
         self._service.check_count(len(ids))
         async with self._service.labelling:  # or a late label could bring a row back
-            found = await peer.store.forget(list(dict.fromkeys(map(str, ids))))
+            found = await peer.store.forget(list(dict.fromkeys(map(id_text, ids))))
         if found:
             await peer.quality.save()
             await peer.commit()
             await self._record("forget", rows=len(found))
         await peer.store.wipe()  # in any case: the request that removed the rows may have been cut short
-        answer = {"forgotten": len(found), "unknown": [id for id in ids if str(id) not in found]}
+        answer = {"forgotten": len(found), "unknown": [id for id in ids if id_text(id) not in found]}
         if peer.cluster.method != "challenger":
             answer["warning"] = f"the rows are off the disk, but {peer.cluster.method} cannot unlearn them"
         return answer

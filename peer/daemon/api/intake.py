@@ -10,13 +10,12 @@ from peer.daemon.stored_rows import TICK
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels
 from peer.schema.columns import Schema
-from peer.schema.names import fold, show
+from peer.schema.ids import to_id
+from peer.schema.names import fold
 from peer.schema.weights import to_weight
 
 T = TypeVar("T")
 Rows = Sequence[Mapping[str, Any]]
-
-MAX_ID = 200  # characters
 
 
 @dataclass(slots=True)
@@ -51,6 +50,10 @@ class Intake:
         return places, np.fmin(times[places], now) + TICK * np.arange(len(places))
 
 
+def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
+    return _read(rows, schema.id, to_id, first) if schema.id else [None] * len(rows)
+
+
 def read_times(rows: Rows, schema: Schema, first: int = 0) -> list[float | None]:
     """`first` is the number of the first row, for an error to name."""
     return _read(rows, schema.time, schema.seconds, first) if schema.time else [None] * len(rows)
@@ -68,20 +71,6 @@ def _read(rows: Rows, column: str, convert: Callable[[Any], T], first: int) -> l
         except ValueError as error:
             raise RowError(row, column, str(error)) from None
     return values
-
-
-def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
-    if not schema.id:
-        return [None] * len(rows)
-    ids: list[str | None] = []
-    for row, cell in enumerate(_cells(rows, schema.id), first):
-        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-            cell = int(cell)  # a frame with a missing id holds the others as floats
-        if isinstance(cell, bool | float) or len(str(cell)) > MAX_ID:
-            reason = f"an id is a whole number, or text of up to {MAX_ID} characters, not {show(cell)}"
-            raise RowError(row, schema.id, reason)
-        ids.append(None if cell in (None, "") else str(cell))
-    return ids
 
 
 def _cells(rows: Rows, column: str) -> list[Any]:

@@ -26,6 +26,7 @@ from peer.learning.outputs import output_width, outputs
 from peer.learning.sparse import concatenate
 from peer.protocol.method import Provenance
 from peer.schema.column_rows import ColumnRows
+from peer.schema.ids import id_text
 
 T = TypeVar("T")
 
@@ -144,7 +145,7 @@ class Service:
             found = None
             while found is None:
                 found = await self._try_labels(truths)
-        unknown = [id for id in ids if str(id) not in found]
+        unknown = [id for id in ids if id_text(id) not in found]
         return LabelOutcome(len(found), unknown, self._peer.store.live_accuracy)
 
     async def _try_labels(self, truths: dict[str, str | float]) -> set[str] | None:
@@ -360,7 +361,7 @@ class Service:
         self.check_count(max(len(ids), count))
         if len(ids) != count:
             raise RowError(min(len(ids), count), None, f"there are {len(ids)} ids for {count} {what}")
-        return list(map(str, ids))
+        return list(map(id_text, ids))
 
     def _check_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
         names = self._match_ids(ids, count, what)
