@@ -101,7 +101,7 @@ def peer_schema(client: "Client") -> "Schema":
 def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     """How to read `table` for a cluster. Says what else the table holds."""
     from peer.data.cells import kind_of_label
-    from peer.schema.names import fold, lacking_columns, listing, show
+    from peer.schema.names import lacking_columns, listing, show
 
     notes(table.notes)
     try:
@@ -119,15 +119,14 @@ def kinds_for(table: "Table", schema: "Schema", labelled: bool) -> "Kinds":
     if labelled:
         if schema.classes:
             kinds[list(kinds)[-1]] = kind_of_label(schema.classes)
-        spelled = {fold(name): name for name in table.names}
+        spelled = {schema.spellings.find(name): name for name in table.names}
         for name in schema.roles:
-            if fold(name) in spelled:
-                kinds[spelled[fold(name)]] = "number" if name == schema.weight else "text"
+            if name in spelled:
+                kinds[spelled[name]] = "number" if name == schema.weight else "text"
             else:
                 effects = {schema.id: "cannot be replaced or forgotten", schema.time: "count from now"}
                 note(f"{table.name} has no column {name!r}, so its rows {effects.get(name, 'each weigh 1')}")
-    known = set(map(fold, (schema.label, *schema.ignore)))
-    if unknown := [name for name in table.names if name not in kinds and fold(name) not in known]:
+    if unknown := [name for name in table.names if schema.spellings.find(name) is None]:
         note(f"{table.name}: not in the cluster's schema, and so not used: {listing(unknown)}")
     return kinds
 

@@ -346,7 +346,8 @@ class Calls:
                 pairs = zip(records, shapes.as_list(labels, len(records), "labels"), strict=True)
                 records = [{**record, schema.label: label} for record, label in pairs]
             return _Parts(records, step)
-        roles = shapes.present(rows, (schema.id, schema.time, schema.weight)) if stored else []
+        optional = (schema.id, schema.time, schema.weight)
+        roles = shapes.present(rows, optional, schema.names + schema.others) if stored else []
         columns = shapes.as_columns(
             rows, schema.names, roles + [schema.label] * (labelled and labels is None), schema.others
         )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
 from peer.schema.frames import as_cells, column_names, is_missing
-from peer.schema.names import fold, lacking_columns, match_columns
+from peer.schema.names import lacking_columns, match_columns, meanings
 
 
 class Frame(Protocol):
@@ -119,10 +119,10 @@ def as_list(values: Any, count: int | None, what: str) -> list[Any]:
     return values
 
 
-def present(rows: Any, names: Iterable[str | None]) -> list[str]:
-    """Those of the optional columns `names` that a frame has."""
-    own = set(map(fold, rows.keys() if _is_series(rows) else column_names(rows) or ()))
-    return [name for name in names if name and fold(name) in own]
+def present(rows: Any, names: Iterable[str | None], known: Sequence[str]) -> list[str]:
+    """Those of the optional columns `names` that a frame has. They are among the `known` ones."""
+    own = meanings(rows.keys() if _is_series(rows) else column_names(rows) or (), known).values()
+    return [name for name in names if name and name in own]
 
 
 def to_json(records: Records) -> bytes:

@@ -162,7 +162,7 @@ class Checkpoint:
         """The features and labels of the rows that fit the schema, and those rows."""
         schema = self._encoder.schema
         used = [name for name in (schema.label, *schema.names, schema.weight) if name]
-        stored.rows = list(keep_columns(stored.rows, used))
+        stored.rows = list(keep_columns(stored.rows, schema, used))
         try:
             read_weights(stored.rows, schema)
             encoded = self._encoder.labelled_rows(stored.rows)

@@ -13,7 +13,7 @@ from peer.learning.model import Floats, Labels
 from peer.learning.sampling import sample
 from peer.protocol.method import Provenance
 from peer.schema.column_rows import ColumnRows, Row
-from peer.schema.columns import Target
+from peer.schema.columns import Schema, Target
 from peer.schema.names import fold
 
 TICK = 1e-6  # seconds between the rows of one request, which keeps their order
@@ -96,9 +96,10 @@ class StoredRows:
         return msgspec.json.encode(self.rows), details
 
 
-def keep_columns(rows: Sequence[Any], names: Iterable[str]) -> Sequence[Row]:
-    known = set(map(fold, names))
+def keep_columns(rows: Sequence[Any], schema: Schema, names: Iterable[str]) -> Sequence[Row]:
+    """Those of the schema's columns, in whichever way the rows spell them."""
+    kept, find = set(names), schema.spellings.find
     if isinstance(rows, ColumnRows):
-        return ColumnRows({name: cells for name, cells in rows.columns.items() if fold(name) in known})
-    others = {column for column in set().union(*rows) if fold(column) not in known}
+        return ColumnRows({name: cells for name, cells in rows.columns.items() if find(name) in kept})
+    others = {column for column in set().union(*rows) if find(column) not in kept}
     return [{c: cell for c, cell in row.items() if c not in others} for row in rows] if others else rows

@@ -21,7 +21,18 @@ from peer.schema.cells import cell_reader
 from peer.schema.column_rows import ColumnRows
 from peer.schema.columns import Column, Schema, Target
 from peer.schema.frames import as_cells
-from peer.schema.names import MISSING, TRUTH, fold, fold_case, listing, match_columns, show, suggest
+from peer.schema.names import (
+    MISSING,
+    TRUTH,
+    Spellings,
+    fold,
+    fold_case,
+    listing,
+    match_columns,
+    show,
+    suggest,
+    unpadded,
+)
 
 LIMIT = 1e15  # standard deviations; its square still fits in a float32
 
@@ -109,13 +120,8 @@ class _Block:
             features[rows, on] = np.array(values)[rows]
 
 
-def _by_spelling(values: Sequence[str], first: int) -> dict[str, int]:
-    """Spellings such as `1` and `true` are one value, unless the schema lists both."""
-    return {key(value): at for key in (fold, fold_case) for at, value in enumerate(values, first)}
-
-
 def _class_codes(schema: Schema) -> _Codes:
-    known = _by_spelling(schema.classes, 0)
+    known = Spellings(schema.classes, range(len(schema.classes)))
 
     def code(key: str) -> int:
         if key in known or (key := fold(key)) in known:
@@ -128,13 +134,13 @@ def _class_codes(schema: Schema) -> _Codes:
 
 def feature_codes(column: Column, first: int) -> _Codes:
     """Which feature a cell turns on, or -1 for none."""
-    listed = _by_spelling(column.values, first)
-    known = dict.fromkeys(MISSING, NONE) | {_unpadded(k): v for k, v in listed.items()} | listed
+    listed = Spellings(column.values, range(first, first + len(column.values)))
+    known = dict.fromkeys(MISSING, NONE) | {unpadded(k): v for k, v in listed.items()} | listed
 
     def category(key: str) -> int:
         if key in known or fold(key) in known:
             return known.get(key, known.get(fold(key), NONE))
-        if (key := _unpadded(key)) in known:
+        if (key := unpadded(key)) in known:
             return known[key]
         return first + len(column.values) + zlib.crc32(key.encode(errors="replace")) % column.buckets
 
@@ -144,11 +150,6 @@ def feature_codes(column: Column, first: int) -> _Codes:
         return first if TRUTH.get(key) else NONE
 
     return _Codes(column.name, category if column.kind == "category" else boolean)
-
-
-def _unpadded(key: str) -> str:
-    """A code such as the postcode 01067 loses its zeros wherever it is taken for a number."""
-    return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
 class Encoder:
@@ -181,7 +182,6 @@ class Encoder:
         self._spare = (schema.label, *schema.ignore)
         self._blank = dict.fromkeys(schema.names)
         self._known = frozenset((*schema.names, *self._spare))
-        self._spellings = {fold(name): name for name in (*schema.names, *self._spare)}
         self._pick_numbers = _picker(self._numbers)
 
     def rows(self, rows: Sequence[Row]) -> Floats:
@@ -286,9 +286,10 @@ class Encoder:
             return self._blank | row
         respelt = {}
         for key, cell in row.items():
-            name = key if key in self._known else self._spellings.get(fold(key))
+            name = key if key in self._known else self.schema.spellings.find(key)
             if name is None:
-                raise RowError(index, key, f"unknown column; {suggest(str(key), self._spellings.values())}")
+                advice = suggest(str(key), (*self.schema.names, *self._spare))
+                raise RowError(index, key, f"unknown column; {advice}")
             if name in respelt:
                 raise RowError(index, key, f"a second value for {show(name)}")
             respelt[name] = cell

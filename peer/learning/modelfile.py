@@ -7,9 +7,10 @@ import numpy as np
 
 from peer.learning.encode import feature_codes
 from peer.learning.model import Floats, Model
+from peer.learning.sparse import NONE
 from peer.schema.columns import Column, Schema
 from peer.schema.feature_map import FUNCTION, MAX_FUNCTIONS, MAX_GENERATIONS, NO_PARENT, FeatureMap
-from peer.schema.names import fold, listing
+from peer.schema.names import Spellings, listing
 
 FORMAT = "driftpeer-model"
 VERSION = 2  # the latest. A file that version 1 can express is written as that.
@@ -139,16 +140,16 @@ def adapt(model: Model, old: Schema, new: Schema) -> Model:
 
 def _shared_features(old: Schema, new: Schema) -> list[tuple[int, Column, int, Column]]:
     """For each feature of `new` that `old` has: its index and column in `old`, then in `new`."""
-    known = {
-        fold(column.name): (start, column) for start, column in zip(old.starts, old.columns, strict=True)
-    }
+    known = Spellings(old.names, zip(old.starts, old.columns, strict=True))
     pairs = []
     for target, now in zip(new.starts, new.columns, strict=True):
-        source, was = known.get(fold(now.name), (0, None))
+        source, was = known.find(now.name) or (0, None)
         if was is None or _layout(was) != _layout(now):
             continue
         offsets = _category_offsets(was, now) if now.kind == "category" else range(now.width)
-        pairs += [(source + offset, was, target + at, now) for at, offset in enumerate(offsets)]
+        pairs += [
+            (source + offset, was, target + at, now) for at, offset in enumerate(offsets) if offset != NONE
+        ]
     return pairs
 
 
@@ -158,20 +159,20 @@ def _layout(column: Column) -> object:
 
 
 def _category_offsets(was: Column, now: Column) -> list[int]:
-    """Where the features of `now` lie within `was`. A value that is newly listed had been hashed."""
-    listed = feature_codes(was, 0).of_cells(now.values).clip(0).tolist()
+    """Where the features of `now` lie within `was`. A value that is newly listed had been hashed, or missing."""
+    listed = feature_codes(was, 0).of_cells(now.values).tolist()
     return listed + (list(range(len(was.values), was.width)) if was.buckets == now.buckets else [])
 
 
 def _for_classes(weights: Floats, old: Schema, new: Schema) -> Floats:
     per_class = np.vstack((-weights / 2, weights / 2)) if len(weights) == 1 else weights
-    known = dict(zip(map(fold, old.classes), per_class, strict=True))
-    shared = [known[key] for key in map(fold, new.classes) if key in known]
+    found = list(map(Spellings(old.classes, per_class).find, new.classes))
+    shared = [row for row in found if row is not None]
     if len(shared) < 2:
         raise ModelFileError(
             f"the model's classes ({listing(old.classes)}) are not among {listing(new.classes)}"
         )
     unseen = np.mean(shared, axis=0)
     unseen[-1] -= NEW_CLASS_HANDICAP
-    per_class = np.array([known.get(fold(name), unseen) for name in new.classes])
+    per_class = np.array([unseen if row is None else row for row in found])
     return per_class[1:] - per_class[:1] if len(per_class) == 2 else per_class

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.schema.names import fold_case, match_columns, show
+from peer.schema.names import Spellings, fold_case, match_columns, show
 from peer.schema.times import Form, to_seconds
 
 MAX_WIDTH = 10_000  # features, after categories are spread out
@@ -138,6 +138,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def spellings(self) -> Spellings[str]:
+        """Of every column that a row may have."""
+        names = (self.label, *self.names, *self.ignore)
+        return Spellings(names, names)
 
     @property
     def roles(self) -> tuple[str, ...]:

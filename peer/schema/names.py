@@ -3,7 +3,10 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
 
 TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
@@ -41,6 +44,17 @@ def fold(value: object) -> str:
     if _SIGNED.fullmatch(key):
         return spell(key.removeprefix("+").replace("\u2212", "-"))
     return _AS_DIGIT.get(key, key)
+
+
+class Spellings(dict[str, T]):
+    """What some names stand for, by their folded forms. `low` and `low.` are one name, unless both are given."""
+
+    def __init__(self, names: Iterable[str], meanings: Iterable[T]) -> None:
+        pairs = list(zip(names, meanings, strict=True))
+        super().__init__((key(name), meaning) for key in (fold, fold_case) for name, meaning in pairs)
+
+    def find(self, spelling: object) -> T | None:
+        return self[key] if (key := fold_case(spelling)) in self else self.get(fold(spelling))
 
 
 def unpadded(key: str) -> str:
@@ -95,9 +109,17 @@ def match_columns(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
             lead = "there are" if len(spare) == len(names) else "the unused ones are"
             raise ValueError(f"no column is named {show(name)}; {suggest(name, spare, lead)}")
         if len(matches) > 1:
+            matches = [match for match in matches if fold_case(match) == fold_case(name)] or matches
+        if len(matches) > 1:
             raise ValueError(f"the columns {listing(matches)} could each be {show(name)}; rename one")
         found.append(matches[0])
     return found
+
+
+def meanings(names: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+    """For each of `names` that is a spelling of a `known` name, that name."""
+    spellings = Spellings(known, known)
+    return {name: meant for name in names if (meant := spellings.find(name)) is not None}
 
 
 def lacking_columns(names: Iterable[str], wanted: Iterable[str], known: Iterable[str] = ()) -> list[str]:
@@ -106,11 +128,12 @@ def lacking_columns(names: Iterable[str], wanted: Iterable[str], known: Iterable
     A name that is `known` is no misspelling of another.
     """
     names, wanted = list(names), list(wanted)
-    present, expected = set(map(fold, names)), set(map(fold, [*wanted, *known]))
-    lacking = [name for name in wanted if fold(name) not in present]
+    meant = meanings(names, [*known, *wanted])
+    present = set(meant.values())
+    lacking = [name for name in wanted if name not in present]
     if 2 * len(lacking) > len(wanted):
         match_columns(names, wanted)
-    unknown = {fold(name): name for name in names if fold(name) not in expected}
+    unknown = {fold(name): name for name in names if name not in meant}
     for name in lacking[:200]:
         if close := difflib.get_close_matches(fold(name)[:100], list(unknown)[:2000], n=1):
             raise ValueError(f"no column is named {show(name)}; did you mean {show(unknown[close[0]])}?")

@@ -131,3 +131,23 @@ def test_the_weights_of_dates_and_text_survive_a_new_column():
     old, new = (Schema("y", ("a", "b"), own) for own in (columns, (Column("x", "number"), *columns)))
     model = Model(np.arange(old.width + 1.0)[None])
     assert adapt(model, old, new).weights[:, 1:].tolist() == model.weights.tolist()
+
+
+def test_adapting_keeps_apart_names_that_differ_by_a_full_stop():
+    old = Schema.of_numbers(["No", "No."], ["low", "low.", "high"])
+    new = replace(old, columns=(*old.columns, Column("extra", "number")))
+    model, rows = Model(np.random.default_rng(0).normal(size=(3, 3))), [{"No": 1, "No.": -2}]
+    np.testing.assert_allclose(
+        outputs(adapt(model, old, new), new, Encoder(new).rows(rows)),
+        outputs(model, old, Encoder(old).rows(rows)),
+    )
+
+
+def test_a_newly_listed_value_that_had_been_missing_gets_no_weight():
+    size, colour, flag = SCHEMA.columns
+    new = replace(SCHEMA, columns=(size, replace(colour, values=("blue", "red", "NA")), flag))
+    rows = [{"colour": "NA"}]
+    np.testing.assert_allclose(
+        outputs(adapt(MODEL, SCHEMA, new), new, Encoder(new).rows(rows)),
+        outputs(MODEL, SCHEMA, Encoder(SCHEMA).rows(rows)),
+    )

@@ -11,7 +11,6 @@ from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels
 from peer.schema.columns import Schema
 from peer.schema.ids import to_id
-from peer.schema.names import fold
 from peer.schema.weights import to_weight
 
 T = TypeVar("T")
@@ -51,21 +50,21 @@ class Intake:
 
 
 def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
-    return _read(rows, schema.id, to_id, first) if schema.id else [None] * len(rows)
+    return _read(rows, schema, schema.id, to_id, first) if schema.id else [None] * len(rows)
 
 
 def read_times(rows: Rows, schema: Schema, first: int = 0) -> list[float | None]:
     """`first` is the number of the first row, for an error to name."""
-    return _read(rows, schema.time, schema.seconds, first) if schema.time else [None] * len(rows)
+    return _read(rows, schema, schema.time, schema.seconds, first) if schema.time else [None] * len(rows)
 
 
 def read_weights(rows: Rows, schema: Schema, first: int = 0) -> Floats | None:
-    return np.array(_read(rows, schema.weight, to_weight, first)) if schema.weight else None
+    return np.array(_read(rows, schema, schema.weight, to_weight, first)) if schema.weight else None
 
 
-def _read(rows: Rows, column: str, convert: Callable[[Any], T], first: int) -> list[T]:
+def _read(rows: Rows, schema: Schema, column: str, convert: Callable[[Any], T], first: int) -> list[T]:
     values = []
-    for row, cell in enumerate(_cells(rows, column), first):
+    for row, cell in enumerate(_cells(rows, schema, column), first):
         try:
             values.append(convert(cell))
         except ValueError as error:
@@ -73,10 +72,9 @@ def _read(rows: Rows, column: str, convert: Callable[[Any], T], first: int) -> l
     return values
 
 
-def _cells(rows: Rows, column: str) -> list[Any]:
+def _cells(rows: Rows, schema: Schema, column: str) -> list[Any]:
     """In whichever way each row spells the column."""
     if all(column in row for row in rows):
         return [row[column] for row in rows]
-    key = fold(column)
-    spellings = [name for name in set().union(*rows) if fold(name) == key]
+    spellings = [name for name in set().union(*rows) if schema.spellings.find(name) == column]
     return [next((row[name] for name in spellings if name in row), None) for row in rows]

@@ -276,7 +276,8 @@ class Service:
 
     def _storable(self, rows: Rows) -> Rows:
         """Ignored columns, such as a patient's name, never reach the disk."""
-        return keep_columns(rows, (self.schema.label, *self._stored)) if self.schema.ignore else rows
+        schema = self.schema
+        return keep_columns(rows, schema, (schema.label, *self._stored)) if schema.ignore else rows
 
     def _stored_form(self, rows: Rows) -> bytes:
         rows = self._storable(rows)
@@ -290,12 +291,13 @@ class Service:
     def _label_of(self, row: dict[str, Any]) -> str | float | None:
         """None if it no longer fits the schema."""
         with suppress(RowError):
-            return next(iter(self._checked(keep_columns([row], [self.schema.label])[0].values())), None)
+            [cells] = keep_columns([row], self.schema, [self.schema.label])
+            return next(iter(self._checked(cells.values())), None)
         return None
 
     def _paired(self, found: Sequence[tuple[bytes, str | float]]) -> Rows:
         # The schema may have changed since the rows came.
-        rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self._stored)
+        rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self.schema, self._stored)
         return [row | {self.schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
 
     async def _prepare(
