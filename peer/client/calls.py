@@ -343,7 +343,9 @@ class Calls:
         step = min(schema.limits["rows"], most or _PART_CELLS, max(1, _PART_CELLS // len(schema.columns)))
         if records is not None:
             if labels is not None:
-                pairs = zip(records, shapes.as_list(labels, len(records), "labels"), strict=True)
+                pairs = zip(
+                    shapes.only_dicts(records), shapes.as_list(labels, len(records), "labels"), strict=True
+                )
                 records = [{**record, schema.label: label} for record, label in pairs]
             return _Parts(records, step)
         optional = (schema.id, schema.time, schema.weight)

@@ -31,13 +31,25 @@ def as_records(rows: Any) -> Records | None:
     if isinstance(rows, Mapping):
         is_table = any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in rows.values())
         return None if is_table else [rows]
+    if hasattr(type(rows), "collect"):
+        raise BadRows(f"a {type(rows).__name__} holds no rows yet; give what its collect() returns")
     if hasattr(rows, "columns") or hasattr(rows, "__array__"):
         return None
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise BadRows(f"expected dicts, an array or a data frame, not {type(rows).__name__}")
-    if isinstance(rows, Sequence) and rows and not isinstance(rows[0], Mapping):
-        return None
-    return list(rows)
+    if isinstance(rows, Sequence):
+        return None if rows and not isinstance(rows[0], Mapping) else list(rows)
+    return only_dicts(list(rows))
+
+
+def only_dicts(rows: list[Any]) -> Records:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        at = next(at for at, row in enumerate(rows) if not isinstance(row, Mapping))
+        kind = type(rows[at]).__name__
+        raise BadRows(
+            f"expected a dict, not {kind}; rows without names go in a list of their own, or an array", at
+        )
+    return rows
 
 
 def as_matrix(rows: Any, names: list[str]) -> NDArray[Any] | None:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from peer.client import Client
+from peer.client import BadRows, Client
 from peer.schema.columns import PARTS, Column, Schema
-from tests.client.test_client import pd, start, still
+from tests.client.test_client import pd, pl, start, still
 
 COLUMNS = (
     Column("size", "number"),
@@ -51,3 +51,19 @@ def test_a_key_may_have_any_length(client):
     for key in ("注文" * 20, "注文" * 20, "注文" * 21):
         assert client.learn(ROW, ["no"], key=key) == 1
     assert client.status()["rows_accepted"] == before + 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (lambda: pl.LazyFrame([ROW]), r"collect\(\)"),
+        (lambda: iter([tuple(ROW.values())]), "tuple"),
+        (lambda: [ROW, tuple(ROW.values())], "row 1"),
+    ],
+    ids=["lazy frame", "iterator of tuples", "a tuple among dicts"],
+)
+def test_what_is_not_rows_is_refused(client, rows, words):
+    with pytest.raises(BadRows, match=words):
+        client.predict(rows())
+    with pytest.raises(BadRows, match=words):
+        client.learn(rows(), ["no"])
