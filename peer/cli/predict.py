@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 BATCH_CELLS = 500_000
 FIRST_MODEL = 10.0  # seconds to wait for a peer that has rows, and has yet to learn from them
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?!\d+(\.\d+)?([eE][+-]?\d+)?\Z)")
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]*\d\.?([eE][+-]?\d+)?\Z)")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicolons and tabs too
 
 
