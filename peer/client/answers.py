@@ -70,10 +70,10 @@ class Prediction:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """A row's base and contributions add up to the score of its class in `toward`, or to its value."""
+    """A row's base and contributions add up to the log-odds of its class in `toward`, or to its value."""
 
     prediction: Prediction
-    toward: list[str]  # the second of two classes, whose score is its log-odds; or else the predicted one
+    toward: list[str]  # the second of two classes, or else the predicted one
     base: NDArray[np.float64]  # (rows,)
     columns: list[str]
     contributions: NDArray[np.float64]  # (rows, columns)

@@ -1,12 +1,13 @@
 """What a model makes of each column: overall, and compared with an earlier model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from peer.learning.explain import centred, contributions, unit
+from peer.learning.explain import split_score, unit
 from peer.learning.model import Floats, Labels, Model, squash
 from peer.schema.columns import Column, Schema
 from peer.schema.feature_map import take_inputs
@@ -35,12 +36,37 @@ class _Probes(NamedTuple):
     shares: Floats  # how common each is
 
 
+class _Outputs(NamedTuple):
+    """How a model's outputs are read, so that a rare class's noisy weights do not swamp the others'."""
+
+    contrasts: Floats  # each gives a class's score less the mean of the others', weighted by their shares
+    stakes: Floats  # how much each counts: the change of its probability for a change of that score
+
+    @classmethod
+    def of(cls, rows: Floats, *models: Model) -> Self:
+        """A class's share is its mean probability."""
+        if len(models[0].weights) == 1:
+            return cls(np.ones((1, 1)), np.ones(1))
+        shares = np.mean([model.probabilities(rows).mean(axis=0) for model in models], axis=0) + 1e-12
+        own = np.eye(len(shares))
+        others = (1 - own) * shares
+        stakes = shares * others.sum(axis=1)
+        return cls(own - others / others.sum(axis=1, keepdims=True), stakes / stakes.sum())
+
+    def contrasted(self, model: Model) -> Model:
+        return replace(model, weights=self.contrasts @ model.weights)
+
+
 def overview(model: Model, schema: Schema, features: Floats) -> list[dict[str, Any]]:
     """Each column's partial dependence, and its importance: its contribution's mean absolute deviation."""
     rows = _rows(model, schema, features, THOROUGH)
+    outputs = _Outputs.of(rows, model)
+    model = outputs.contrasted(model)
     spreads = [np.abs(terms).mean(axis=0) for terms in _deviations(model, schema, rows, THOROUGH)]
     dependence, described = _Dependence(model, schema, _spaced(rows, THOROUGH.rows)), []
-    for column, start, importance in zip(schema.columns, schema.starts, np.mean(spreads, 0), strict=True):
+    for column, start, importance in zip(
+        schema.columns, schema.starts, outputs.stakes @ spreads, strict=True
+    ):
         probes = _probes(column, start, rows)
         curves = dependence.curves(column, start, probes)
         described.append(
@@ -57,9 +83,12 @@ def overview(model: Model, schema: Schema, features: Floats) -> list[dict[str, A
 
 def changes(before: Model, after: Model, schema: Schema, features: Floats) -> list[dict[str, Any]]:
     """The columns whose effect differs most: which way that of a value has moved, or that of high numbers."""
-    rows, models = _rows(after, schema, features, BRIEF), (before, after)
+    rows = _rows(after, schema, features, BRIEF)
+    outputs = _Outputs.of(rows, before, after)
+    models, scales = list(map(outputs.contrasted, (before, after))), np.sqrt(outputs.stakes)[:, None]
     terms = max(model.weights.shape[1] for model in models)
     both = np.array([list(_deviations(model, schema, rows, BRIEF, terms)) for model in models])
+    both *= scales[:, None]
     # A young classifier is less sure of everything, which is no change of the rule.
     norms = np.ones(2) if schema.target else np.sqrt(np.square(both).mean(axis=2).sum(axis=(1, 2)) + 1e-12)
     sizes = np.sqrt(np.square(both[1] / norms[1] - both[0] / norms[0]).mean(axis=1).sum(axis=0))
@@ -71,7 +100,7 @@ def changes(before: Model, after: Model, schema: Schema, features: Floats) -> li
         if sizes[at] > NOTABLE * largest:
             column, start = schema.columns[at], schema.starts[at]
             probes = _probes(column, start, rows)
-            curves = np.array([one.curves(column, start, probes) for one in dependences])
+            curves = scales * np.array([one.curves(column, start, probes) for one in dependences])
             found.append(_change(schema, column, probes, curves / norms[:, None, None], sizes[at]))
     return found
 
@@ -98,7 +127,7 @@ class _Dependence:
     """Partial dependence (Friedman, 2001) on some rows. A probe costs only the functions that it moves."""
 
     def __init__(self, model: Model, schema: Schema, rows: Floats) -> None:
-        self._model, self._map, self._weights = model, model.feature_map, unit(schema) * centred(model)
+        self._model, self._map, self._weights = model, model.feature_map, unit(schema) * model.weights
         scaled = model.scaled(rows)
         self._inputs = take_inputs(self._map.used, squash(scaled), scaled, float)
         self._sums = self._map.padded @ self._inputs  # the ramps, before they are clipped
@@ -149,7 +178,7 @@ def _deviations(
     for output in range(outputs):
         own = np.roll(order, output * count)[:count]
         parts = (rows[own[at : at + step]] for at in range(0, len(own), step))
-        found = np.concatenate([contributions(model, schema, part, output) for part in parts])
+        found = np.concatenate([split_score(model, schema, part, model.weights[[output]]) for part in parts])
         yield found - found.mean(axis=0)
 
 

@@ -21,8 +21,12 @@ XYZ = Schema.of_numbers("xyz", "ab")
 
 
 def scores(model, schema, features):
+    """A target's values, or each class's log-odds against the rest."""
     found = model.scores(features)
-    return in_units(found - found.mean(axis=1, keepdims=True) * (schema.outputs > 1), schema)
+    if schema.outputs == 1:
+        return in_units(found, schema)
+    rests = [np.logaddexp.reduce(np.delete(found, at, axis=1), axis=1) for at in range(schema.outputs)]
+    return found - np.transpose(rests)
 
 
 def of_ramps(ramps, weights):
@@ -48,6 +52,24 @@ def test_contributions_add_up_to_the_score(schema, size):
     np.testing.assert_allclose(totals, scores(model, schema, features)[np.arange(200), chosen], 1e-6, 1e-6)
 
 
+def test_contributions_add_up_where_the_model_is_sure():
+    schema, features = Schema.of_numbers("x", "abc"), np.array([[-3.0], [0.0], [3.0]])
+    model, chosen = Model(np.array([[900.0, 0], [0, 800], [-900, -800]])), np.arange(3)
+    totals = bases(model, schema) + contributions(model, schema, features, chosen)[:, 0]
+    np.testing.assert_allclose(totals, scores(model, schema, features).diagonal())
+
+
+def test_the_noisy_weights_of_a_rare_class_do_not_swamp_the_others():
+    schema, features = Schema.of_numbers("xyz", "abc"), np.random.default_rng(0).normal(size=(500, 3))
+    model = Model(np.array([[-0.5, 0, 0, 0], [0.5, 0, 0, 0], [0, 0, 2, -8]]))
+    first, second, _ = overview(model, schema, features)
+    assert first["name"] == "x" and first["importance"] > 10 * second["importance"]
+    sizes = np.abs(contributions(model, schema, features, model.predict(features))).mean(axis=0)
+    assert sizes[0] > 10 * sizes[2]
+    after = Model(np.array([[0.5, 0, 0, 0], [-0.5, 0, 0, 0], [0, 2, 0, -8]]))
+    assert [change["column"] for change in changes(model, after, schema, features)] == ["x"]
+
+
 def test_factors_share_a_product_equally_and_a_missing_cell_counts_for_its_column():
     model = of_ramps([(0, 1, 0, -1), (1, 1, 0, 0), (2, 1, 0, 1), (4, 1, 0, -1)], [0, 0, 0, 0, 0, 3, 7, 0])
     found = contributions(model, XYZ, np.array([[1, 0.5, 9], [1, np.nan, 1]]), 0)
@@ -62,7 +84,10 @@ def test_curves_are_partial_dependence(schema):
         tables = (
             encoder.rows([row | {name: value} for row in rows]) for value in columns[name]["values"][:count]
         )
-        means = np.array([scores(model, schema, table).mean(axis=0) for table in tables])
+        means = in_units(np.array([model.scores(table).mean(axis=0) for table in tables]), schema)
+        if schema.outputs > 1:
+            shares = model.probabilities(encoder.rows(rows)).mean(axis=0)
+            means -= ((means @ shares)[:, None] - means * shares) / (1 - shares)
         curves = np.array(list(columns[name]["curves"].values())).T[:count]
         np.testing.assert_allclose(curves - curves[0], means - means[0], atol=1e-4)
     assert [len(curve) for curve in columns["when"]["curves"].values()] == [43] * schema.outputs

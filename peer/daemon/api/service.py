@@ -66,7 +66,7 @@ class Predicted:
 
 @dataclass(slots=True)
 class Explained:
-    """A row's base and contributions add up to the score of its class in `toward`, or to its value."""
+    """A row's base and contributions add up to the log-odds of its class in `toward`, or to its value."""
 
     prediction: Predicted
     toward: list[str]  # the second of two classes, or else the predicted one
