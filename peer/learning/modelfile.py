@@ -159,7 +159,7 @@ def _layout(column: Column) -> object:
 
 
 def _category_offsets(was: Column, now: Column) -> list[int]:
-    """Where the features of `now` lie within `was`. A value that is newly listed had been hashed, or missing."""
+    """Where the features of `now` lie within `was`. A newly listed value had been hashed, or missing."""
     listed = feature_codes(was, 0).of_cells(now.values).tolist()
     return listed + (list(range(len(was.values), was.width)) if was.buckets == now.buckets else [])
 

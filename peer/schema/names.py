@@ -47,7 +47,7 @@ def fold(value: object) -> str:
 
 
 class Spellings(dict[str, T]):
-    """What some names stand for, by their folded forms. `low` and `low.` are one name, unless both are given."""
+    """What some names stand for, in any spelling. `low` and `low.` are one name, unless both are given."""
 
     def __init__(self, names: Iterable[str], meanings: Iterable[T]) -> None:
         pairs = list(zip(names, meanings, strict=True))
