@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
 from peer.schema.frames import as_cells, column_names, is_missing
-from peer.schema.names import fold, lacking_columns, match_columns
+from peer.schema.names import lacking_columns, match_columns, meanings
 
 
 class Frame(Protocol):
@@ -31,13 +31,25 @@ def as_records(rows: Any) -> Records | None:
     if isinstance(rows, Mapping):
         is_table = any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in rows.values())
         return None if is_table else [rows]
+    if hasattr(type(rows), "collect"):
+        raise BadRows(f"a {type(rows).__name__} holds no rows yet; give what its collect() returns")
     if hasattr(rows, "columns") or hasattr(rows, "__array__"):
         return None
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable):
         raise BadRows(f"expected dicts, an array or a data frame, not {type(rows).__name__}")
-    if isinstance(rows, Sequence) and rows and not isinstance(rows[0], Mapping):
-        return None
-    return list(rows)
+    if isinstance(rows, Sequence):
+        return None if rows and not isinstance(rows[0], Mapping) else list(rows)
+    return only_dicts(list(rows))
+
+
+def only_dicts(rows: list[Any]) -> Records:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        at = next(at for at, row in enumerate(rows) if not isinstance(row, Mapping))
+        kind = type(rows[at]).__name__
+        raise BadRows(
+            f"expected a dict, not {kind}; rows without names go in a list of their own, or an array", at
+        )
+    return rows
 
 
 def as_matrix(rows: Any, names: list[str]) -> NDArray[Any] | None:
@@ -119,10 +131,10 @@ def as_list(values: Any, count: int | None, what: str) -> list[Any]:
     return values
 
 
-def present(rows: Any, names: Iterable[str | None]) -> list[str]:
-    """Those of the optional columns `names` that a frame has."""
-    own = set(map(fold, rows.keys() if _is_series(rows) else column_names(rows) or ()))
-    return [name for name in names if name and fold(name) in own]
+def present(rows: Any, names: Iterable[str | None], known: Sequence[str]) -> list[str]:
+    """Those of the optional columns `names` that a frame has. They are among the `known` ones."""
+    own = meanings(rows.keys() if _is_series(rows) else column_names(rows) or (), known).values()
+    return [name for name in names if name and name in own]
 
 
 def to_json(records: Records) -> bytes:

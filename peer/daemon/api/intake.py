@@ -10,13 +10,11 @@ from peer.daemon.stored_rows import TICK
 from peer.learning.encode import RowError
 from peer.learning.model import Floats, Labels
 from peer.schema.columns import Schema
-from peer.schema.names import fold, show
+from peer.schema.ids import to_id
 from peer.schema.weights import to_weight
 
 T = TypeVar("T")
 Rows = Sequence[Mapping[str, Any]]
-
-MAX_ID = 200  # characters
 
 
 @dataclass(slots=True)
@@ -51,18 +49,22 @@ class Intake:
         return places, np.fmin(times[places], now) + TICK * np.arange(len(places))
 
 
+def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
+    return _read(rows, schema, schema.id, to_id, first) if schema.id else [None] * len(rows)
+
+
 def read_times(rows: Rows, schema: Schema, first: int = 0) -> list[float | None]:
     """`first` is the number of the first row, for an error to name."""
-    return _read(rows, schema.time, schema.seconds, first) if schema.time else [None] * len(rows)
+    return _read(rows, schema, schema.time, schema.seconds, first) if schema.time else [None] * len(rows)
 
 
 def read_weights(rows: Rows, schema: Schema, first: int = 0) -> Floats | None:
-    return np.array(_read(rows, schema.weight, to_weight, first)) if schema.weight else None
+    return np.array(_read(rows, schema, schema.weight, to_weight, first)) if schema.weight else None
 
 
-def _read(rows: Rows, column: str, convert: Callable[[Any], T], first: int) -> list[T]:
+def _read(rows: Rows, schema: Schema, column: str, convert: Callable[[Any], T], first: int) -> list[T]:
     values = []
-    for row, cell in enumerate(_cells(rows, column), first):
+    for row, cell in enumerate(_cells(rows, schema, column), first):
         try:
             values.append(convert(cell))
         except ValueError as error:
@@ -70,24 +72,9 @@ def _read(rows: Rows, column: str, convert: Callable[[Any], T], first: int) -> l
     return values
 
 
-def read_ids(rows: Rows, schema: Schema, first: int) -> list[str | None]:
-    if not schema.id:
-        return [None] * len(rows)
-    ids: list[str | None] = []
-    for row, cell in enumerate(_cells(rows, schema.id), first):
-        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-            cell = int(cell)  # a frame with a missing id holds the others as floats
-        if isinstance(cell, bool | float) or len(str(cell)) > MAX_ID:
-            reason = f"an id is a whole number, or text of up to {MAX_ID} characters, not {show(cell)}"
-            raise RowError(row, schema.id, reason)
-        ids.append(None if cell in (None, "") else str(cell))
-    return ids
-
-
-def _cells(rows: Rows, column: str) -> list[Any]:
+def _cells(rows: Rows, schema: Schema, column: str) -> list[Any]:
     """In whichever way each row spells the column."""
     if all(column in row for row in rows):
         return [row[column] for row in rows]
-    key = fold(column)
-    spellings = [name for name in set().union(*rows) if fold(name) == key]
+    spellings = [name for name in set().union(*rows) if schema.spellings.find(name) == column]
     return [next((row[name] for name in spellings if name in row), None) for row in rows]

@@ -26,6 +26,7 @@ from peer.learning.outputs import output_width, outputs
 from peer.learning.sparse import concatenate
 from peer.protocol.method import Provenance
 from peer.schema.column_rows import ColumnRows
+from peer.schema.ids import id_text
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ class Predicted:
 
 @dataclass(slots=True)
 class Explained:
-    """A row's base and contributions add up to the score of its class in `toward`, or to its value."""
+    """A row's base and contributions add up to the log-odds of its class in `toward`, or to its value."""
 
     prediction: Predicted
     toward: list[str]  # the second of two classes, or else the predicted one
@@ -144,7 +145,7 @@ class Service:
             found = None
             while found is None:
                 found = await self._try_labels(truths)
-        unknown = [id for id in ids if str(id) not in found]
+        unknown = [id for id in ids if id_text(id) not in found]
         return LabelOutcome(len(found), unknown, self._peer.store.live_accuracy)
 
     async def _try_labels(self, truths: dict[str, str | float]) -> set[str] | None:
@@ -275,7 +276,8 @@ class Service:
 
     def _storable(self, rows: Rows) -> Rows:
         """Ignored columns, such as a patient's name, never reach the disk."""
-        return keep_columns(rows, (self.schema.label, *self._stored)) if self.schema.ignore else rows
+        schema = self.schema
+        return keep_columns(rows, schema, (schema.label, *self._stored)) if schema.ignore else rows
 
     def _stored_form(self, rows: Rows) -> bytes:
         rows = self._storable(rows)
@@ -289,12 +291,13 @@ class Service:
     def _label_of(self, row: dict[str, Any]) -> str | float | None:
         """None if it no longer fits the schema."""
         with suppress(RowError):
-            return next(iter(self._checked(keep_columns([row], [self.schema.label])[0].values())), None)
+            [cells] = keep_columns([row], self.schema, [self.schema.label])
+            return next(iter(self._checked(cells.values())), None)
         return None
 
     def _paired(self, found: Sequence[tuple[bytes, str | float]]) -> Rows:
         # The schema may have changed since the rows came.
-        rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self._stored)
+        rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self.schema, self._stored)
         return [row | {self.schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
 
     async def _prepare(
@@ -360,7 +363,7 @@ class Service:
         self.check_count(max(len(ids), count))
         if len(ids) != count:
             raise RowError(min(len(ids), count), None, f"there are {len(ids)} ids for {count} {what}")
-        return list(map(str, ids))
+        return list(map(id_text, ids))
 
     def _check_ids(self, ids: Sequence[str | int], count: int, what: str) -> list[str]:
         names = self._match_ids(ids, count, what)
