@@ -19,11 +19,6 @@ ACCIDENTS = {
 }
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize(("rate", "draw"), [(2, plane), (60, plane), (60, noisy)])
 @pytest.mark.parametrize("accident", ACCIDENTS)
 def test_an_accident_costs_the_other_sites_two_points_at_most(rng, accident, rate, draw):

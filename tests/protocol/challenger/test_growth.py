@@ -10,11 +10,6 @@ from peer.schema.columns import Column, Schema, Target
 from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def ring(rng, count, columns=(0, 1)):
     points = rng.normal(size=(count, 6))
     return points, (np.hypot(*points.T[list(columns)]) > 1.2).astype(np.intp)
