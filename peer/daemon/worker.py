@@ -21,7 +21,7 @@ class Worker:
 
     def nudge(self) -> None:
         """Rows or a message have come. In a large cluster they can wait for the cycle."""
-        if self._node.method.eager:
+        if self._node.method.eager and self._node.method.due:
             self._due.set()
 
     async def run(self) -> None:

@@ -120,7 +120,7 @@ class Challenger(Method):
     def due(self) -> bool:
         replica = self._replica
         return (
-            self._pace.is_due(replica.shared)
+            self._pace.is_due(replica)
             or replica.terms != self._contributor.terms
             or replica.monitor.jump.alert
         )
@@ -167,7 +167,7 @@ class Challenger(Method):
         if self._catching_up or not self.due:
             return None
         job = self._next_job()
-        self._pace.looked(self._replica.shared, job is not None)
+        self._pace.looked(self._replica, job is not None, self._at_rest)
         if job is None:
             return None
         self._working, began = True, self.now
@@ -204,8 +204,7 @@ class Challenger(Method):
             self._tracker = Tracker(self._cluster.schema, self._config)
         model = self._shared()
         self._tracker.follow(monitor, serving.model(model), self._quarantine.holding, self.eager)
-        turn = self._turns.may_fit
-        at_rest = contributor.idle and self._cycle - self._changed_at >= self._config.idle
+        turn, at_rest = self._turns.may_fit, self._at_rest
         # A long run of fits must not keep a site from serving what they have learned.
         if self._cycle > self._tested_at + 1 and (job := self._test(model, solution, at_rest)):
             return job
@@ -221,6 +220,10 @@ class Challenger(Method):
         if job := serving.adjust(model, shared, self._quarantine.holding, turn, at_rest):
             self._pace.adjusted(shared)
         return job
+
+    @property
+    def _at_rest(self) -> bool:
+        return self._contributor.idle and self._cycle - self._changed_at >= self._config.idle
 
     def _explore(self, solution: Solution | None, at_rest: bool) -> Job | None:
         fit, may = self._contributor.fit, self._contributor.may_explore

@@ -1,9 +1,13 @@
-"""When a peer works. A cycle changes little of a large cluster's model, so its peers work now and then."""
+"""When a peer looks for work.
+
+A cycle changes little of a large cluster's model, so its peers look now and then. So does any peer at rest.
+"""
 
 from math import inf
 
 from peer.learning.model import Model
 from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.replica import Replica
 from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import SharedModel
 from peer.protocol.challenger.turns import Turns
@@ -18,6 +22,7 @@ class Pace:
         self._ticked_at, self._late, self._counts = -inf, 0, True
         self._rest = 0  # cycles until it looks for work
         self._changes = 0  # of the shared model, when it last did
+        self._settled_on: object = None  # its records and rows then, if it was at rest and had its turn
         self._adjust_at = 0  # the row at which it fits its own model again
         self._champion_age = 0
 
@@ -40,15 +45,21 @@ class Pace:
         """The site's rows, or what they count towards, have changed."""
         self._rest = self._adjust_at = 0
 
-    def is_due(self, shared: SharedModel) -> bool:
+    def is_due(self, replica: Replica) -> bool:
         """Whether to look for work."""
-        rested = not self._rest or shared.changes > 2 * self._changes
-        return not self._turns.large or (rested and self._counts)
+        if self._turns.large:
+            return self._counts and (not self._rest or replica.shared.changes > 2 * self._changes)
+        return not self._rest or self._inputs(replica) != self._settled_on
 
-    def looked(self, shared: SharedModel, found: bool) -> None:
-        self._changes, self._rest = shared.changes, 0 if found else self._config.linger
+    def looked(self, replica: Replica, found: bool, at_rest: bool) -> None:
+        self._changes = replica.shared.changes
+        self._rest = 0 if found else self._rest or self._config.linger
+        self._settled_on = self._inputs(replica) if at_rest and self._turns.may_fit else None
         if not found:
             self._turns.end()
+
+    def _inputs(self, replica: Replica) -> object:
+        return replica, replica.records.checksum, self._rows.observed
 
     def still_overdue(self, overdue: float, shared: SharedModel, earlier: float) -> float:
         """The share of rows left to drop, now that a site has dropped some from after the time `earlier`.
