@@ -266,7 +266,10 @@ class SiteRows:
         gone, mark.forgetting = np.array(mark.forgetting, np.int64), []
         numbers, starts = buffer["numbers"], self.group_starts(0, self.place(self.closed))
         grouped = gone[(gone >= max(mark.first, self.private)) & (gone < self.closed)]
-        mark.forgotten += len(grouped)
+        # A held row is in no summary, so its going hides no other's.
+        mark.forgotten += sum(
+            not any(at <= row < until for at, until in mark.held) for row in grouped.tolist()
+        )
         if mark.forgotten >= self._gate.min_rows:
             mark.forgotten, mark.withheld = 0, []
         elif len(starts):
@@ -275,6 +278,7 @@ class SiteRows:
             mark.withheld = sorted({*mark.withheld, *((bounds[at - 1], bounds[at]) for at in groups)})
         self._withdraw(max(len(grouped), self._gate.min_rows) if len(grouped) else 0)
         self._keep(np.flatnonzero(~np.isin(numbers, gone)))
+        mark.withheld = [run for run in mark.withheld if self.place(run[0]) < self.place(run[1])]
 
     def times(self, places: Any) -> Floats:
         times, (number, joined_at) = self.buffer["times"][places], self.bookmark.joined

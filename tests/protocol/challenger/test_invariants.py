@@ -10,7 +10,7 @@ from peer.protocol.challenger import Config
 from peer.protocol.challenger.records import Record, Topic
 from peer.protocol.packet import PUSH
 from peer.scenario import Faults
-from tests.protocol.challenger.sites import Sites, blobs, error, noisy, plane, pooled_error
+from tests.protocol.challenger.sites import SLOPES, Sites, blobs, error, noisy, plane, pooled_error
 
 few = settings(max_examples=4, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 2**16)
@@ -157,6 +157,19 @@ def test_a_forgotten_row_takes_its_group_along_until_enough_have_gone():
         sites.run(20)
         ages.append(sites[1].shared_model.age)
     assert ages == [320, 304, 288, 304]
+
+
+def test_forgotten_rows_that_were_held_do_not_hide_a_shared_one():
+    rng, sites = np.random.default_rng(0), Sites(3, linear=True)
+    sites.stream(10, lambda _: noisy(rng, 48))
+    sites.stream(5, lambda site: noisy(rng, 48, SLOPES if site else -SLOPES))
+    sites.run(10)
+    age = sites[1].shared_model.age
+    assert sites.reports("held")[0] >= 200
+    sites[0].forget(np.array([5, *range(592, 624)]))
+    sites.run(10)
+    assert sites[1].shared_model.age == age - 16
+    assert sites.reports("waiting")[0] == 16
 
 
 @few
