@@ -64,7 +64,7 @@ class Config:
     forgetting: float = 0.2
     # The most that goes at once, since the reports of the result take a while to come.
     most_forgotten: float = 0.4
-    # Rows of the rarest class that stay, whatever the drift, for each unit of the variance of all noise.
+    # Rows of a smaller class that stay, whatever the drift, for each unit of the variance of all noise.
     rows_per_noise: float = 12.0
 
     # Serving

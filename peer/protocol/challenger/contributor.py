@@ -176,12 +176,15 @@ class Contributor:
     def _drop_overdue(self, solution: Solution) -> None:
         """Under gradual drift the oldest rows go. The summary's `since` then tells the other sites."""
         replica, config = self._publisher.replica, self._config
-        # The rarest class must go on outweighing the noise, which does not shrink with the rows.
-        counts = solution.counts[solution.reference.known > 0]
+        # The smaller classes must go on outweighing the noise, which does not shrink with the rows.
+        # That is asked of their mean, or one very rare class would hold all others back.
+        reference = solution.reference
+        counts = np.sort(solution.counts[reference.known > 0])
+        smaller = counts[:-1] if len(counts) > 1 else counts
         if self._schema.target:  # its strata have their weights in common
-            counts = np.array([solution.rows / 2])
-        needed = config.rows_per_noise * solution.noise + solution.model.width + 1
-        spare = 1 - needed / counts.min(initial=solution.rows + 1)
+            smaller = np.array([solution.rows / 2])
+        needed = config.rows_per_noise * solution.noise + solution.model.width + 1 - reference.idle
+        spare = 1 - needed / (smaller.mean() if len(smaller) else solution.rows + 1)
         if (share := min(replica.monitor.lag.overdue, config.most_forgotten, spare)) >= config.newsworthy:
             self._rows.expire(replica.shared.time_after(share) - self._publisher.offset)
 

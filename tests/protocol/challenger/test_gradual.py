@@ -32,6 +32,31 @@ def test_a_drift_is_followed_when_one_class_is_rare(rng):
     assert_up_to_date(sites, rows(20_000))
 
 
+def test_a_very_rare_third_class_does_not_hold_the_others_back(rng):
+    sites = Sites(2, classes=3, width=2, linear=True)
+
+    def rows(count):
+        points, labels = noisy(rng, count, turned(sites.cycle / 40))
+        return points, np.where(rng.random(count) < 0.003, 2, labels)
+
+    sites.stream(60, lambda _: rows(200))
+    assert_up_to_date(sites, rows(20_000))
+
+
+def test_categories_that_no_row_has_do_not_lengthen_the_memory(rng):
+    ward = Column("ward", "category", values=("a", "b"), buckets=256)
+    sites = Sites(
+        2, schema=Schema("y", ("0", "1"), (Column("x", "number"), Column("z", "number"), ward)), linear=True
+    )
+
+    def rows(count):
+        points, labels = noisy(rng, count, turned(sites.cycle / 30), bias=-7)
+        return np.column_stack((points, np.eye(258)[rng.integers(2, size=count)])), labels
+
+    sites.stream(50, lambda _: rows(200))
+    assert sites[0].shared_model.age < 10_000
+
+
 def test_a_drift_is_followed_beside_a_flag_that_comes_and_goes(rng):
     sites = Sites(2, width=3, linear=True)
 
