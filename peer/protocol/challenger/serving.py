@@ -23,12 +23,12 @@ class Serving:
     def __init__(self, rows: SiteRows, schema: Schema, config: Config) -> None:
         self.champion: Model | None = None
         self.inherited = False  # the champion came from a model file or an earlier release
+        self.classes = 0.0  # that the champion knows
         self.refusing = False
         self.adjustment: Adjustment | None = None
         self._rows, self._schema, self._config = rows, schema, config
         self._adjuster = Adjuster(schema, config)
         self._tested: Model | None = None
-        self._classes = 0.0  # that the champion knows
         self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
         # The latest search for functions of its own: what it rested on, and how many rows there were.
         self._searched: tuple[object, int] = (None, 0)
@@ -142,10 +142,10 @@ class Serving:
             passes = knows_enough and handicap < (0.25 if grown else -1)
         else:
             # A model that knows more classes may well be worse on the few that this site has.
-            passes = handicap < 1 or classes > self._classes
+            passes = handicap < 1 or classes > self.classes
             self.refusing = not passes
         if passes:
-            self._classes = classes
+            self.classes = classes
             self.crown(shared)
 
     def _handicap(self, challenger: Reference, champion: Model, rows: Selection) -> float:

@@ -51,6 +51,7 @@ class _Saved(msgspec.Struct, array_like=True):
     inherited: bool
     adjustment: tuple[bytes, bytes | None, float] | None
     standing: tuple[bool, bool, int]  # has met a peer, is joining, drifts seen
+    classes: float = 0.0  # that the champion knows
 
 
 def take(
@@ -81,6 +82,7 @@ def take(
         if adjustment is None
         else (pack_model(adjustment.own), _packed(adjustment.base), adjustment.follow),
         (met, joining, drifts),
+        serving.classes,
     )
     return msgspec.to_builtins(saved, builtin_types=(bytes,))
 
@@ -122,4 +124,5 @@ def restore(
     rows.resume(saved.bookmark)
     rows.withdrawn, rows.shared = saved.withdrawn, fit.until if fit else 0
     serving.champion, serving.inherited, serving.adjustment = champion, saved.inherited, adjustment
+    serving.classes = saved.classes
     return saved.standing

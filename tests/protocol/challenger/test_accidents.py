@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from peer.protocol.challenger import Challenger
 from peer.protocol.challenger.records import Topic, pack_record
 from peer.protocol.challenger.summary import Summary
 from tests.protocol.challenger.sites import SLOPES, Sites, blobs, error, noisy, plane
@@ -168,3 +169,22 @@ def test_a_new_range_of_two_columns_together_is_no_conflict(rng):
         sites.feed(site, *rows(32, 0.7))
     sites.stream(20, lambda _: rows(20, 0))
     assert sites.reports("drifts") == sites.reports("held") == [0] * 3
+
+
+def test_a_site_that_refuses_the_shared_model_still_does_after_a_restart(rng):
+    sites, rows = Sites(2, linear=True), plane(rng, 320)
+    sites.stream(
+        20, lambda site: plane(rng, 16) if site else tuple(part[sites.fed[0] :][:16] for part in rows)
+    )
+    sites.run(10)
+    now, tag, shift = float(sites.cycle), sites[0]._replica.terms[1], -1e4 * np.append(SLOPES, 0)[None]
+    summary = Summary.of(tag, (), -np.inf, np.full(4, now), [1e4, 0, 1e4, 0], np.full(2, 5e3), shift)
+    sites[0].receive([now, None, [pack_record(99, Topic.SUMMARY, 0, now, summary.pack(now))]])
+    sites.run(20)
+    assert sites[0].report().refusing
+    again = Challenger(sites[0]._cluster, rng)
+    again.restore(sites[0].snapshot())
+    again.observe(*rows)
+    while job := again.job():
+        job.finish(job.compute())
+    assert again.report().refusing and error(again.model, *rows) < 0.1
