@@ -102,6 +102,7 @@ def outcome(
     variance = np.square(np.square(first - second)[old:]).sum() / 3
     # Both halves of a sample often lack the same few hard rows, so their difference does not show that.
     variance = max(variance, 2 * (thinning - 1) * np.square(first[old:]).sum())
+    variance *= _overlap((first - second)[old:])
     # What the model has yet to gain from its own terms does not count. Some of that shows anyway: on rows
     # that a line separates, and where the curvature of all sites' rows is unlike that of these.
     if model.feature_map.size:
@@ -109,6 +110,17 @@ def outcome(
     else:
         unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
     return float(gains[old:].sum() - unfitted), sqrt(variance), loss
+
+
+def _overlap(draws: Floats) -> float:
+    """How many outputs say the same, from (terms, outputs) `draws` of their noise.
+
+    What one class gains the others lose, so two classes beside a rare third give the same evidence twice.
+    """
+    squares = np.square(draws)
+    # The squared covariances of the outputs, from pairs of different terms only, which leaves no bias.
+    covariances = np.square(draws.T @ draws) - squares.T @ squares
+    return max(float(covariances.sum() / (covariances.trace() + 1e-300)), 1.0)
 
 
 def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: Floats) -> float:
