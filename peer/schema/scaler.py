@@ -53,19 +53,32 @@ class Scaler:
         """As a `Model` takes them."""
         return (self.center, self.scale) if self.center.any() or (self.scale != 1).any() else (None, None)
 
-    def refitted(self, features: NDArray[Any], schema: Schema, trim: int, concept: int) -> "Scaler | None":
-        """A scaler that suits these rows too, or None if this one does.
+
+class Rescaling:
+    """One site's check of a scaler.
+
+    A column that the schema has measured is narrowed only if it has shrunk at this site, as in another unit.
+    One that was always narrow here, such as a latitude, has other values at other sites.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._widest = np.zeros(schema.width)  # each column's spread so far, in the schema's units
+
+    def refitted(self, old: Scaler, features: NDArray[Any], trim: int, concept: int) -> Scaler | None:
+        """A scaler that suits these rows too, or None if the `old` one does.
 
         It ignores each column's `trim` highest and lowest values and is rounded to a power of two, so it
         shows no row.
         """
+        schema = self._schema
         # Only numbers are sorted, with missing cells last. Any other feature reads the column of NaN.
         numbers = np.column_stack((features[:, schema.numeric], np.full(len(features), np.nan, np.float32)))
         ordered, columns = np.sort(numbers, axis=0), np.where(schema.numeric, schema.numeric.cumsum() - 1, -1)
         known = len(ordered) - np.isnan(ordered).sum(axis=0)[columns]
         cut = np.maximum(known // 10, trim)
         low, middle, high = (
-            (ordered[np.clip(rank, 0, len(ordered) - 1), columns] - self.center) / self.scale
+            (ordered[np.clip(rank, 0, len(ordered) - 1), columns] - old.center) / old.scale
             for rank in (cut, known // 2, known - 1 - cut)
         )
         usable = known > 2 * cut
@@ -75,13 +88,15 @@ class Scaler:
         span = 1.17 * np.log(np.maximum((known - cut) / (cut + 1), 1.5))
         bound = (high - low) / span * (1 + 30 / np.maximum(known, 1))  # on the spread, allowing for chance
         unsuited = far | (bound < TOO_FINE_UNMEASURED) | (np.abs(middle) > np.maximum(3 * bound, 1))
-        fresh = varied & schema.unmeasured & (self.settled == 0) & unsuited
-        fresh |= varied & ~far & (self.settled <= concept) & (bound < TOO_FINE)
+        fresh = varied & schema.unmeasured & (old.settled == 0) & unsuited
+        self._widest = np.fmax(self._widest, usable * (high - low) / span * old.scale)
+        shrunk = schema.unmeasured | (self._widest > TOO_FINE_UNMEASURED * old.scale)
+        fresh |= varied & ~far & shrunk & (old.settled <= concept) & (bound < TOO_FINE)
         if not (changed := far | fresh).any():
             return None
         low, high = np.where(fresh, low, np.minimum(low, -1)), np.where(fresh, high, np.maximum(high, 1))
-        spread = np.where(changed, (high - low) / np.where(fresh, span, 3), 1) * self.scale
+        spread = np.where(changed, (high - low) / np.where(fresh, span, 3), 1) * old.scale
         scale = np.exp2(np.round(np.log2(spread)).clip(-90, 90))
-        center = np.round((self.center + self.scale * (low + high) / 2) / scale * 2) * scale / 2
-        center, scale = np.where(changed, center, self.center), np.where(changed, scale, self.scale)
-        return Scaler(center, scale, np.where(changed, concept + 1.0, self.settled))
+        center = np.round((old.center + old.scale * (low + high) / 2) / scale * 2) * scale / 2
+        center, scale = np.where(changed, center, old.center), np.where(changed, scale, old.scale)
+        return Scaler(center, scale, np.where(changed, concept + 1.0, old.settled))

@@ -13,7 +13,7 @@ from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.site_rows import Selection
 from peer.schema.columns import Schema
 from peer.schema.feature_map import FeatureMap
-from peer.schema.scaler import Scaler
+from peer.schema.scaler import Rescaling, Scaler
 
 MARGIN_ROWS = 50  # of a site's own, at which their residuals count as much as the shared margin
 
@@ -51,7 +51,7 @@ class Adjuster:
         )
         features, labels, start = rows.features, rows.labels, base
         if start is None:
-            scaler = scaler.refitted(features, schema, 0, 0) or scaler
+            scaler = Rescaling(schema).refitted(scaler, features, 0, 0) or scaler
             start, unshared = Model(np.zeros(0), 0, None, *scaler.arrays()), round(total)
         weights = rows.relative_weights * np.float32(len(rows) / total)
         design = start.linear.design(features)

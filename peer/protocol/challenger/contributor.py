@@ -17,7 +17,7 @@ from peer.protocol.challenger.trainer import Fit, Others, Trainer
 from peer.protocol.challenger.turns import Turns
 from peer.protocol.method import Job
 from peer.schema.columns import Schema
-from peer.schema.scaler import Scaler
+from peer.schema.scaler import Rescaling, Scaler
 
 
 class Contributor:
@@ -31,6 +31,7 @@ class Contributor:
         self.idle = False  # set each cycle
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
         self._publisher, self._turns, self._trainer = publisher, turns, Trainer(schema, gate, config)
+        self._rescaling = Rescaling(schema)
         self._changes_at_fit = 0  # of the shared model
         self._checked = False  # since the last fit
         self._halved = False  # the latest screening was of the older half of the new rows
@@ -204,7 +205,7 @@ class Contributor:
             return None
         least = self._gate.min_rows
         features = rows.thinned(max(self._config.test_rows, 2 * least)).features
-        return scaler.refitted(features, self._schema, max(2, least // 4), self.terms[0])
+        return self._rescaling.refitted(scaler, features, max(2, least // 4), self.terms[0])
 
     def _marks(self, rows: Selection) -> Floats:
         rows = rows.thinned(self._config.test_rows)
