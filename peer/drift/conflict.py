@@ -6,7 +6,7 @@ one too, and the same model can still learn to fit those rows along with the old
 For a target, the strata of its values stand for classes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -164,10 +164,10 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         return True
     wild = bool(wild_features(rows).any())
     if len(earlier) < MIN_REFERENCE or not earlier.weights.any():
-        # An unknown source may just be unlike the others. Then a less sure model is still of some use.
+        # An unknown source may just be unlike the others. Then the model still ranks its rows well.
         loss, blind = _losses(rows, shares)
         unit = _unit(blind, shares)
-        return loss > blind + 0.15 * unit and (wild or _losses(rows, shares, 0.2)[0] > blind - 0.02 * unit)
+        return loss > blind + 0.15 * unit and (wild or _cautious_loss(rows, shares) > blind - 0.02 * unit)
     emptied = bool(emptied_features(rows, earlier).any())
     return is_worse(rows, earlier, shares, emptied) and (wild or not moved_features(rows, earlier).any())
 
@@ -250,11 +250,18 @@ def _rise_by_class(rows: Scored, earlier: Scored) -> float:
     return float(rises @ rows.weights / rows.weights.sum())
 
 
-def _losses(rows: Scored, shares: Floats, temper: float = 1.0) -> tuple[float, float]:
+def _cautious_loss(rows: Scored, shares: Floats) -> float:
+    """That of a less sure model, which takes each class's level from these rows."""
+    logs = np.log(rows.probabilities + 1e-30)
+    ratios = np.exp(0.2 * (logs - np.average(logs, axis=0, weights=rows.weights)))
+    return mean_loss(replace(rows, probabilities=ratios * shares), shares)
+
+
+def _losses(rows: Scored, shares: Floats) -> tuple[float, float]:
     """The mean log loss of the model, and of the rows' own class shares."""
     total = rows.weights.sum()
     own = (np.bincount(rows.labels, rows.weights, len(shares)) + shares) / (total + 1)
-    ratios = (rows.probabilities / shares) ** temper
+    ratios = rows.probabilities / shares
     at = np.arange(len(rows)), rows.labels
     worst = WORST_LOSS - np.log(own[rows.labels])
     loss = min(

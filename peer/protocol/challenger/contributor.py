@@ -99,8 +99,8 @@ class Contributor:
         """How many rows would come or go, if the summary were of those before this number."""
         rows, fit = self._rows, self.fit
         if fit is None:
-            return rows.shareable(0, until)
-        return rows.shareable(fit.until, until) + rows.withdrawn - fit.withdrawn
+            return rows.waiting(0, until)
+        return rows.waiting(fit.until, until) + rows.withdrawn - fit.withdrawn
 
     def _change_is_due(self, until: int, turn: bool, solution: Solution | None) -> bool:
         change, config = self._change(until), self._config

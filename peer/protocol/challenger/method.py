@@ -328,7 +328,7 @@ class Challenger(Method):
 
     def report(self) -> Report:
         replica, contributor, rows = self._replica, self._contributor, self._rows
-        waiting = rows.shareable(contributor.fit.until if contributor.fit else 0, rows.observed)
+        waiting = rows.waiting(contributor.fit.until if contributor.fit else 0, rows.observed)
         waiting += sum(until - at for at, until in rows.bookmark.withheld)
         sites = max(len(replica.shared.sites), len(replica.monitor.jump.reporters))
         held = rows.held

@@ -29,7 +29,7 @@ class Serving:
         self._rows, self._schema, self._config = rows, schema, config
         self._adjuster = Adjuster(schema, config)
         self._tested: Model | None = None
-        self._adjusted = (0, 0)  # rows observed and withdrawn, when the adjustment was made
+        self._adjusted = (0, 0)  # rows observed and removed, when the adjustment was made
         # The latest search for functions of its own: what it rested on, and how many rows there were.
         self._searched: tuple[object, int] = (None, 0)
         self._served: tuple[Model | None, Adjustment | None, Model | None] = (None, None, None)
@@ -84,7 +84,7 @@ class Serving:
         weighty = min(new, count if base is None else unshared) > (0 if base is None else 0.05 * base.age)
         if not count or (count < MIN_REFERENCE and not weighty and last is None):
             return None
-        change = new + abs(rows.withdrawn - self._adjusted[1])
+        change = new + abs(rows.removed - self._adjusted[1])
         stale = last is None or last.base is not base
         outgrown = (
             last is not None and last.base is not None and base is not None and base.age > 1.5 * last.base.age
@@ -104,7 +104,7 @@ class Serving:
             )
         ):
             return None
-        self._adjusted = rows.observed, rows.withdrawn
+        self._adjusted = rows.observed, rows.removed
         own = rows.select(0, rows.bookmark.screened if holding else rows.observed, exact=True)
         if not len(own):  # all are held, so theirs is the rule of this site
             own = rows.select(0, rows.observed, exact=True, held=True)
@@ -125,7 +125,7 @@ class Serving:
         """The map with the site's own functions, if it has some that still hold; or whether to seek some."""
         if base is None or not site_map.has_room(base.feature_map, count, len(self._schema.classes)):
             return None, False
-        grounds, last = (base.feature_map.tags, self._rows.withdrawn), self.adjustment
+        grounds, last = (base.feature_map.tags, self._rows.removed), self.adjustment
         same = grounds == self._searched[0]
         if at_rest and not (same and count < 2 * self._searched[1]):
             self._searched = grounds, count

@@ -137,6 +137,7 @@ class SiteRows:
         self._gate, self._sent = gate, "sent_" if copies else ""
         self._unmarked: list[range] = []  # the starts of complete groups
         self._expired_at = -inf
+        self._erased = 0  # rows that were forgotten before they were shared
 
     def resume(self, bookmark: Bookmark) -> None:
         self.bookmark, self.observed = bookmark, bookmark.first
@@ -217,6 +218,15 @@ class SiteRows:
         held = sum(max(0, min(end, until) - max(start, at)) for at, until in self.bookmark.held)
         return max(0, end - start) - held
 
+    def waiting(self, start: int, end: int) -> int:
+        """How many `shareable` rows are still there. A group may lose some before it is shared."""
+        return max(min(self.shareable(start, end), self.place(end) - self.place(start)), 0)
+
+    @property
+    def removed(self) -> int:
+        """Rows that a model of the site's own must lose. It only ever rises."""
+        return self.withdrawn + self._erased
+
     @property
     def held(self) -> int:
         return sum(until - at for at, until in self.bookmark.held)
@@ -261,15 +271,16 @@ class SiteRows:
             runs[:] = [(max(at, mark.first), until) for at, until in runs if until > mark.first]
 
     def forget(self) -> None:
-        """Drop forgotten rows. Their groups go too, until enough rows have gone to hide each other."""
+        """Drop forgotten rows. The groups of shared ones go too, until enough rows have gone to hide each other."""
         mark, buffer = self.bookmark, self.buffer
         gone, mark.forgetting = np.array(mark.forgetting, np.int64), []
         numbers, starts = buffer["numbers"], self.group_starts(0, self.place(self.closed))
-        grouped = gone[(gone >= max(mark.first, self.private)) & (gone < self.closed)]
+        grouped = gone[(gone >= max(mark.first, self.private)) & (gone < self.shared)]
         # A held row is in no summary, so its going hides no other's.
         mark.forgotten += sum(
             not any(at <= row < until for at, until in mark.held) for row in grouped.tolist()
         )
+        self._erased += len(gone) - len(grouped)
         if mark.forgotten >= self._gate.min_rows:
             mark.forgotten, mark.withheld = 0, []
         elif len(starts):

@@ -159,6 +159,20 @@ def test_a_forgotten_row_takes_its_group_along_until_enough_have_gone():
     assert ages == [320, 304, 288, 304]
 
 
+def test_rows_that_are_forgotten_before_they_are_shared_hide_no_other():
+    rng, sites = np.random.default_rng(0), Sites(2, linear=True)
+    sites.feed(0, *noisy(rng, 3200))
+    sites.run(20)
+    ages = []
+    for numbers in ([5, *range(3200, 3216)], range(3216, 3231), []):
+        sites.feed(0, *noisy(rng, 16))
+        sites.run(1)
+        sites[0].forget(np.array(numbers, np.intp))
+        sites.run(20)
+        ages.append(sites[1].shared_model.age)
+    assert ages == [3184, 3184, 3201]
+
+
 def test_forgotten_rows_that_were_held_do_not_hide_a_shared_one():
     rng, sites = np.random.default_rng(0), Sites(3, linear=True)
     sites.stream(10, lambda _: noisy(rng, 48))

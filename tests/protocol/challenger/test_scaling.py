@@ -9,16 +9,17 @@ from tests.protocol.challenger.sites import SLOPES, Sites, error, noisy, plane
 MEASURED = Schema("y", ("0", "1"), tuple(Column(f"x{at}", "number", 1.0, 2.0) for at in range(len(SLOPES))))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_column_that_is_nearly_constant_at_each_site_costs_no_rows(seed):
-    rng, sites = np.random.default_rng(seed), Sites(3, schema=MEASURED, seed=seed)
-    for site, latitude in enumerate((-1.2, 0, 1.2)):
-        points, labels = noisy(rng, 200, SLOPES * [0.5, 0.5, 0.5, 0.5, 0.5, 0])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_column_that_is_nearly_constant_at_each_site_costs_no_rows(seed, count):
+    rng, sites = np.random.default_rng(seed), Sites(count, schema=MEASURED, seed=seed, linear=True)
+    for site, latitude in enumerate(np.linspace(-1.2, 1.2, count)):
+        points, labels = noisy(rng, 600, SLOPES * [0.5, 0.5, 0.5, 0.5, 0.5, 0])
         points[:, -1] = latitude + 0.01 * points[:, -1]
         sites.feed(site, points, labels)
         sites.run(4)
     sites.run(20)
-    assert sites[0].shared_model.age == 600 and not any(sites.reports("drifts"))
+    assert sites[0].shared_model.age == 600 * count and not any(sites.reports("drifts"))
     assert sites[0].shared_model.scale is None
 
 
