@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.drift.ddm import RIGHT, SKIPPED, Correctness
-from peer.drift.jit import kernel
+from peer.drift.jit import inner, kernel
 from peer.schema.columns import MAX_CLASSES
 
 ODDS = (0.5, 1.5, 2.5, 6.0)  # each group has a chart for each of these changes in the odds of an error
@@ -49,7 +49,7 @@ def threshold(rows: float) -> float:
     return 3 * max(rows, 200.0) ** 1.25
 
 
-@kernel(error_model="numpy")
+@kernel()
 def watch(
     groups: Groups,
     correct: Correctness,
@@ -67,7 +67,7 @@ def watch(
         if correct[index] == SKIPPED:
             continue
         row, wrong = first + index, np.float64(RIGHT - correct[index])  # 1 or 0, with no branch
-        own = 1 + 2 * int(predicted[index])
+        own = 1 + 2 * predicted[index]
         unsure = _is_unsure(groups[own], margins[index])
         high = _update(groups[0], wrong, row, bar) | _update(groups[own], wrong, row, bar)
         if unsure:
@@ -82,7 +82,7 @@ def watch(
     return -1, -1
 
 
-@kernel(inline="always")
+@inner(forceinline=True)
 def _update(group: np.void, wrong: float, row: int, bar: float) -> bool:
     """Count a row, and say whether any ratio is above `bar`. Has no branch, which would be mispredicted."""
     usual, high = group["usual"], False
@@ -96,7 +96,7 @@ def _update(group: np.void, wrong: float, row: int, bar: float) -> bool:
     return high
 
 
-@kernel()
+@inner()
 def _alarm(group: np.void, bar: float, row: int) -> int:
     """The earliest row at which a chart that now alarms began to rise; past all rows if none does."""
     earliest = 2**62
@@ -109,7 +109,7 @@ def _alarm(group: np.void, bar: float, row: int) -> int:
     return earliest
 
 
-@kernel(inline="always")
+@inner()
 def _is_unsure(group: np.void, margin: float) -> bool:
     """Also moves the group's cut towards the UNSURE quantile of its margins, whatever their scale."""
     unsure = margin < group["cut"]

@@ -30,7 +30,7 @@ def new_detector() -> Detector:
     return np.array([(0, 0, np.inf, np.inf, NO_WARNING, 0, 0)], DETECTOR)
 
 
-@kernel(error_model="numpy")
+@kernel()
 def watch(detector: Detector, correct: Correctness, first: int) -> int:
     """Follow rows numbered from `first` up to the drift level: the row that reached it, or -1."""
     state = detector[0]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peer.drift.jit import kernel
+from peer.drift.jit import inner, kernel
 from peer.learning.loss import Array
 from peer.learning.model import LIMIT, LINEAR_RANGE, Labels
 
@@ -21,12 +21,21 @@ class Expansion(NamedTuple):
 
 def expand(values: Array, most: int) -> Expansion:
     """Standardised columns and their gaps; then hinges, and then products, within `most` terms."""
-    filled, columns, counts = _fill(np.ascontiguousarray(values.T))
-    terms, sources = _combine(filled, columns, counts, values.shape[1], most)
+    rows, width = values.shape
+    filled, columns = np.empty((2 * width, rows), np.float32), np.arange(2 * width)
+    numeric, paired = np.empty((2, 2 * width), bool)
+    size = _fill(np.ascontiguousarray(values.T), filled, columns, numeric, paired)
+    numbers, partners = np.flatnonzero(numeric[:size]), np.flatnonzero(paired[:size])
+    hinged = size + len(KNOTS) * len(numbers)
+    whole = hinged + len(partners) * (len(partners) - 1) // 2
+    total = whole if whole <= most else hinged if hinged <= most else size
+    terms, sources = np.empty((total, rows), np.float32), np.empty((2, total), np.intp)
+    terms[:size], sources[:, :size] = filled[:size], columns[:size]
+    _combine(terms, sources, size, numbers, partners)
     return Expansion(terms.T, sources)
 
 
-@kernel(inline="always")
+@inner()
 def _squashed(value: float) -> float:
     """`model.squash`, for compiled code."""
     if abs(value) <= LINEAR_RANGE:
@@ -36,10 +45,13 @@ def _squashed(value: float) -> float:
 
 
 @kernel()
-def _fill(values: Array) -> tuple[Array, Labels, Labels]:
-    """Each column, and then the gaps of those with any: their cells, column, and cells at either end."""
-    width, rows = values.shape
-    filled, columns, size = np.empty((2 * width, rows), np.float32), np.arange(2 * width), width
+def _fill(values: Array, filled: Array, columns: Labels, numeric: Array, paired: Array) -> int:
+    """Each column, and then the gaps of those with any. Gives how many that makes.
+
+    Those that are `numeric` are worth hinges, and those that are `paired` are worth products.
+    """
+    size = width = len(values)
+    rows = values.shape[1]
     for column in range(width):
         gaps = 0
         for row in range(rows):
@@ -49,7 +61,6 @@ def _fill(values: Array) -> tuple[Array, Labels, Labels]:
             for row in range(rows):  # marked 2, since `fit` would hold back the weight of a rare 0/1 flag
                 filled[size, row] = 2 * np.isnan(values[column, row])
             columns[size], size = column, size + 1
-    ends = np.empty((size, 2), np.intp)
     for at in range(size):
         low = high = filled[at, 0]
         for row in range(rows):
@@ -57,41 +68,28 @@ def _fill(values: Array) -> tuple[Array, Labels, Labels]:
         lowest = highest = 0
         for row in range(rows):
             lowest, highest = lowest + (filled[at, row] == low), highest + (filled[at, row] == high)
-        ends[at, 0], ends[at, 1] = lowest, highest
-    return filled[:size], columns[:size], ends
+        numeric[at] = lowest + highest < rows
+        # A gap changes what the other columns say, however seldom it comes.
+        paired[at] = max(lowest, highest) < USUAL * rows or at >= width
+    return size
 
 
 @kernel()
-def _combine(filled: Array, columns: Labels, ends: Labels, width: int, most: int) -> tuple[Array, Labels]:
-    size, rows = filled.shape
-    numeric, paired = np.empty(size, np.bool_), np.empty(size, np.bool_)
-    hinges = partners = 0
-    for at in range(size):
-        numeric[at] = ends[at, 0] + ends[at, 1] < rows
-        # A gap changes what the other columns say, however seldom it comes.
-        paired[at] = max(ends[at, 0], ends[at, 1]) < USUAL * rows or at >= width
-        hinges, partners = hinges + len(KNOTS) * numeric[at], partners + paired[at]
-    total = size + hinges + partners * (partners - 1) // 2
-    if total > most:
-        total = size + hinges if size + hinges <= most else size
-    terms, sources, term = np.empty((total, rows), np.float32), np.empty((2, total), np.intp), size
-    for at in range(size):
-        sources[0, at] = sources[1, at] = columns[at]
-        for row in range(rows):
-            terms[at, row] = filled[at, row]
+def _combine(terms: Array, sources: Labels, term: int, numbers: Labels, partners: Labels) -> None:
+    """Make the terms from `term` on out of earlier ones: hinges of `numbers`, then products of `partners`."""
+    total, rows = terms.shape
     for knot in KNOTS:
-        for at in range(size):
-            if numeric[at] and term < total:
+        for at in numbers:
+            if term < total:
                 for row in range(rows):
-                    terms[term, row] = max(filled[at, row] - knot, np.float32(0))
-                sources[0, term], sources[1, term], term = columns[at], columns[at], term + 1
-    for left in range(size):
-        for right in range(left + 1, size):
-            if paired[left] and paired[right] and term < total:
+                    terms[term, row] = max(terms[at, row] - knot, np.float32(0))
+                sources[0, term], sources[1, term], term = sources[0, at], sources[0, at], term + 1
+    for left in partners:
+        for right in partners:
+            if left < right and term < total:
                 for row in range(rows):
-                    terms[term, row] = _squashed(filled[left, row] * filled[right, row])
-                sources[0, term], sources[1, term], term = columns[left], columns[right], term + 1
-    return terms, sources
+                    terms[term, row] = _squashed(terms[left, row] * terms[right, row])
+                sources[0, term], sources[1, term], term = sources[0, left], sources[0, right], term + 1
 
 
 def affordable_terms(rows: int, outputs: int) -> int:
@@ -126,42 +124,27 @@ def screen(features: Array, labels: Array, most: int = MAX_COLUMNS) -> Labels:
     if features.shape[1] <= most:
         return np.arange(features.shape[1])
     present, classes = renumber(labels)
-    sums, squares = _class_sums(np.ascontiguousarray(features, np.float32), classes, len(present))
+    sums = np.zeros((len(present), features.shape[1]), np.float32)
+    squares = np.zeros_like(sums[0])
+    _class_sums(np.ascontiguousarray(features, np.float32), classes, sums, squares)
     common = np.square(sums.sum(axis=0)) / len(labels)
     between = (np.square(sums) / np.bincount(classes)[:, None]).sum(axis=0) - common
     return np.sort(np.argsort(-between / np.maximum(squares - common, 1e-3), kind="stable")[:most])
 
 
 @kernel()
-def _class_sums(features: Array, labels: Labels, classes: int) -> tuple[Array, Array]:
+def _class_sums(features: Array, labels: Labels, sums: Array, squares: Array) -> None:
     """Of each column in each class, and of its squares in all. A missing cell counts as 0."""
-    width = features.shape[1]
-    sums, squares = np.zeros((classes, width), np.float32), np.zeros(width, np.float32)
     for row in range(len(labels)):
         label = labels[row]
-        for column in range(width):
+        for column in range(features.shape[1]):
             value = features[row, column]
             value = value if value == value else np.float32(0)
             sums[label, column] += value
             squares[column] += value * value
-    return sums, squares
 
 
 def renumber(labels: Array) -> tuple[Labels, Labels]:
     """The values that occur, and each label's place among them: `np.unique`, without its sort."""
-    return _renumber(labels.astype(np.intp))
-
-
-@kernel()
-def _renumber(labels: Labels) -> tuple[Labels, Labels]:
-    """Overwrites `labels`."""
-    places, size = np.zeros(labels.max() + 1 if len(labels) else 0, np.intp), 0
-    present = np.empty_like(places)
-    for row in range(len(labels)):
-        places[labels[row]] = 1
-    for value in range(len(places)):
-        if places[value]:
-            present[size], places[value], size = value, size, size + 1
-    for row in range(len(labels)):
-        labels[row] = places[labels[row]]
-    return present[:size], labels
+    occurs = np.bincount(labels) > 0
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1).take(labels)

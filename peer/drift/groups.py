@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from peer.drift.dependence import correlation_time
-from peer.drift.jit import kernel
 from peer.learning.loss import Array
 from peer.learning.model import Floats, Labels
 from peer.learning.solver import TOLERANCE
@@ -36,60 +35,32 @@ def compare_groups(rows: Outcomes, groups: Labels) -> tuple[float, Floats]:
     return float(np.logaddexp(changed, np.log(1 - CHANGED_SHARE)).sum()), ratios
 
 
-@kernel(error_model="numpy")
 def _fit(
     kinds: Labels, right: Array, later: Labels, chances: Floats, propensities: Floats, groups: Labels
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Array, Floats, Floats, Floats]:
     """Each group's gain and cost in nats; and each row's residual, centred within its run, and ratio."""
-    size, width = kinds.max() + 1, groups.max() + 1
-    rows, hits, scores, example = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size, np.intp)
-    for row, kind in enumerate(kinds):
-        rows[kind] += 1
-        hits[kind] += right[row]
-        scores[kind] += chances[row]
-        example[kind] = row
-    for kind in range(size):
-        chance = scores[kind] / max(rows[kind], 1.0)
-        scores[kind] = np.log((chance + 1e-4) / (1 - chance + 1e-4))
-
-    weights, fitted, curvatures = np.zeros(width), np.empty(size), np.zeros(width)
+    rows, hits = np.bincount(kinds), np.bincount(kinds, right)
+    chance, example = np.bincount(kinds, chances) / np.maximum(rows, 1), np.zeros_like(rows)
+    example[kinds] = np.arange(len(kinds))
+    # From here on, there is one of each for every kind.
+    scores, group, run = np.log((chance + 1e-4) / (1 - chance + 1e-4)), groups[example], later[example]
+    exposure, weights = run - propensities[example], np.zeros(group.max() + 1)
     for _ in range(MAX_STEPS):
-        slopes, curvatures, promised = np.zeros(width), np.zeros(width), 0.0
-        for kind, row in enumerate(example):
-            group, exposure = groups[row], later[row] - propensities[row]
-            fitted[kind] = 1 / (1 + np.exp(-scores[kind] - exposure * weights[group]))
-            slopes[group] += exposure * (hits[kind] - rows[kind] * fitted[kind])
-            curvatures[group] += exposure * exposure * rows[kind] * fitted[kind] * (1 - fitted[kind])
-        for group in range(width):
-            slope = slopes[group] - weights[group] / PRIOR_VARIANCE
-            step = slope / (curvatures[group] + 1 / PRIOR_VARIANCE)
-            weights[group] += min(max(step, -LONGEST_STEP), LONGEST_STEP)
-            promised += step * slope
-        if promised < TOLERANCE:
+        fitted = 1 / (1 + np.exp(-scores - exposure * weights[group]))
+        expected = rows * fitted
+        slopes = np.bincount(group, exposure * (hits - expected)) - weights / PRIOR_VARIANCE
+        curvatures = np.bincount(group, exposure * exposure * expected * (1 - fitted))
+        steps = slopes / (curvatures + 1 / PRIOR_VARIANCE)
+        weights += np.minimum(np.maximum(steps, -LONGEST_STEP), LONGEST_STEP)
+        if steps @ slopes < TOLERANCE:
             break
 
-    gains, costs, if_wrong, run_sums = np.zeros(width), np.empty(width), np.empty(size), np.zeros((2, 2))
-    for kind, row in enumerate(example):
-        weight = weights[groups[row]]
-        before = scores[kind] - propensities[row] * weight
-        old, new = _softplus(before), _softplus(before + weight)
-        if_wrong[kind] = old - new
-        gains[groups[row]] += hits[kind] * (later[row] - propensities[row]) * weight
-        gains[groups[row]] += rows[kind] * (_softplus(scores[kind]) - (new if later[row] else old))
-        run_sums[later[row], 0] += (rows[kind] * fitted[kind] - hits[kind]) * weight
-        run_sums[later[row], 1] += rows[kind]
-    for group in range(width):  # the prior, and Occam's factor by Laplace's approximation
-        occam = np.log1p(curvatures[group] * PRIOR_VARIANCE)
-        costs[group] = 0.5 * (occam + weights[group] * weights[group] / PRIOR_VARIANCE)
-
-    residuals, ratios = np.empty(len(kinds)), np.empty(len(kinds))
-    for row, kind in enumerate(kinds):
-        weight, mean = weights[groups[row]], run_sums[later[row], 0] / run_sums[later[row], 1]
-        residuals[row] = (fitted[kind] - right[row]) * weight - mean
-        ratios[row] = if_wrong[kind] + right[row] * weight
-    return gains, costs, residuals, ratios
-
-
-@kernel()
-def _softplus(score: float) -> float:
-    return max(score, 0.0) + np.log1p(np.exp(-abs(score)))
+    weight = weights[group]
+    before = scores - propensities[example] * weight
+    shared, old, new = np.log1p(np.exp([scores, before, before + weight]))
+    gains = np.bincount(group, hits * exposure * weight + rows * (shared - np.where(run, new, old)))
+    # The prior, and Occam's factor by Laplace's approximation.
+    costs = 0.5 * (np.log1p(curvatures * PRIOR_VARIANCE) + weights * weights / PRIOR_VARIANCE)
+    means = np.bincount(run, (expected - hits) * weight) / np.bincount(run, rows)
+    if_right = right * weight[kinds]
+    return gains, costs, (fitted * weight - means[run])[kinds] - if_right, (old - new)[kinds] + if_right

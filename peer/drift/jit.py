@@ -1,11 +1,19 @@
-"""Compiled kernels. A running peer imports none of them."""
+"""Compiled kernels. A running peer imports none of them.
+
+A user's first scan waits for them to compile, so they are plain loops over arrays that the caller has made.
+numba would compile each `np.empty`, `.sum()` or `.max()` in them as one more function, for each type.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without its runtime (NRT), numba counts no references, and refuses a kernel that makes or returns an array.
+_LEAN: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
@@ -13,8 +21,13 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
     def compiled(function: Function) -> Function:
         try:
-            return cast(Function, njit(cache=True, nogil=True, **options)(function))
+            return cast(Function, njit(cache=True, nogil=True, **_LEAN, **options)(function))
         except RuntimeError:  # numba found no such folder
-            return cast(Function, njit(nogil=True, **options)(function))
+            return cast(Function, njit(nogil=True, **_LEAN, **options)(function))
 
     return compiled
+
+
+def inner(**options: Any) -> Callable[[Function], Function]:
+    """For a function that only kernels call, and that so needs no wrapper for Python."""
+    return cast(Callable[[Function], Function], register_jitable(**_LEAN, **options))

@@ -36,31 +36,30 @@ def windows(bins: int, least: int = 1) -> Labels:
     return np.concatenate(parts)
 
 
-@kernel(error_model="numpy")
-def contrasts(counts: Floats, sums: Floats, squares: Floats, spans: Labels) -> tuple[Floats, Floats]:
+def contrasts(series: Series, spans: Labels) -> tuple[Floats, Floats]:
     """For each window and series: the step in the mean, and its variance if rows were independent."""
-    bins, width = sums.shape
+    bins, width = series.sums.shape
     totals = np.zeros((3, bins + 1, width))
-    for at in range(bins):
-        for series in range(width):
-            totals[0, at + 1, series] = totals[0, at, series] + counts[at, series]
-            totals[1, at + 1, series] = totals[1, at, series] + sums[at, series]
-            totals[2, at + 1, series] = totals[2, at, series] + squares[at, series]
-    steps, variances = np.empty((len(spans), width)), np.empty((len(spans), width))
+    np.cumsum(series, axis=1, out=totals[:, 1:])
+    steps, variances = np.empty((2, len(spans), width))
+    _contrast(totals, spans, steps, variances)
+    return steps, variances
+
+
+@kernel()
+def _contrast(totals: Floats, spans: Labels, steps: Floats, variances: Floats) -> None:
     for index in range(len(spans)):
         start, middle, stop = spans[index, 0], spans[index, 1], spans[index, 2]
-        for series in range(width):
+        for series in range(totals.shape[2]):
             before = totals[0, middle, series] - totals[0, start, series]
             after = totals[0, stop, series] - totals[0, middle, series]
             early = totals[1, middle, series] - totals[1, start, series]
             late = totals[1, stop, series] - totals[1, middle, series]
-            scatter = (
-                totals[2, stop, series] - totals[2, start, series] - (early + late) ** 2 / (before + after)
-            )
+            squares = totals[2, stop, series] - totals[2, start, series]
+            scatter = squares - (early + late) * (early + late) / (before + after)
             comparable = min(before, after) > 0.25 * max(before, after)
             steps[index, series] = late / after - early / before if comparable else 0.0
             variances[index, series] = max(scatter / (before * after), 1e-12) if comparable else 1.0
-    return steps, variances
 
 
 def critical_value(tests: int, chance: float) -> float:

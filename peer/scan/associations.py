@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peer.drift.jit import kernel
+from peer.drift.jit import inner, kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import with_classes
 
@@ -11,24 +11,22 @@ SIGNIFICANT = 4.0  # standard errors
 
 def changed_features(old: Floats, new: Floats) -> list[int]:
     """Those whose association with the label has clearly changed, the clearest first."""
-    sizes = _changes(with_classes(old, len(new)), new)
+    sizes = np.zeros(new.shape[2] - 1)
+    _changes(with_classes(old, len(new)), new, sizes)
     return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > SIGNIFICANT)].tolist()
 
 
-@kernel(error_model="numpy")
-def _changes(old: Floats, new: Floats) -> Floats:
+@kernel()
+def _changes(old: Floats, new: Floats, sizes: Floats) -> None:
     """In standard errors."""
-    sizes = np.zeros(new.shape[2] - 1)
     for feature in range(len(sizes)):
         earlier, later = _moments(old, feature), _moments(new, feature)
         for label in range(len(new)):
             before, doubt = _association(old, label, feature, earlier)
             after, more_doubt = _association(new, label, feature, later)
             sizes[feature] = max(sizes[feature], abs(after - before) / np.sqrt(doubt + more_doubt))
-    return sizes
 
 
-@kernel(error_model="numpy")
 def without_strays(learned: Floats, elsewhere: Floats) -> Floats:
     """`learned`, less the features that say nothing of the label and have other values `elsewhere`.
 
@@ -36,6 +34,12 @@ def without_strays(learned: Floats, elsewhere: Floats) -> Floats:
     causes errors, which must not pass for a new concept.
     """
     kept = learned.copy()
+    _forget_strays(kept, elsewhere)
+    return kept
+
+
+@kernel()
+def _forget_strays(learned: Floats, elsewhere: Floats) -> None:
     for feature in range(learned.shape[2] - 1):
         rows, mean, variance = moments = _moments(learned, feature)
         other_rows, other_mean, _ = _moments(elsewhere, feature)
@@ -44,11 +48,10 @@ def without_strays(learned: Floats, elsewhere: Floats) -> Floats:
             association, doubt = _association(learned, label, feature, moments)
             stray &= association * association <= SIGNIFICANT**2 * doubt
         for label in range(len(learned) if stray else 0):
-            kept[label, 0, feature] = kept[label, 1, feature] = kept[label, 2, feature] = 0.0
-    return kept
+            learned[label, 0, feature] = learned[label, 1, feature] = learned[label, 2, feature] = 0.0
 
 
-@kernel(error_model="numpy")
+@inner()
 def _moments(statistics: Floats, feature: int) -> tuple[float, float, float]:
     """A feature's number of cells, mean and variance."""
     present = total = squares = 0.0
@@ -60,7 +63,7 @@ def _moments(statistics: Floats, feature: int) -> tuple[float, float, float]:
     return rows, total / rows, max(squares / rows - np.square(total / rows), 1e-9)
 
 
-@kernel(error_model="numpy")
+@inner()
 def _association(
     statistics: Floats, label: int, feature: int, moments: tuple[float, float, float]
 ) -> tuple[float, float]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.drift.ddm import RIGHT, SKIPPED, WRONG, Correctness
-from peer.drift.jit import kernel
+from peer.drift.jit import inner, kernel
 from peer.learning.encode import LIMIT
 from peer.learning.model import LINEAR_RANGE, Floats
 
@@ -29,16 +29,17 @@ CHANCE = 9.0  # squared standard errors
 VARIANCE_FLOOR = 0.01  # as a share of the feature's variance over all classes
 
 
-@kernel(error_model="numpy")
 def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
     """Features scaled, squashed as a peer's model does but over the encoder's whole range, on the grid."""
     cells = np.empty(features.shape, np.float32)
     # A narrow table is taken several rows at a time, to fill the vector instructions.
     rows = max(1, RUN // len(center))
-    centers, scales = np.empty(rows * len(center)), np.empty(rows * len(center))
-    for at in range(len(centers)):
-        centers[at], scales[at] = center[at % len(center)], scale[at % len(center)]
-    source, flat = features.ravel(), cells.ravel()
+    _to_grid(features.ravel(), np.tile(center, rows), np.tile(scale, rows), cells.ravel())
+    return cells
+
+
+@kernel()
+def _to_grid(source: Floats, centers: Floats, scales: Floats, flat: Cells) -> None:
     for start in range(0, len(flat), len(centers)):
         values, run, far = source[start : start + len(centers)], flat[start : start + len(centers)], False
         for at in range(len(run)):  # has no branch, so that it can use vector instructions
@@ -50,10 +51,9 @@ def to_cells(features: Floats, center: Floats, scale: Floats) -> Cells:
             if LINEAR_RANGE < size < np.inf:
                 size = LINEAR_RANGE + np.log1p(min(size, LIMIT) - LINEAR_RANGE)
                 run[at] = np.copysign(np.rint(size * GRID) / GRID, run[at])
-    return cells
 
 
-@kernel(inline="always")
+@inner()
 def unsquashed(cell: float) -> float:
     """`model.unsquash`, for compiled code."""
     if abs(cell) <= LINEAR_RANGE:
@@ -76,7 +76,7 @@ def with_classes(statistics: Floats, classes: int) -> Floats:
 def count(cells: Cells, labels: Classes, classes: int) -> Floats:
     """The statistics of these rows alone."""
     statistics = untrained(classes, cells.shape[1])
-    _learn(statistics, cells, labels)
+    _learn(statistics, cells, labels, 0, len(labels))
     return statistics
 
 
@@ -85,56 +85,63 @@ class RowScores(NamedTuple):
     predicted: Classes
     margins: Margins  # by which the predicted class beat the next, in log-odds
 
+    @classmethod
+    def blank(cls, rows: int) -> "RowScores":
+        return cls(np.empty(rows, np.int8), np.empty(rows, np.int16), np.empty(rows, np.float32))
+
 
 def score(statistics: Floats, cells: Cells, labels: Classes) -> RowScores:
     """Test rows without learning them."""
-    return RowScores(*_score(statistics, cells, labels))
-
-
-@kernel()
-def _score(statistics: Floats, cells: Cells, labels: Classes) -> tuple[Correctness, Classes, Margins]:
-    weights, scored = np.empty_like(statistics), _blank(len(labels))
+    weights, scored = np.empty_like(statistics), RowScores.blank(len(labels))
     _weigh(statistics, weights)
-    _test(weights, cells, labels, *scored)
+    _test(weights, cells, labels, *scored, 0, len(labels))
     return scored
 
 
-@kernel()
 def mapper(statistics: Floats, cells: Cells, labels: Classes) -> tuple[Floats, Correctness, Classes, Margins]:
-    """Test, then train, on a chunk: new statistics, the correctness vector, the predictions, their margins.
+    """Test, then train, on a chunk: the new statistics, and then its `RowScores`."""
+    statistics, scored = statistics.copy(), RowScores.blank(len(labels))
+    map_rows(statistics, np.empty_like(statistics), cells, labels, *scored, 0, len(labels))
+    return statistics, *scored
+
+
+@kernel()
+def map_rows(
+    statistics: Floats,
+    weights: Floats,
+    cells: Cells,
+    labels: Classes,
+    correct: Correctness,
+    predicted: Classes,
+    margins: Margins,
+    start: int,
+    stop: int,
+) -> None:
+    """`mapper`, in place, on the rows from `start` to `stop`. `weights` is room to work in.
 
     Weights are renewed as the rows learned grow by an eighth, and at every multiple of BLOCK. A chunk
     that starts at such a multiple is therefore predicted as if the stream had not been cut there.
     """
-    statistics, weights = statistics.copy(), np.empty_like(statistics)
-    correct, predicted, margins = _blank(len(labels))
-    learned, start = int(statistics[ROWS_SEEN]), 0
-    while start < len(labels):
-        step = 1
-        while step < BLOCK and 16 * step <= learned + start:
+    while start < stop:
+        learned, step = int(statistics[ROWS_SEEN]), 1
+        while step < BLOCK and 16 * step <= learned:
             step *= 2
-        rows = slice(start, start + step - (learned + start) % step)
+        end = min(stop, start + step - learned % step)
         _weigh(statistics, weights)
-        _test(weights, cells[rows], labels[rows], correct[rows], predicted[rows], margins[rows])
-        _learn(statistics, cells[rows], labels[rows])
-        start = rows.stop
-    return statistics, correct, predicted, margins
+        _test(weights, cells, labels, correct, predicted, margins, start, end)
+        _learn(statistics, cells, labels, start, end)
+        start = end
 
 
 @kernel()
-def _blank(rows: int) -> tuple[Correctness, Classes, Margins]:
-    return np.empty(rows, np.int8), np.empty(rows, np.int16), np.empty(rows, np.float32)
-
-
-@kernel()
-def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
-    width, rows = cells.shape[1], np.zeros(len(statistics), np.int64)
-    statistics[ROWS_SEEN] += len(labels)
-    for row in range(len(labels)):
+def _learn(statistics: Floats, cells: Cells, labels: Classes, start: int, stop: int) -> None:
+    width = cells.shape[1]
+    statistics[ROWS_SEEN] += stop - start
+    for row in range(np.uintp(start), np.uintp(stop)):
         if labels[row] < 0:
             continue
         label, gaps = np.uint16(labels[row]), False
-        rows[label] += 1
+        statistics[label, 2, width] += 1  # a spare place, until the rows are added to each feature's below
         for feature in range(width):
             value = np.float64(cells[row, feature])
             gaps |= value != value
@@ -143,17 +150,25 @@ def _learn(statistics: Floats, cells: Cells, labels: Classes) -> None:
             statistics[label, 2, feature] += value * value
         for feature in range(width if gaps else 0):
             statistics[label, 0, feature] -= np.isnan(cells[row, feature])
-    for at in range(len(rows)):
-        for feature in range(width + 1 if rows[at] else 0):
-            statistics[at, 0, feature] += rows[at]
+    for at in range(len(statistics)):
+        rows, statistics[at, 2, width] = statistics[at, 2, width], 0.0
+        for feature in range(width + 1 if rows else 0):
+            statistics[at, 0, feature] += rows
 
 
 @kernel(fastmath={"reassoc", "contract"})  # lets the sum over features use vector and fused instructions
 def _test(
-    weights: Floats, cells: Cells, labels: Classes, correct: Correctness, predicted: Classes, margins: Margins
+    weights: Floats,
+    cells: Cells,
+    labels: Classes,
+    correct: Correctness,
+    predicted: Classes,
+    margins: Margins,
+    start: int,
+    stop: int,
 ) -> None:
     width = cells.shape[1]
-    for row in range(len(cells)):
+    for row in range(np.uintp(start), np.uintp(stop)):
         winner, best, second = 0, weights[0, 0, width], -np.inf
         for label in range(1, len(weights)):
             total = weights[label, 0, width]
@@ -169,14 +184,15 @@ def _test(
         margins[row] = best - second if second > -np.inf else 0.0
 
 
-@kernel(error_model="numpy")
+@kernel()
 def _weigh(statistics: Floats, weights: Floats) -> None:
     """Write each feature's log-likelihood in each class as a quadratic: Bernoulli if 0/1, else normal.
 
     Each is less the first class's, which so needs no sum over the features.
     """
     classes, width = statistics.shape[0], statistics.shape[2] - 1
-    weights[:] = 0.0
+    for at in range(weights.size):
+        weights.flat[at] = 0.0
     for label in range(classes):
         weights[label, 0, width] = np.log(statistics[label, 0, width])  # a class never seen never wins
     for feature in range(width):

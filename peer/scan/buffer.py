@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from peer.data.batch import Coded
-from peer.drift.jit import kernel
 from peer.learning.model import Floats, Labels
 from peer.scan.bayes import Cells, Classes
 from peer.scan.history import Encoded
@@ -80,13 +79,8 @@ class HistoryBuffer:
         return np.array([*(self._known.get(key, -1) for key in keys), -1], np.int16).take(labels.codes)
 
 
-@kernel()
 def _in_order_seen(codes: Labels, values: int) -> Labels:
     """The codes that occur, other than -1."""
-    seen, order, size = np.zeros(values, np.bool_), np.empty(values, np.intp), 0
-    for code in codes:
-        if code >= 0 and not seen[code]:
-            seen[code], order[size], size = True, code, size + 1
-            if size == values:
-                break
-    return order[:size]
+    first = np.full(values + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first[:-1].argsort()[: np.count_nonzero(first[:-1] < len(codes))]

@@ -75,9 +75,9 @@ def class_mean_changes(
     for name in names:
         best: tuple[float, ColumnChange | None] = (CLEAR, None)
         for feature in (at for at, column in enumerate(units.columns) if column == name):
-            (before, doubt), (after, more_doubt) = (
-                _class_means(cells, labels, feature, len(classes)) for cells, labels in segments
-            )
+            (_, before, doubt), (_, after, more_doubt) = sides = np.zeros((2, 3, len(classes)))
+            for segment, side in zip(segments, sides, strict=True):
+                _class_means(*segment, feature, *side)
             sizes = np.abs(after - before) / np.hypot(doubt, more_doubt)
             if sizes[at := int(sizes.argmax())] > best[0]:
                 means = (own[at] * units.scale[feature] + units.center[feature] for own in (before, after))
@@ -86,10 +86,11 @@ def class_mean_changes(
     return changes
 
 
-@kernel(error_model="numpy")
-def _class_means(cells: Cells, labels: Classes, feature: int, classes: int) -> tuple[Floats, Floats]:
-    """Of a feature, unsquashed, with their standard errors."""
-    rows, means, doubts = np.zeros(classes), np.zeros(classes), np.empty(classes)
+@kernel()
+def _class_means(
+    cells: Cells, labels: Classes, feature: int, rows: Floats, means: Floats, doubts: Floats
+) -> None:
+    """Of a feature, unsquashed, with their standard errors. The arrays for them start at 0."""
     count = total = squares = 0.0
     for row, label in enumerate(labels):
         if not np.isnan(cells[row, feature]):
@@ -98,10 +99,9 @@ def _class_means(cells: Cells, labels: Classes, feature: int, classes: int) -> t
             means[label] += value
             count, total, squares = count + 1, total + value, squares + value * value
     variance = max((squares - total * total / count) / count, 1e-12)
-    for label in range(classes):
+    for label in range(len(rows)):
         means[label] /= max(rows[label], 1.0)
         doubts[label] = np.sqrt(variance / rows[label]) if rows[label] else np.inf
-    return means, doubts
 
 
 class Boundary(NamedTuple):

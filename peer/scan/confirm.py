@@ -70,27 +70,28 @@ def balanced(labels: Classes, totals: Floats, size: int) -> Labels:
 
     Rare classes stay whole. Both sides of a change are drawn at the same rates, so one rule stays one rule.
     """
-    return _drawn_by_class(labels, sampling_rates(totals, size))
+    bars, taken = np.append(0.0, sampling_rates(totals, size)), np.empty(len(labels), np.intp)
+    return taken[: _draw_by_class(labels, bars, taken)]
+
+
+def _tally(labels: Classes, classes: int) -> Floats:
+    tallies = np.zeros((1 + classes, 4), np.int64)
+    _tally_in_turn(labels, tallies)
+    return tallies[1:].sum(axis=1, dtype=float)
 
 
 @kernel()
-def _tally(labels: Classes, classes: int) -> Floats:
-    """Four tallies in turn, so that a row need not wait for the last."""
-    tallies, totals = np.zeros((1 + classes, 4), np.int64), np.empty(classes)
+def _tally_in_turn(labels: Classes, tallies: Labels) -> None:
+    """Four tallies for each class, so that a row need not wait for the last."""
     for row in range(len(labels)):
         tallies[np.uintp(1 + labels[row]), row & 3] += 1
-    for label in range(classes):
-        totals[label] = tallies[1 + label].sum()
-    return totals
 
 
 @kernel()
-def _drawn_by_class(labels: Classes, rates: Floats) -> Labels:
-    bars = np.zeros(1 + len(rates))  # the first is for rows with no label
-    for label in range(len(rates)):
-        bars[1 + label] = rates[label]
-    taken, size = np.empty(len(labels), np.intp), np.uintp(0)
+def _draw_by_class(labels: Classes, bars: Floats, taken: Labels) -> int:
+    """Gives how many are taken. The first of the `bars` is for rows with no label."""
+    size = 0
     for row in range(len(labels)):
-        taken[size] = row
-        size += np.uintp(lot(row) < bars[np.uintp(1 + labels[row])])
-    return taken[:size]
+        taken[np.uintp(size)] = row
+        size += lot(row) < bars[np.uintp(1 + labels[row])]
+    return size

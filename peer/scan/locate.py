@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from peer.drift.ddm import SKIPPED, WRONG, Correctness
 from peer.drift.groups import CHANGED_SHARE
-from peer.drift.jit import kernel
+from peer.drift.jit import inner, kernel
 from peer.learning.model import Floats
 from peer.scan.bayes import Classes, Margins
 
@@ -43,98 +43,95 @@ def locate(correct: Correctness, predicted: Classes, margins: Margins) -> Split:
     if predicted.max() > MAX_CLASSES:
         ranks = np.argsort(-np.bincount(predicted), kind="stable").argsort()
         predicted = np.minimum(ranks, MAX_CLASSES).astype(predicted.dtype).take(predicted)
-    bands = _bands(predicted, margins.view(np.int32))
-    return Split(*_weigh_rows(bands, correct), bands)
+    classes, bands = int(predicted.max()) + 1, np.empty(len(correct), np.intp)
+    _band(predicted, margins.view(np.int32), np.zeros((classes, BINS), np.int32), bands)
+    rows = np.empty(len(correct) + 1, np.intp)
+    rows = rows[: _candidates(len(correct), rows)]
+    factors = _log_factors(bands, classes, correct, rows)
+    top = factors.max()
+    mass = (np.exp(factors - top).sum(axis=0) * (rows[1:] - rows[:-1])).cumsum()
+    return Split(int(rows[mass.searchsorted(mass[-1] / 2)]), float(top + np.log(mass[-1] / GROUPINGS)), bands)
 
 
 @kernel()
-def _weigh_rows(bands: Indices, correct: Correctness) -> tuple[int, float]:
-    rows = _candidates(len(correct))
-    factors = _log_factors(bands, correct, rows)
-    top, total, mass = factors.max(), 0.0, np.empty(len(factors))
-    for index in range(len(factors)):
-        for grouping in range(GROUPINGS):
-            total += np.exp(factors[index, grouping] - top) * (rows[index + 1] - rows[index])
-        mass[index] = total
-    median = 0
-    while mass[median] < mass[-1] / 2:
-        median += 1
-    return rows[median], top + np.log(mass[-1] / GROUPINGS)
-
-
-@kernel()
-def _candidates(size: int) -> Indices:
-    """The rows to weigh, each standing for those up to the next, and then the window's end."""
-    rows, count = np.empty(size + 1, np.intp), 1
-    rows[0] = 0
+def _candidates(size: int, rows: Indices) -> int:
+    """The rows to weigh, each standing for those up to the next, and then the end. Gives how many."""
+    rows[0], count = 0, 1
     while rows[count - 1] < size:
         rows[count] = rows[count - 1] + 1 + (size - rows[count - 1]) // FINENESS
         count += 1
-    return rows[:count]
+    return count
 
 
 @kernel()
-def _bands(predicted: Classes, bits: NDArray[np.int32]) -> Indices:
-    """Of about equal size within each predicted class. `bits` are the margins'."""
-    table, groups = np.zeros((predicted.max() + 1, BINS), np.int32), np.empty(len(bits), np.intp)
+def _band(predicted: Classes, bits: NDArray[np.int32], table: NDArray[np.int32], groups: Indices) -> None:
+    """Into `groups` of about equal size within each predicted class. `bits` are the margins'."""
     for row in range(len(bits)):
         groups[row] = min(max((bits[row] >> BIN_SHIFT) - FIRST_BIN, 0), BINS - 1)
         table[predicted[row], groups[row]] += 1
     for label in range(len(table)):  # each bin's rows give way to its band
-        size, below, band = table[label].sum(), 0, 0
+        size = below = band = 0
+        for at in range(BINS):
+            size += table[label, at]
         bands = min(MAX_BANDS, size // BAND_ROWS)
         for at in range(BINS):
             below, table[label, at] = below + table[label, at], label * MAX_BANDS + band
             while band + 1 < bands and below * bands > (band + 1) * size:
                 band += 1
-    for row, label in enumerate(predicted):
-        groups[row] = table[label, groups[row]]
-    return groups
+    for row in range(len(bits)):
+        groups[row] = table[predicted[row], groups[row]]
 
 
-@kernel(error_model="numpy")
-def _log_factors(bands: Indices, correct: Correctness, candidates: Indices) -> Floats:
-    """(candidates, groupings) log Bayes factors for a change, found by moving rows from after to before."""
-    classes = bands.max() // MAX_BANDS + 1
-    ends = (0, 1, 1 + classes, 1 + classes * (1 + MAX_BANDS))  # of each grouping's groups
-    totals = np.zeros((classes * MAX_BANDS, 2), np.intp)
-    for row in range(len(bands)):
-        totals[np.uintp(bands[row]), int(correct[row] == WRONG)] += correct[row] != SKIPPED
-    before, after = np.full((ends[-1], 2), PRIOR), np.full((ends[-1], 2), PRIOR)
-    for band in range(len(totals)):
-        for group in _groups(band, classes):
-            after[group, 0] += totals[band, 0]
-            after[group, 1] += totals[band, 1]
+def _log_factors(bands: Indices, classes: int, correct: Correctness, candidates: Indices) -> Floats:
+    """(groupings, candidates) log Bayes factors for a change."""
+    before, after = np.full((2, 1 + classes * (1 + MAX_BANDS), 2), PRIOR)
     # A group's factor if it changed is `ratio` times e**`shift`: logarithms for each row would be slow.
-    ratio, shift = np.ones(ends[-1]), np.zeros(ends[-1])
-
-    def move(group: np.uintp, outcome: np.uintp) -> None:
-        other = outcome ^ np.uintp(1)
-        earlier, later = before[group, outcome], after[group, outcome] - 1
-        gain = earlier * (later + after[group, other])
-        ratio[group] *= gain / (later * (earlier + before[group, other]))
-        before[group, outcome], after[group, outcome] = earlier + 1, later
-        if not 1e-50 < ratio[group] < 1e50:
-            ratio[group], shift[group] = 1.0, shift[group] + np.log(ratio[group])
-
-    factors = np.empty((len(candidates) - 1, GROUPINGS))
-    for index in range(len(factors)):
-        for grouping in range(GROUPINGS):
-            factors[index, grouping] = _log_product(ratio, shift, ends[grouping], ends[grouping + 1])
-        for row in range(np.uintp(candidates[index]), np.uintp(candidates[index + 1])):
-            if correct[row] != SKIPPED:
-                for group in _groups(bands[row], classes):
-                    move(group, np.uintp(correct[row] == WRONG))
+    ratio, shift = np.ones(len(after)), np.zeros(len(after))
+    factors = np.empty((GROUPINGS, len(candidates) - 1))
+    _sweep(bands, classes, correct, candidates, before, after, ratio, shift, factors)
     return factors
 
 
 @kernel()
+def _sweep(
+    bands: Indices,
+    classes: int,
+    correct: Correctness,
+    candidates: Indices,
+    before: Floats,
+    after: Floats,
+    ratio: Floats,
+    shift: Floats,
+    factors: Floats,
+) -> None:
+    """Fill `factors`, by moving rows from each group's outcomes `after` the change to those `before` it."""
+    ends = (0, 1, 1 + classes, len(after))  # of each grouping's groups
+    for row in range(len(bands)):
+        for group in _groups(bands[row], classes):
+            after[group, np.uintp(correct[row] == WRONG)] += correct[row] != SKIPPED
+    for index in range(len(candidates) - 1):
+        for grouping in range(GROUPINGS):
+            factors[grouping, index] = _log_product(ratio, shift, ends[grouping], ends[grouping + 1])
+        for row in range(np.uintp(candidates[index]), np.uintp(candidates[index + 1])):
+            if correct[row] == SKIPPED:
+                continue
+            outcome, other = np.uintp(correct[row] == WRONG), np.uintp(correct[row] != WRONG)
+            for group in _groups(bands[row], classes):
+                earlier, later = before[group, outcome], after[group, outcome] - 1
+                gain = earlier * (later + after[group, other])
+                ratio[group] *= gain / (later * (earlier + before[group, other]))
+                before[group, outcome], after[group, outcome] = earlier + 1, later
+                if not 1e-50 < ratio[group] < 1e50:
+                    ratio[group], shift[group] = 1.0, shift[group] + np.log(ratio[group])
+
+
+@inner()
 def _groups(band: int, classes: int) -> tuple[np.uintp, np.uintp, np.uintp]:
     """A band's group in each grouping. Unsigned, which numba indexes faster by."""
     return np.uintp(0), np.uintp(1 + band // MAX_BANDS), np.uintp(1 + classes + band)
 
 
-@kernel()
+@inner()
 def _log_product(ratio: Floats, shift: Floats, first: int, stop: int) -> float:
     """Over these groups, each of which may or may not have changed."""
     product, total = 1.0, 0.0

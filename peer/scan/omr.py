@@ -13,7 +13,7 @@ import numpy as np
 from peer.drift.ddm import NO_WARNING, SKIPPED, Correctness, Detector, new_detector, watch
 from peer.drift.jit import kernel
 from peer.learning.model import Floats
-from peer.scan.bayes import Cells, Classes, mapper, untrained, with_classes
+from peer.scan.bayes import Cells, Classes, Margins, RowScores, map_rows, mapper, untrained, with_classes
 from peer.scan.buffer import HistoryBuffer
 from peer.scan.findings import Drift
 from peer.scan.runner import Runner
@@ -79,8 +79,15 @@ def run_barrier(buffer: HistoryBuffer, log: SegmentLog, runner: Runner, mappers:
             reducer.learners[: len(outputs)] = [output[0] for output in outputs]
             reducer.merge([output[1] for output in outputs])
         else:
-            state = (reducer.detector, reducer.learners, reducer.snapshots)
-            reducer.settle(*_small_rounds(*state, cells, labels, chunk, log.rows))
+            state = (
+                reducer.detector,
+                reducer.learners,
+                reducer.snapshots,
+                np.empty_like(reducer.learners[0]),
+            )
+            scored = RowScores.blank(len(labels))
+            done, drift = _small_rounds(*state, cells, labels, *scored, chunk, log.rows)
+            reducer.settle(scored.correct[:done], drift)
     log.finish(reducer.learners.sum(axis=0))
 
 
@@ -130,13 +137,14 @@ def run_frontier(buffer: HistoryBuffer, log: SegmentLog, runner: Runner, mappers
     log.finish(reducer.learners.sum(axis=0))
 
 
-# numba's cache of these holds `mapper` and `watch` too, and is renewed only when this file changes.
+# numba's cache of these holds `map_rows` and `watch` too, and is renewed only when this file changes.
 @kernel()
 def _reduce(detector: Detector, learners: Floats, snapshots: Floats, correct: Correctness, first: int) -> int:
     """Run DDM on a merged round, and signal a new warning. Gives the row of a drift, or -1."""
     drift = watch(detector, correct, first)
     if detector[0]["warning"] != NO_WARNING and detector[0]["warning"] >= first:
-        _copy(learners, snapshots)
+        for index in range(learners.size):
+            snapshots.flat[index] = learners.flat[index]
     return drift
 
 
@@ -145,27 +153,22 @@ def _small_rounds(
     detector: Detector,
     learners: Floats,
     snapshots: Floats,
+    weights: Floats,
     cells: Cells,
     labels: Classes,
+    correct: Correctness,
+    predicted: Classes,
+    margins: Margins,
     chunk: int,
     first: int,
-) -> tuple[Correctness, int]:
-    """Run the mappers in turn, round after round, up to a drift: the correctness vector and its row."""
-    merged, per_round = np.empty(len(labels), np.int8), len(learners) * chunk
-    for start in range(0, len(labels), per_round):
+) -> tuple[int, int]:
+    """Run the mappers in turn, round after round, up to a drift: the rows done, and the drift's row or -1."""
+    for start in range(0, len(labels), len(learners) * chunk):
+        stop = start
         for index in range(len(learners)):
-            rows = slice(start + index * chunk, start + (index + 1) * chunk)
-            learned, correct, _, _ = mapper(learners[index], cells[rows], labels[rows])
-            _copy(learned, learners[index])
-            _copy(correct, merged[rows])
-        drift = _reduce(detector, learners, snapshots, merged[start : start + per_round], first + start)
+            begin, stop = stop, min(stop + chunk, len(labels))
+            map_rows(learners[index], weights, cells, labels, correct, predicted, margins, begin, stop)
+        drift = _reduce(detector, learners, snapshots, correct[start:stop], first + start)
         if drift >= 0:
-            return merged[: start + per_round], drift
-    return merged, -1
-
-
-@kernel()
-def _copy(source: Any, target: Any) -> None:
-    """`target[...] = source`, which takes numba seconds longer to compile."""
-    for index in range(source.size):
-        target.flat[index] = source.flat[index]
+            return stop, drift
+    return len(labels), -1

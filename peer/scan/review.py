@@ -64,22 +64,23 @@ def _suspects(cells: Cells, labels: Classes) -> list[tuple[int, int, int]]:
 
 def _steps(terms: Floats, residuals: Floats) -> list[tuple[int, int, int]]:
     """In bins. `residuals` is (outputs, rows)."""
-    sums, squares = _binned(np.ascontiguousarray(terms.T), np.ascontiguousarray(residuals, np.float32))
+    sums, squares = np.empty((2, BINS, (terms.shape[1] + 1) * len(residuals)))
+    room = np.empty(len(terms), np.float32)
+    _bin(np.ascontiguousarray(terms.T), np.ascontiguousarray(residuals, np.float32), room, sums, squares)
     series, spans = (
         mosum.Series(np.full_like(sums, len(terms) // BINS), sums, squares),
         mosum.windows(BINS, 2),
     )
-    steps, variances = mosum.contrasts(*series, spans)
+    steps, variances = mosum.contrasts(series, spans)
     scores = np.square(steps) / variances - mosum.critical_value(steps.size, SUSPECT)
     return [(spans[at, 0], step, spans[at, 2]) for at, step in mosum.strongest(series, spans, scores, [])]
 
 
 @kernel(fastmath={"reassoc"})
-def _binned(terms: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+def _bin(terms: Floats, residuals: Floats, centred: Cells, sums: Floats, squares: Floats) -> None:
     """Each bin's sums, and sums of squares, of each residual times each centred term and then times 1."""
     (width, rows), outputs = terms.shape, len(residuals)
-    size, centred = rows // BINS, np.empty(rows, np.float32)
-    sums, squares = np.empty((BINS, (width + 1) * outputs)), np.empty((BINS, (width + 1) * outputs))
+    size = rows // BINS
     for term in range(width + 1):
         mean = np.float32(0)
         for row in range(rows if term < width else 0):
@@ -93,4 +94,3 @@ def _binned(terms: Floats, residuals: Floats) -> tuple[Floats, Floats]:
                     product = centred[row] * residuals[output, row]
                     total, square = total + product, square + product * product
                 sums[at, term * outputs + output], squares[at, term * outputs + output] = total, square
-    return sums, squares

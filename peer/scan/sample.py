@@ -1,11 +1,11 @@
 """A bounded, uniform sample of rows, which does not depend on how they arrived."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peer.drift.jit import kernel
+from peer.drift.jit import inner, kernel
 from peer.learning.model import Floats, Labels
 from peer.scan.bayes import Cells, Classes
 
@@ -13,7 +13,6 @@ MAX_ROWS, MIN_ROWS, MAX_CELLS = 16_384, 1024, 2**21
 EARLY = 4  # times a sample's room: a history's first rows, which are few enough to keep where they are
 
 Rows = NDArray[np.int64]
-Places = NDArray[np.uint32]  # unsigned, which numba indexes faster by
 
 
 class Drawn(NamedTuple):
@@ -74,7 +73,7 @@ class Sample:
             return whole
         taken = _draw(whole.rows, whole.labels, low * self._share, high * self._share)
         part = _room(len(taken), whole.cells.shape[1], whole.extras.shape[1])
-        _copy(taken, tuple(whole), tuple(part), 0)
+        _copy(taken, whole, part, 0)
         return part
 
     def part(self, low: float = 0.0, high: float = 1.0) -> tuple[Cells, Classes]:
@@ -110,12 +109,12 @@ class Sample:
     def _extend(self, new: Drawn) -> None:
         while self._size + len(taken := _draw(new.rows, new.labels, 0.0, self._share)) > len(self._room.rows):
             self._thin(self._share / 2)
-        self._size = _copy(taken, tuple(new), tuple(self._room), self._size)
+        self._size = _copy(taken, new, self._room, self._size)
 
     def _thin(self, share: float) -> None:
         if share < self._share:
             self._share, whole = share, self._room.first(self._size)
-            self._size = _copy(_draw(whole.rows, whole.labels, 0.0, share), tuple(whole), tuple(whole), 0)
+            self._size = _copy(_draw(whole.rows, whole.labels, 0.0, share), whole, whole, 0)
 
 
 def _room(rows: int, width: int, extras: int) -> Drawn:
@@ -129,32 +128,29 @@ def rows_at(cells: Cells, places: Labels) -> Cells:
     return cells[places[0] : places[-1] + 1] if whole else cells.take(places, axis=0)
 
 
-@kernel(inline="always")
+@inner()
 def lot(row: int) -> float:
     """Multiples of the golden ratio, modulo 1, spread evenly and fall in with no period of the data."""
     return ((row * 0x9E3779B9) & 0xFFFFFFFF) / 2**32
 
 
+def _draw(rows: Rows, labels: Classes, low: float, high: float) -> Labels:
+    taken = np.empty(len(rows), np.intp)
+    return taken[: _draw_into(taken, rows, labels, low, high)]
+
+
 @kernel()
-def _draw(rows: Rows, labels: Classes, low: float, high: float) -> Places:
-    taken, size = np.empty(len(rows), np.uint32), np.uint64(0)
+def _draw_into(taken: Labels, rows: Rows, labels: Classes, low: float, high: float) -> int:
+    size = 0
     for index in range(len(rows)):
         draw = lot(rows[index])
-        taken[size] = index
-        size += np.uint64((low <= draw) & (draw < high) & (labels[index] >= 0))
-    return taken[:size]
+        taken[np.uintp(size)] = index  # unsigned, which numba indexes faster by
+        size += (low <= draw) & (draw < high) & (labels[index] >= 0)
+    return size
 
 
-@kernel()
-def _copy(taken: Places, source: tuple[Any, ...], destination: tuple[Any, ...], size: int) -> int:
-    """Between the arrays of two `Drawn`, from row `size` of the second. Gives the rows that it then holds."""
-    (rows, cells, labels, extras), (to_rows, to_cells, to_labels, to_extras) = source, destination
-    at = np.uint64(size)
-    for index in taken:
-        to_rows[at], to_labels[at] = rows[index], labels[index]
-        for column in range(cells.shape[1]):
-            to_cells[at, column] = cells[index, column]
-        for column in range(extras.shape[1]):
-            to_extras[at, column] = extras[index, column]
-        at += np.uint64(1)
+def _copy(taken: Labels, source: Drawn, destination: Drawn, size: int) -> int:
+    """To the destination's rows from `size` on. Gives the rows that it then holds."""
+    for at in range(len(source)):  # the default mode would copy twice
+        source[at].take(taken, axis=0, out=destination[at][size : size + len(taken)], mode="clip")
     return size + len(taken)

@@ -65,7 +65,7 @@ def _scores(series: mosum.Series, spans: Labels, least: float, taken: list[int])
 
     None counts if the steps in `taken` account for all that is beyond chance.
     """
-    steps, variances = mosum.contrasts(*mosum.Series._make(map(np.ascontiguousarray, series)), spans)
+    steps, variances = mosum.contrasts(series, spans)
     bar, scores = mosum.critical_value(steps.size, CHANCE), np.zeros_like(steps)
     windows, which = np.divmod(np.flatnonzero(np.square(steps) > bar * variances), steps.shape[1])
     if not len(windows) or mosum.holding(spans[windows], taken).all():

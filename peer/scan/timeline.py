@@ -97,7 +97,7 @@ class Timeline:
 
     def _double(self) -> None:
         half = len(self._bins) // 2
-        _add_pairs(self._bins)
+        self._bins[:half], self._bins[half:] = self._bins[::2] + self._bins[1::2], 0.0
         self.times[:half], self.times[half:] = np.fmin(self.times[::2], self.times[1::2]), np.nan
         self.shift += 1
 
@@ -111,48 +111,41 @@ class Timeline:
 
 
 @kernel()
-def _add_pairs(bins: Floats) -> None:
-    """In place, which leaves the later half empty."""
-    for at in range(len(bins) // 2):
-        joined, first, second = bins[at], bins[2 * at], bins[2 * at + 1]
-        for index in range(len(joined)):
-            joined[index] = first[index] + second[index]
-    bins[len(bins) // 2 :] = 0.0
-
-
-@kernel()
 def _add(
     bins: Floats, shift: int, start: int, cells: Cells, labels: Classes, extras: Floats, correct: Correctness
 ) -> None:
-    width, row = cells.shape[1], 0
-    while row < len(labels):
-        at = (start + row) >> shift
-        rows = slice(row, min(len(labels), ((at + 1) << shift) - start))
-        _add_outcomes(bins[at], HEAD + MOMENTS * width, labels[rows], extras[rows], correct[rows])
-        _add_cells(bins[at, HEAD : HEAD + MOMENTS * width].reshape(MOMENTS, width), cells[rows])
-        row = rows.stop
+    first = 0
+    while first < len(labels):
+        at = (start + first) >> shift
+        stop = min(len(labels), ((at + 1) << shift) - start)
+        rows, classes = range(np.uintp(first), np.uintp(stop)), HEAD + MOMENTS * cells.shape[1]
+        _add_outcomes(bins[at], classes, rows, labels, extras, correct)
+        _add_cells(bins[at, HEAD:classes].reshape(MOMENTS, cells.shape[1]), rows, cells)
+        first = stop
 
 
 @kernel(inline="always")
-def _add_outcomes(sums: Floats, classes: int, labels: Classes, extras: Floats, correct: Correctness) -> None:
+def _add_outcomes(
+    sums: Floats, classes: int, rows: range, labels: Classes, extras: Floats, correct: Correctness
+) -> None:
     scored = errors = 0
-    for row in range(len(labels)):
+    for row in rows:
         scored += correct[row] != SKIPPED
         errors += correct[row] == WRONG
         if labels[row] >= 0:
             sums[classes + labels[row]] += 1
             if extras.shape[1] and extras[row, TARGET] == extras[row, TARGET]:
                 sums[TARGETS] += extras[row, TARGET]
-    sums[ROWS] += len(labels)
+    sums[ROWS] += len(rows)
     sums[SCORED] += scored
     sums[ERRORS] += errors
 
 
-@kernel()
-def _add_cells(sums: Floats, cells: Cells) -> None:
+@kernel(inline="always")
+def _add_cells(sums: Floats, rows: range, cells: Cells) -> None:
     """One row after another, as the order decides the rounding."""
     width = cells.shape[1]
-    for row in range(len(cells)):
+    for row in rows:
         odd = False
         for feature in range(width):  # has no branch, so that it can use vector instructions
             cell = np.float64(cells[row, feature])
