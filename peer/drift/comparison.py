@@ -80,12 +80,13 @@ def compare(features: Array, labels: Array, split: int, predicted: Predictions |
         flags = np.eye(groups.max() + 1, dtype=np.float32)[groups]
         design = np.hstack((terms, flags)) if flags.shape[1] <= most else terms
         return against(_fitted(design, classes, later, loss.classes, moved=True))
-    nats, ratios, weights = _correct(
-        _fitted(terms, classes, later, loss.classes, moved), terms, classes, later
-    )
+    rule = _fitted(terms, classes, later, loss.classes, moved)
+    nats, ratios, weights = _correct(rule, terms, classes, later)
+    # A change in the columns' own weights should not have to pay for every hinge and product as well.
+    plain = _correct(rule, terms[:, : len(columns)], classes, later)[0]
     sizes = np.square(weights[:, :-1]).sum(axis=0) * terms.var(axis=0)
     shares = np.bincount(columns[sources].ravel(), np.tile(sizes / (2 * sizes.sum() + 1e-12), 2), width)
-    return Comparison(nats, ratios, shares)
+    return Comparison(float(np.logaddexp(nats, plain) - np.log(2)), ratios, shares)
 
 
 class _Rule(NamedTuple):

@@ -53,3 +53,12 @@ def test_predictions_that_fail_more_often_are_evidence_unless_the_inputs_explain
     )
     assert same.evidence < 1 and weaker.evidence > 10
     assert weaker.ratios[:1500].sum() < 0 < weaker.ratios[1500:].sum()
+
+
+def test_categories_that_bear_on_nothing_do_not_hide_a_change_in_a_rare_class():
+    rng = np.random.default_rng(0)
+    codes, numbers = rng.integers(0, [3, 4, 7], (6000, 3)), rng.normal(size=(6000, 3))
+    features = np.column_stack((numbers, *(own[:, None] == np.unique(own) for own in codes.T)))
+    change = 1.5 * (codes[:, 0] == 0) - 1.5 * (codes[:, 1] == 0)
+    labels = rng.logistic(size=6000) < numbers[:, 0] - 3 + change * (np.arange(6000) >= 3000)
+    assert compare(features, labels * 1, 3000).evidence > 5
