@@ -145,7 +145,8 @@ def describe(traces: Traces, boundaries: list[Boundary], steps: list[Step]) -> l
         for start, stop in ((first, row), (row, min(bound for bound in bounds if bound > row))):
             sums = Sums(totals[stop] - totals[start], units.schema.width)
             shares = dict(sorted(zip(traces.classes, sums.shares.tolist(), strict=False)))
-            mean = float(sums.count(TARGETS) / max(sums.classes.sum(), 1)) if traces.numeric else None
+            labelled = sums.classes.sum()
+            mean = float(sums.count(TARGETS) / labelled) if traces.numeric and labelled else None
             yield Period(start, stop, shares, mean), sums
 
     changes, near = [], max(MIN_ROWS // 2, int(edges[1]))

@@ -38,8 +38,8 @@ class Segment:
 class Period:
     start: int
     stop: int
-    shares: dict[str, float]  # by class
-    mean: float | None  # of a numeric target
+    shares: dict[str, float]  # by class; all 0 if no row has a label
+    mean: float | None  # of a numeric target, if any row has one
 
 
 @dataclass(frozen=True)
@@ -63,3 +63,8 @@ class Change:
     before: Period
     after: Period
     details: tuple[ColumnChange, ...]
+
+    @property
+    def labelled(self) -> bool:
+        """Whether both sides have labels, so that their outcomes can be compared."""
+        return all(any(side.shares.values()) for side in (self.before, self.after))

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from peer.drift.mosum import critical_value
 from peer.scan.changes import Traces
 from peer.scan.conditions import Condition, find_subgroup
 from peer.scan.findings import Change, ColumnChange
 from peer.scan.result import Result
+from peer.scan.shifts import CHANCE
 from peer.scan.timeline import FIRST, SECOND
 
 KINDS = {
@@ -27,7 +29,8 @@ def opening(result: Result) -> list[str]:
     """What a reader should know first."""
     sentences = ["The rows run from {} to {}.".format(*result.dates)] if result.dates else []
     sentences += _rule(result)
-    notable = [change for change in result.changes if size(change) > NOTABLE]
+    chance = critical_value(len(result.changes), CHANCE)
+    notable = [change for change in result.changes if size(change) > NOTABLE and weight(change) > chance]
     if largest := max(notable, key=weight, default=None):
         sentences += _episode(result, largest)
     return sentences + _inputs(result)
@@ -35,12 +38,7 @@ def opening(result: Result) -> list[str]:
 
 def facts(traces: Traces, change: Change) -> list[str]:
     """The class shares before and after, and each column's change."""
-    names = sorted(change.before.shares, key=lambda name: -abs(_effect(change, name)))[:LISTED]
-    before, after = change.before.shares, change.after.shares
-    shares = (f"“{name}” {percent(before[name])} → {percent(after[name])}" for name in sorted(names))
-    lines = [f"Class shares{' that changed most' * (len(before) > LISTED)}: {', '.join(shares)}."]
-    if traces.numeric:
-        lines.insert(0, _capital(_outcome(traces, change, "")) + ".")
+    lines = _outcomes(traces, change) if change.labelled else []
     lines += [_column(traces, own) for own in change.details[: 2 * LISTED]]
     if rest := [
         name for name in change.columns if all(own.column != name for own in change.details[: 2 * LISTED])
@@ -91,7 +89,7 @@ def size(change: Change) -> float:
 
 
 def weight(change: Change) -> float:
-    """How far the class shares moved, and for how long."""
+    """How far the class shares moved, in squared standard errors."""
     return size(change) ** 2 / sum(1 / (own.stop - own.start) for own in (change.before, change.after))
 
 
@@ -105,20 +103,17 @@ def percent(share: float) -> str:
 
 
 def number(value: float, step: float) -> str:
-    """With just enough digits to show a difference of `step`."""
-    digits = 1 - math.floor(math.log10(abs(step) or abs(value) or 1))
-    return (
-        f"{round(value, digits) + 0.0:,.{max(digits, 0)}f}"
-        if digits < 7 and abs(value) < 1e12
-        else f"{value:.4g}"
-    )
+    """With just enough decimals to show a difference of `step`."""
+    digits = max(0, 1 - math.floor(math.log10(abs(step) or abs(value) or 1)))
+    return f"{round(value, digits) + 0.0:,.{digits}f}" if digits < 7 and abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _rule(result: Result) -> list[str]:
     drifts = [change for change in result.changes if change.kind == "rule"]
     rule = f"the rule that gives {result.traces.units.schema.label}"
     if not drifts:
-        return [f"No change was found in {rule}, so one model can serve for all rows."]
+        steady = all(change.kind != "class_shares" for change in result.changes)
+        return [f"No change was found in {rule}{', so one model can serve for all rows' * steady}."]
     if result.method == "ddm":
         return [
             f"DDM reports {_times(len(drifts))} that {rule} changed. This method does not check its alarms."
@@ -184,6 +179,14 @@ def _swinging(traces: Traces) -> list[str]:
     return list(dict.fromkeys(traces.units.columns[feature] for feature in features))
 
 
+def _outcomes(traces: Traces, change: Change) -> list[str]:
+    names = sorted(change.before.shares, key=lambda name: -abs(_effect(change, name)))[:LISTED]
+    before, after = change.before.shares, change.after.shares
+    shares = (f"“{name}” {percent(before[name])} → {percent(after[name])}" for name in sorted(names))
+    line = f"Class shares{' that changed most' * (len(before) > LISTED)}: {', '.join(shares)}."
+    return [_capital(_outcome(traces, change, "")) + ".", line] if traces.numeric else [line]
+
+
 def _outcome(traces: Traces, change: Change, name: str) -> str:
     label = traces.units.schema.label
     subject = f"the mean of {label}" if traces.numeric else f"the share of {class_name(traces, name)}"
@@ -224,7 +227,7 @@ def _condition(traces: Traces, own: Condition) -> str:
 def _effect(change: Change, name: str) -> float:
     """Cohen's h, which weighs a rare class's change as statistics does."""
     before, after = (math.asin(math.sqrt(own.shares[name])) for own in (change.before, change.after))
-    return 2 * (after - before)
+    return 2 * (after - before) if change.labelled else 0.0
 
 
 def _commonest(changes: Sequence[Change]) -> str:

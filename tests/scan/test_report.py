@@ -1,3 +1,4 @@
+import calendar
 import json
 import re
 import shutil
@@ -7,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from peer.scan import save, scan
-from peer.scan.narrative import opening
+from peer.scan.narrative import NOTABLE, facts, opening, size
 from tests.scan.histories import loans
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -55,3 +56,31 @@ def test_the_report_opens_with_what_rose_when_and_in_what_conditions(tmp_path):
     assert "&lt;i&gt;heat: its mean rose from 20.0 to 24.0" in page
     assert "<i>heat" not in page
     assert page.count("<figure>") == 4
+
+
+def test_rows_with_no_target_yet_are_no_change_in_the_outcome(tmp_path):
+    rng, later = np.random.default_rng(0), np.arange(3000) >= 2048
+    amount = rng.normal(3 * later)
+    result = scan({"amount": amount}, target=np.where(later, np.nan, rng.normal(100 + amount)))
+    [change] = result.changes
+    assert (change.kind, change.after.mean) == ("inputs", None)
+    assert "outcome" not in " ".join(opening(result))
+    assert facts(result.traces, change) == ["amount: its mean rose from 0.0 to 3.0."]
+    save(result, tmp_path)
+
+
+def test_chance_between_two_shifts_is_no_change_in_the_outcome():
+    rng = np.random.default_rng(0)
+    months = np.array(calendar.month_name[1:], object)[np.arange(8000) // 334 % 12]
+    result = scan({"month": months}, rng.random(8000) < 0.1)
+    assert len(result.shifts) > 5 and max(map(size, result.changes)) > NOTABLE
+    assert "outcome" not in " ".join(opening(result))
+
+
+def test_a_target_that_changes_its_unit_is_told_in_full_and_not_left_to_one_model():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(4096, 2))
+    price = rng.normal(110 + points[:, 0]) * np.repeat([1, 100], 2048)
+    sentences = " ".join(opening(scan(points, target=price)))
+    assert re.search(r"the mean of target rose from 110 to 1[01],\d\d\d", sentences)
+    assert "one model can serve" not in sentences
