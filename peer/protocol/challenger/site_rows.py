@@ -271,7 +271,7 @@ class SiteRows:
             runs[:] = [(max(at, mark.first), until) for at, until in runs if until > mark.first]
 
     def forget(self) -> None:
-        """Drop forgotten rows. The groups of shared ones go too, until enough rows have gone to hide each other."""
+        """Drop forgotten rows. Shared ones take their groups along, until enough hide each other."""
         mark, buffer = self.bookmark, self.buffer
         gone, mark.forgetting = np.array(mark.forgetting, np.int64), []
         numbers, starts = buffer["numbers"], self.group_starts(0, self.place(self.closed))
