@@ -38,6 +38,7 @@ class Gossip:
         self._records, self._config, self._random = records, config, random
         self._calm = config.linger  # cycles since the last news, or sign of a difference
         self._abreast = False  # the last digest was of the newest records, and drew no full reply
+        self._swept = 0  # the place among the records at which the last digest of older ones ended
 
     def stir(self) -> None:
         self._calm = 0
@@ -95,7 +96,9 @@ class Gossip:
         ordered, size = self._records.by_stamp, self._config.digest
         end = len(ordered)
         if end > size and (older or self._random.random() < (0.1 if self._calm < 3 else 0.7)):
-            end = min(end, max(size, self._random.randrange(end + size // 2)))
+            # In turn, since lots would leave some gaps unfound for very long.
+            self._swept = (min(self._swept, end) if self._swept > size else end) - size
+            end = max(self._swept, size)
         low = ordered[end - size].stamp if end > size else -inf
         high = ordered[end].stamp if end < len(ordered) else inf
         return self._records.digest(low, high), low, high

@@ -49,7 +49,7 @@ def test_sites_that_load_together_publish_at_a_bounded_rate_and_all_count_in_the
     assert error(sites[0].model, *plane(rng, 2000)) < 0.05
     sites.run(90)
     assert sum(sites.reports("waiting")) == 0
-    sites.run(80)  # in which the last peers find their gaps among the older records
+    sites.run(40)  # in which the last peers find their gaps among the older records
     assert {sites[site].shared_model.age for site in range(PEERS)} == {32 * PEERS}
 
     late = sites.add_peer()
