@@ -7,6 +7,7 @@ import numpy as np
 
 from peer.learning.model import Floats, Model
 from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.novelty import YOUNG
 
 # Alarms alone would let the memory grow back between them. So they also set it sliding:
 SLIDING = 0.7  # by this share of the way to a fixed length, for each nat,
@@ -39,6 +40,8 @@ class LagDetector:
         # A CUSUM for a pull of two standard errors over as many rows as the model has.
         step = 2 * pull / sqrt(window * self._square / self._rows) - 2 * rows / window
         total = self._total + min(step, alarm / 3)
+        if self._past is None or self._past.size > YOUNG * window:  # it cannot spare the rows for a pile
+            total = min(total, 1.2 * alarm)
         if total > alarm:
             self._moving_for = 4 * window
         # After an alarm, less evidence will do. It turns into forgetting only as fast as new rows can show

@@ -9,9 +9,7 @@ from peer.drift.conflict import MIN_REFERENCE, Scored
 from peer.learning.model import Labels, squash
 
 HEAP = 4  # times a class's usual number of rows
-# Rows that share a day or a shift also share errors, which look like a drift. So they may shorten only a
-# memory that can spare the rows: one with fewer degrees of freedom for each row than this.
-YOUNG = 0.01
+YOUNG = 0.01  # degrees of freedom for each row, above which a model has no rows to spare
 
 
 class Novelty(Flag):
@@ -37,6 +35,7 @@ def novelty_of(new: Labels, recent: Scored, past: Scored, moved: Labels, youth: 
     classes = recent.probabilities.shape[1]
     usual = len(new) * np.bincount(past.labels, minlength=classes) / len(past)
     found = {
+        # Rows that share a day also share errors, which look like a drift. A young model cannot risk that.
         Novelty.RANGE: moved.any() and (youth > YOUNG or _is_new(recent, past, moved)),
         Novelty.INPUTS: moved.any(),
         Novelty.CLASSES: conflict.moved_classes(recent, past).any(),
