@@ -35,10 +35,10 @@ def sample(
     return kept, np.maximum(weights[kept], 1 / rates[labels[kept]]).astype(weights.dtype)
 
 
-def resample(weights: Array) -> Array:
-    """As many places as there are weights, each as often as its weight says (systematic resampling)."""
+def resample(weights: Array, count: int) -> Array:
+    """So many places, each as often as its weight says (systematic resampling)."""
     so_far = weights.cumsum(dtype=float)
-    return so_far.searchsorted((np.arange(len(weights)) + 0.5) * so_far[-1] / len(weights))
+    return so_far.searchsorted((np.arange(count) + 0.5) * so_far[-1] / count)
 
 
 def class_totals(labels: Array, weights: Array, places: Array, classes: int = 0) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from peer.learning.model import Floats
+from peer.learning.sampling import resample
 from peer.privacy.gate import Block, Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.publisher import Publisher
@@ -211,6 +212,4 @@ class Contributor:
         rows = rows.thinned(self._config.test_rows)
         times = self._rows.times(rows.places)
         order = times.argsort()
-        so_far = rows.weights[order].cumsum()
-        quantiles = so_far.searchsorted((np.arange(MARKS) + 0.5) / MARKS * so_far[-1])
-        return times[order[quantiles]] + self._publisher.offset
+        return times[order[resample(rows.weights[order], MARKS)]] + self._publisher.offset

@@ -130,7 +130,8 @@ class Screener:
         """What is new beside a `sample` of earlier rows, scored as `past`; and its `calibration`."""
         latest = self._rows.select(0, end, held=True)[-max(2 * MIN_REFERENCE, len(new)) :]
         recent = self._score(latest.thinned(self._config.test_rows), reference)
-        typical = past.at(resample(sample.weights))  # a sample has more than their share of the rare classes
+        # A sample has more than their share of the rare classes.
+        typical = past.at(resample(sample.weights, len(sample)))
         moved = conflict.moved_features(recent, typical)
         novelty = novelty_of(new.strata, recent, typical, moved, reference.youth)
         if not moved.any() or Novelty.RANGE in novelty:
