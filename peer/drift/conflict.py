@@ -52,6 +52,15 @@ class Scored:
     def wild_labels(self) -> bool:
         return False
 
+    @property
+    def is_wild(self) -> bool:
+        return self.wild_labels or bool(wild_features(self).any())
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether they are enough to show what is usual at their source."""
+        return len(self) >= MIN_REFERENCE and bool(self.weights.any())
+
     def at(self, places: Labels) -> "Scored":
         return Scored(
             self.features[places], self.labels[places], self.probabilities[places], self.weights[places]
@@ -154,6 +163,10 @@ def evidence(rows: Scored, shares: Floats) -> Floats:
 
 
 def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
+    return has_lost_use(rows, earlier, shares) and not excusing_features(rows, earlier).any()
+
+
+def has_lost_use(rows: Scored, earlier: Scored, shares: Floats) -> bool:
     """Whether the model has lost most of its use on `rows`, beside `earlier` ones from the same source.
 
     This judges the size of the loss. That it is no chance is for `evidence` to show.
@@ -162,14 +175,19 @@ def conflicts(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         return False
     if rows.wild_labels:
         return True
-    wild = bool(wild_features(rows).any())
-    if len(earlier) < MIN_REFERENCE or not earlier.weights.any():
+    if not earlier.is_telling:
         # An unknown source may just be unlike the others. Then the model still ranks its rows well.
         loss, blind = _losses(rows, shares)
-        unit = _unit(blind, shares)
+        unit, wild = _unit(blind, shares), bool(wild_features(rows).any())
         return loss > blind + 0.15 * unit and (wild or _cautious_loss(rows, shares) > blind - 0.02 * unit)
-    emptied = bool(emptied_features(rows, earlier).any())
-    return is_worse(rows, earlier, shares, emptied) and (wild or not moved_features(rows, earlier).any())
+    return is_worse(rows, earlier, shares, bool(emptied_features(rows, earlier).any()))
+
+
+def excusing_features(rows: Scored, earlier: Scored) -> Labels:
+    """Those whose move may be why the model does worse on `rows`. Nothing excuses wild cells."""
+    if rows.is_wild or not earlier.is_telling:
+        return np.zeros(rows.features.shape[1], bool)
+    return moved_features(rows, earlier)
 
 
 def _unit(blind: float, shares: Floats) -> float:

@@ -7,14 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from peer.drift.conflict import (
-    MIN_REFERENCE,
-    Scored,
-    capped_losses,
-    emptied_features,
-    is_worse,
-    wild_features,
-)
+from peer.drift.conflict import Scored, capped_losses, emptied_features, is_worse
 from peer.learning.loss import LogLoss
 from peer.learning.model import Floats, squash, to_probabilities
 from peer.learning.solver import Problem, minimise
@@ -26,10 +19,7 @@ SLIGHT_HARM = 0.05  # to those, as a share of its gain on the new ones
 
 def one_model_fits(rows: Scored, earlier: Scored, shares: Floats) -> bool:
     """For rows that seem to conflict. A spoilt column is an accident, whatever could be made to fit it."""
-    spoilt = wild_features(rows).any() or rows.wild_labels
-    if spoilt or len(earlier) < MIN_REFERENCE or not earlier.weights.any():
-        return False
-    if emptied_features(rows, earlier).any():
+    if rows.is_wild or not earlier.is_telling or emptied_features(rows, earlier).any():
         return False
     new, old = _corrected(rows, earlier)
     harm, gain = _plain_loss(old) - _plain_loss(earlier), _plain_loss(rows) - _plain_loss(new)

@@ -23,8 +23,8 @@ class Monitor:
         self.lag = LagDetector(self._config)
 
     def take(self, site: int, stamp: float, report: SiteReport) -> None:
-        onset_age, evidence, error, rows, pull, square, residuals = report
-        self.jump.take(stamp, site, evidence, stamp - onset_age)
+        onset_age, evidence, excused, error, rows, pull, square, residuals = report
+        self.jump.take(stamp, site, evidence, stamp - onset_age, excused)
         self.lag.take(rows, pull, square, self.model_rows)
         if residuals:
             self.residuals.append((residuals, rows))

@@ -6,10 +6,12 @@ import numpy as np
 
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Scored
-from peer.learning.model import Labels, squash
+from peer.learning.model import Floats, Labels, squash
 
 HEAP = 4  # times a class's usual number of rows
 YOUNG = 0.01  # degrees of freedom for each row, above which a model has no rows to spare
+STEADY = 0.95  # a counter's least correlation with time,
+COUNTING = 3600.0  # over so many seconds or more
 
 
 class Novelty(Flag):
@@ -36,7 +38,7 @@ def novelty_of(new: Labels, recent: Scored, past: Scored, moved: Labels, youth: 
     usual = len(new) * np.bincount(past.labels, minlength=classes) / len(past)
     found = {
         # Rows that share a day also share errors, which look like a drift. A young model cannot risk that.
-        Novelty.RANGE: moved.any() and (youth > YOUNG or _is_new(recent, past, moved)),
+        Novelty.RANGE: moved.any() and (youth > YOUNG or _is_new(_as_far_out(recent, past, moved))),
         Novelty.INPUTS: moved.any(),
         Novelty.CLASSES: conflict.moved_classes(recent, past).any(),
         Novelty.HEAP: (np.bincount(new, minlength=classes) > HEAP * (1 + usual)).any(),
@@ -45,9 +47,31 @@ def novelty_of(new: Labels, recent: Scored, past: Scored, moved: Labels, youth: 
     return Novelty(sum(kind.value for kind, holds in found.items() if holds))
 
 
-def _is_new(recent: Scored, past: Scored, moved: Labels) -> bool:
-    """Whether, in any of these features, hardly a past row lies as far out as the recent ones do."""
+def are_counters(values: Floats, times: Floats) -> Labels:
+    """Which columns rise or fall with the rows' times, as a count of days or of invoices does.
+
+    So does the column that a file is sorted by, but a file does not take hours to come.
+    """
+    if np.ptp(times) < COUNTING:
+        return np.zeros(values.shape[1], bool)
+    values, times = values - values.mean(axis=0, dtype=float), times - times.mean()
+    return np.abs(times @ values) > STEADY * np.linalg.norm(times) * np.linalg.norm(values, axis=0)
+
+
+def is_worse_than_like_rows(recent: Scored, past: Scored, moved: Labels, shares: Floats) -> bool:
+    """Whether each `moved` feature has been as far out before, and the model did far better then."""
+    likes = _as_far_out(recent, past, moved) & (past.weights > 0)[:, None]
+    return not _is_new(likes) and all(
+        conflict.is_worse(recent, past.at(np.flatnonzero(like)), shares) for like in likes.T
+    )
+
+
+def _as_far_out(recent: Scored, past: Scored, moved: Labels) -> Labels:
+    """(past rows, moved features): whether the row lies as far out as the recent ones do."""
     now, before = (squash(rows.features[:, moved]) for rows in (recent, past))
     centre = now.mean(axis=0, dtype=float)
-    beyond = (before - centre) * np.sign(centre - before.mean(axis=0)) > -1e-5
-    return bool(beyond.sum(axis=0).min() < MIN_REFERENCE / 2)
+    return (before - centre) * np.sign(centre - before.mean(axis=0)) > -1e-5
+
+
+def _is_new(as_far_out: Labels) -> bool:
+    return bool(as_far_out.sum(axis=0).min() < MIN_REFERENCE / 2)

@@ -82,9 +82,10 @@ class Quarantine:
             return Job(lambda: None, partial(self._admit, end), 0)
         chart, concept, reference = self.chart, replica.concept, self._reference(solution)
         motion = replica.monitor.lag.motion(solution.model, rare)
+        others_agree = replica.monitor.jump.others_agree(self._publisher.site)
 
         def compute() -> tuple[Screening, Columns]:
-            found = self._screener.screen(end, chart, reference, motion)
+            found = self._screener.screen(end, chart, reference, motion, others_agree)
             doubled = sum(until - at for at, until in found.held).bit_length() > rows.held.bit_length()
             return found, self._blame(found.held[-1], reference) if doubled else self.blamed
 
@@ -138,7 +139,7 @@ class Quarantine:
                 self.chart, self.blamed, self.probation = Chart(run=start), blamed, 0
                 # If other sites come to agree with these rows, they are the new concept.
                 rows.bookmark.joined = end, (now := publisher.now())
-                self._publish(now, SiteReport(0, 2 * self._config.alarm, 0.5, 1, 0, 0))
+                self._publish(now, SiteReport(0, 2 * self._config.alarm, False, 0.5, 1, 0, 0))
 
         chart = self.chart
         return Job(compute, finish, self._test_cells(solution))
@@ -184,7 +185,9 @@ class Quarantine:
         residuals = () if self._gate.adds_noise else tuple(found.residuals.tolist())
         self._publish(
             found.onset,
-            SiteReport(0, evidence, errors / found.rows, found.rows, noisy_pull, square, residuals),
+            SiteReport(
+                0, evidence, found.excused, errors / found.rows, found.rows, noisy_pull, square, residuals
+            ),
         )
 
     def _publish(self, onset: float, report: SiteReport) -> None:

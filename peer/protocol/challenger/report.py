@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-_BODY = struct.Struct("<f2e3f")
+_BODY = struct.Struct("<fe?e3f")
 
 
 class SiteReport(NamedTuple):
@@ -11,6 +11,7 @@ class SiteReport(NamedTuple):
 
     onset_age: float  # seconds before the report by which the rule had changed, if it has
     evidence: float  # in nats, that it has
+    excused: bool  # whether new inputs or classes may explain that
     error: float
     rows: float
     lag: float  # the sum of the rows' pulls along the model's motion,

@@ -1,6 +1,7 @@
 """A site tests its new rows on the shared model before it shares them, and holds those that conflict."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import msgspec
 import numpy as np
@@ -8,10 +9,17 @@ import numpy as np
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
 from peer.drift.joint_fit import one_model_fits
-from peer.learning.model import Floats, Model
+from peer.learning.model import Floats, Labels, Model
 from peer.learning.sampling import resample
 from peer.protocol.challenger.config import Config
-from peer.protocol.challenger.novelty import EXPLAINS_ERRORS, EXPLAINS_PULL, Novelty, novelty_of
+from peer.protocol.challenger.novelty import (
+    EXPLAINS_ERRORS,
+    EXPLAINS_PULL,
+    Novelty,
+    are_counters,
+    is_worse_than_like_rows,
+    novelty_of,
+)
 from peer.protocol.challenger.pulls import calibration, class_means, excess_pull, pulls_along
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 
@@ -27,11 +35,20 @@ class Chart(msgspec.Struct, array_like=True):
     released: bool = False  # the operator has overruled that run
 
 
+class Verdict(Enum):
+    """On whether some rows conflict."""
+
+    NO = auto()
+    DOUBTFUL = auto()  # they do, but they share a value such as a weekday, and so may be a holiday's
+    YES = auto()
+
+
 @dataclass(slots=True)
 class Screening:
     chart: Chart
     held: Runs
     evidence: float  # in nats, that the rule has changed
+    excused: bool  # whether something else may explain that evidence, so that it is no vote for a drift
     onset: float  # the time by which it had
     rows: float
     errors: float
@@ -44,10 +61,18 @@ class Screener:
     def __init__(self, rows: SiteRows, config: Config) -> None:
         self._rows, self._config = rows, config
 
-    def screen(self, end: int, chart: Chart, reference: Reference, motion: Model | None) -> Screening:
-        """Test the unscreened rows before the number `end`. `motion` is the way that the weights move."""
+    def screen(
+        self, end: int, chart: Chart, reference: Reference, motion: Model | None, others_agree: bool
+    ) -> Screening:
+        """Test the unscreened rows before the number `end`. `motion` is the way that the weights move.
+
+        A doubtful run is held only while `others_agree` with the model: a holiday would strain them too.
+        """
         rows, config, shares = self._rows, self._config, reference.shares
         start = rows.bookmark.screened
+        held = [run for run in rows.bookmark.held if run[0] != chart.run]
+        if not others_agree and self._is_doubtful(chart, start, reference):
+            chart = Chart()
         new, earlier = (
             rows.select(start, end, held=True),
             rows.select(0, start if chart.run is None else chart.run),
@@ -81,19 +106,17 @@ class Screener:
         lag = excess_pull(pull, labels, pulls_along(motion, sample, past), past.labels, balance)
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
-        held = [run for run in rows.bookmark.held if run[0] != chart.run]
         numbers = np.append(new.all_numbers[first + starts], end).tolist()
-        cleared = self._follow(chart, by_group.tolist(), numbers, held, reference)
+        cleared = self._follow(chart, by_group.tolist(), numbers, held, reference, others_agree)
 
         # The mean of the likelihood ratios for a change at each group is itself one.
         tails = by_group[::-1].cumsum()[::-1]
         best = int(tails.argmax())
         evidence = float(tails[best] + np.log(np.exp(tails - tails[best]).mean()))
+        excused = cleared or bool(novelty & EXPLAINS_ERRORS)
         if chart.run is not None:
-            evidence = 0.0
+            evidence, excused = 0.0, self._is_doubtful(chart, end, reference)
             best = 0 if chart.run <= start else numbers.index(chart.run)
-        elif cleared or novelty & EXPLAINS_ERRORS:
-            evidence = min(evidence, 0.0)
         last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
         onset = float(rows.times(first + last_of_best))
         quiet = novelty & EXPLAINS_PULL or chart.run is not None or len(held) > len(rows.bookmark.held)
@@ -101,6 +124,7 @@ class Screener:
             chart,
             held,
             evidence,
+            excused,
             onset,
             len(new),
             errors,
@@ -111,14 +135,14 @@ class Screener:
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
         """Those of these runs that conflict with the model as it is now."""
-        return [run for run in runs if self._conflicts(*run, reference)]
+        return [run for run in runs if self._verdict(*run, reference) is not Verdict.NO]
 
     def is_foreign(self, end: int, reference: Reference) -> bool:
         """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
         rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
         ratios = conflict.evidence(rows, reference.shares)
         suspect = float(ratios @ rows.weights) > self._config.alarm and reference.is_of_use(rows)
-        return suspect and self._conflicts(0, end, reference)
+        return suspect and self._verdict(0, end, reference) is Verdict.YES
 
     def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
@@ -132,7 +156,7 @@ class Screener:
         recent = self._score(latest.thinned(self._config.test_rows), reference)
         # A sample has more than their share of the rare classes.
         typical = past.at(resample(sample.weights, len(sample)))
-        moved = conflict.moved_features(recent, typical)
+        moved = self._without_counters(conflict.moved_features(recent, typical), end)
         novelty = novelty_of(new.strata, recent, typical, moved, reference.youth)
         if not moved.any() or Novelty.RANGE in novelty:
             return novelty, np.zeros(len(past))
@@ -141,7 +165,13 @@ class Screener:
         )
 
     def _follow(
-        self, chart: Chart, ratios: list[float], numbers: list[int], held: Runs, reference: Reference
+        self,
+        chart: Chart,
+        ratios: list[float],
+        numbers: list[int],
+        held: Runs,
+        reference: Reference,
+        others_agree: bool,
     ) -> bool:
         """Run the chart over some groups, and add the runs to `held`. True if one was no conflict."""
         alarm, cleared = self._config.alarm, False
@@ -155,11 +185,12 @@ class Screener:
             if chart.run is None:
                 # Judge by as much of the run as is here, and by no more than a test looks at.
                 ahead = np.cumsum([0.0, *ratios[at + 1 : at + self._config.test_rows]])
-                if self._conflicts(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference):
+                verdict = self._verdict(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference)
+                if verdict is Verdict.YES or (verdict is Verdict.DOUBTFUL and others_agree):
                     chart.run = chart.mark
                 else:
                     cleared = True
-            elif chart.mark == numbers[at + 1] or not self._conflicts(
+            elif chart.mark == numbers[at + 1] or Verdict.NO is self._verdict(
                 chart.mark, numbers[at + 1], reference, chart.run
             ):
                 held += [] if chart.released else [(chart.run, chart.mark)]
@@ -169,14 +200,45 @@ class Screener:
             held.append((chart.run, numbers[-1]))
         return cleared
 
-    def _conflicts(self, start: int, end: int, reference: Reference, before: int | None = None) -> bool:
+    def _verdict(self, start: int, end: int, reference: Reference, before: int | None = None) -> Verdict:
         """Beside the rows before the number `before`, or else `start`."""
+        past, shares = self._rows.select(0, start if before is None else before), reference.shares
+        suspects, earlier = self._sides(start, end, past, reference)
+        if not conflict.has_lost_use(suspects, earlier, shares):
+            return Verdict.NO
+        moved = self._without_counters(conflict.excusing_features(suspects, earlier), end)
+        if moved.any():
+            sample = self._score(past.sample(self._config.test_rows), reference)
+            if not is_worse_than_like_rows(suspects, sample, moved, shares):
+                return Verdict.NO
+        if one_model_fits(suspects, earlier, shares):
+            return Verdict.NO
+        return Verdict.DOUBTFUL if moved.any() else Verdict.YES
+
+    def _is_doubtful(self, chart: Chart, end: int, reference: Reference) -> bool:
+        """Whether the chart is holding a run whose rows before `end` still share a value."""
+        if chart.run is None or chart.released:
+            return False
+        sides = self._sides(chart.run, end, self._rows.select(0, chart.run), reference)
+        return bool(self._without_counters(conflict.excusing_features(*sides), end).any())
+
+    def _sides(self, start: int, end: int, past: Selection, reference: Reference) -> tuple[Scored, Scored]:
+        """Samples of these rows and of the last `past` ones, so that a sorted file changes by degrees."""
         size = self._config.test_rows
-        suspects = self._score(self._rows.select(start, end, held=True).sample(size), reference)
-        # The rows just before, so that a file that is sorted by a column changes only by degrees.
-        earlier = self._rows.select(0, start if before is None else before)[-max(8 * size, end - start) :]
-        both = suspects, self._score(earlier.sample(size), reference), reference.shares
-        return conflict.conflicts(*both) and not one_model_fits(*both)
+        suspects, earlier = self._rows.select(start, end, held=True), past[-max(8 * size, end - start) :]
+        return self._score(suspects.sample(size), reference), self._score(earlier.sample(size), reference)
+
+    def _without_counters(self, moved: Labels, end: int) -> Labels:
+        """A counter always moves, so it explains nothing."""
+        if not moved.any():
+            return moved
+        rows = self._rows.select(0, end, held=True)
+        times = self._rows.times(rows.places)
+        # The later half of the time, since the first may hold a backfill that came all at once.
+        later = rows[times >= (times.min() + times.max()) / 2].thinned(self._config.test_rows)
+        kept = moved.copy()
+        kept[moved] = ~are_counters(later.features[:, moved], self._rows.times(later.places))
+        return kept
 
     @staticmethod
     def _score(rows: Selection, reference: Reference) -> Scored:

@@ -1,6 +1,7 @@
 """Whether the concept has jumped: a likelihood-ratio test on all sites' reports, in which sites vote."""
 
 from collections import deque
+from itertools import islice
 from math import inf, log
 from typing import NamedTuple
 
@@ -21,11 +22,13 @@ class JumpDetector:
         self.reporters: dict[int, tuple[float, float]] = {}  # by site: its latest report, and its usual gap
         self._config, self._cycle = config, cycle
         self._reports: deque[tuple[float, int, float, float]] = deque(maxlen=4 * config.digest)
+        self._strained: dict[int, bool] = {}  # by site: whether the model failed on its latest rows
         self._suspicion = 0.0  # a plain CUSUM, which says when the full test is worth running
         self.alert = False  # it is, since the latest test
 
     def restart(self) -> None:
         self._reports.clear()
+        self._strained.clear()
         self._suspicion, self.alert = 0.0, False
 
     def count_in(self, site: int, stamp: float) -> None:
@@ -35,9 +38,13 @@ class JumpDetector:
     def disregard(self, site: int) -> None:
         """An excluded site has no say, or its vote could pass for that of the only site with labels."""
         self.reporters.pop(site, None)
+        self._strained.pop(site, None)
         self._reports = deque((report for report in self._reports if report[1] != site), self._reports.maxlen)
 
-    def take(self, stamp: float, site: int, evidence: float, onset: float) -> None:
+    def take(self, stamp: float, site: int, evidence: float, onset: float, excused: bool) -> None:
+        self._strained.pop(site, None)  # so that the latest come last
+        self._strained[site] = evidence > 0
+        evidence = min(evidence, 0.0) if excused else evidence
         last, gap = self.reporters.get(site) or (stamp, 0.0)
         self.reporters[site] = stamp, stamp - last if stamp - last > gap else 0.9 * gap
         self._reports.append((stamp, site, evidence, onset))
@@ -46,6 +53,12 @@ class JumpDetector:
             self.alert |= self._suspicion >= self._config.vote * self._config.alarm
         elif self._suspicion:
             self._suspicion = max(self._suspicion + evidence, 0.0)
+
+    def others_agree(self, site: int) -> bool:
+        """Whether the model holds at half or more of the latest sites to report, if it fails at this."""
+        latest = islice(reversed(self._strained.items()), self._config.quorum)
+        strained = [True, *(is_strained for other, is_strained in latest if other != site)]
+        return 2 * sum(strained) <= len(strained)
 
     def change(self, model_rows: float) -> tuple[float, tuple[int, ...]] | None:
         """If the sites that get labels agree that the concept has changed: by when, and some that saw it."""
