@@ -43,10 +43,13 @@ class Predictions(NamedTuple):
     enough: float  # nats of evidence, beyond which no more is sought
 
 
-def compare(features: Array, labels: Array, split: int, predicted: Predictions | None = None) -> Comparison:
+def compare(
+    features: Array, labels: Array, split: int, predicted: Predictions | None = None, free_shares: bool = True
+) -> Comparison:
     """Rows in time order, of which those from `split` on are the later run.
 
     With `predicted`, only the chance that these predictions are right may differ.
+    With `free_shares`, one rule may have other class shares in each run.
     """
     width, columns = features.shape[1], screen(features, labels)
     values, (present, classes) = standardise(features[:, columns], split), renumber(labels)
@@ -60,6 +63,7 @@ def compare(features: Array, labels: Array, split: int, predicted: Predictions |
         moved = _any_moved(terms, split)
     if wild_features(Scored(values[split:], classes[split:], np.empty(0), np.empty(0))).any():
         return _peers_test(values, classes, split, loss.classes, columns, width)
+    shares = _counts(classes, later, loss.classes) if free_shares else None
     if predicted:
         groups = renumber(predicted.groups)[1]
         guesses = np.minimum(present.searchsorted(predicted.labels), len(present) - 1)
@@ -74,19 +78,19 @@ def compare(features: Array, labels: Array, split: int, predicted: Predictions |
         # Inputs that have not moved explain no change, so the groups' frequencies are rule enough.
         # But new class shares may seem to explain one that a fitted rule shows they do not.
         if not moved:
-            found = against(_counted(groups, classes, later, loss.classes))
+            found = against(_counted(groups, classes, later, loss.classes, shares))
             if found.evidence > predicted.enough or not _any_moved(loss.targets(classes).T, split):
                 return found
         flags = np.eye(groups.max() + 1, dtype=np.float32)[groups]
         design = np.hstack((terms, flags)) if flags.shape[1] <= most else terms
-        return against(_fitted(design, classes, later, loss.classes, moved=True))
-    rule = _fitted(terms, classes, later, loss.classes, moved)
+        return against(_fitted(design, classes, later, loss.classes, shares, moved=True))
+    rule = _fitted(terms, classes, later, loss.classes, shares, moved)
     nats, ratios, weights = _correct(rule, terms, classes, later)
     # A change in the columns' own weights should not have to pay for every hinge and product as well.
     plain = _correct(rule, terms[:, : len(columns)], classes, later)[0]
     sizes = np.square(weights[:, :-1]).sum(axis=0) * terms.var(axis=0)
-    shares = np.bincount(columns[sources].ravel(), np.tile(sizes / (2 * sizes.sum() + 1e-12), 2), width)
-    return Comparison(float(np.logaddexp(nats, plain) - np.log(2)), ratios, shares)
+    blamed = np.bincount(columns[sources].ravel(), np.tile(sizes / (2 * sizes.sum() + 1e-12), 2), width)
+    return Comparison(float(np.logaddexp(nats, plain) - np.log(2)), ratios, blamed)
 
 
 class _Rule(NamedTuple):
@@ -99,26 +103,30 @@ class _Rule(NamedTuple):
     propensities: Floats  # each row's chance, by its inputs, of being a later one
 
 
-def _fitted(design: Array, labels: Labels, later: Labels, classes: int, moved: bool) -> _Rule:
+def _fitted(
+    design: Array, labels: Labels, later: Labels, classes: int, shares: Floats | None, moved: bool
+) -> _Rule:
     chances = fit(design, labels, classes).probabilities(design).T
     if moved:
         propensities = fit(design, later, 2).probabilities(design)[:, 1].copy()
     else:
         propensities = np.full(len(later), later.mean())
     kinds = np.arange(len(labels))
-    return _Rule(_with_shares(chances, later, kinds, _counts(labels, later, classes)), kinds, propensities)
+    return _Rule(_with_shares(chances, later, kinds, shares), kinds, propensities)
 
 
-def _counted(groups: Labels, labels: Labels, later: Labels, classes: int) -> _Rule:
+def _counted(groups: Labels, labels: Labels, later: Labels, classes: int, shares: Floats | None) -> _Rule:
     counts, kinds = _counts(labels, groups, classes), 2 * groups + later
     chances = (counts / counts.sum(axis=0)).repeat(2, axis=1)
     runs, rows = np.arange(chances.shape[1]) % 2, np.bincount(kinds, minlength=chances.shape[1])
     propensities = (rows[1::2] / (rows[::2] + rows[1::2])).take(groups)
-    return _Rule(_with_shares(chances, runs, kinds, _counts(labels, later, classes)), kinds, propensities)
+    return _Rule(_with_shares(chances, runs, kinds, shares), kinds, propensities)
 
 
-def _with_shares(chances: Floats, runs: Labels, kinds: Labels, counts: Floats) -> Floats:
+def _with_shares(chances: Floats, runs: Labels, kinds: Labels, counts: Floats | None) -> Floats:
     """As they are or, if that fits better, reweighted by the `counts` of each class in each kind's run."""
+    if counts is None:
+        return chances
     factors = counts / counts.sum(axis=1, keepdims=True)
     reweighted = chances * factors.take(runs, axis=1)
     totals = reweighted.sum(axis=0)

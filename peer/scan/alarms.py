@@ -34,9 +34,9 @@ class AlarmCheck:
         stop, self.armed_from = alarm + 1, alarm + REST
         first = max(self._earliest, stop - self._buffer.reach, _window_start(self._start, since, alarm))
         self.first = first
-        window = self._buffer.rows(first, stop)
-        within = count(*window, len(statistics))
-        scored = score(without_strays(statistics - within, within), *window)
+        rows = self._buffer.rows(first, stop)
+        within = count(*rows, len(statistics))
+        scored = score(without_strays(statistics - within, within), *rows)
         split, bar = locate(*scored), np.log(SUSPECT * cusum.threshold(float(stop - self._start)))
         if split.evidence <= bar:
             return None
@@ -45,7 +45,8 @@ class AlarmCheck:
         if split.evidence > bar * time and (time == 1 or split.row > MIN_RUNS * time):
             # The k-th suspect needs k squared times the odds, which bounds the chance of any false drift.
             needed = EVIDENCE + 2 * np.log1p(self._dismissed)
-            verdict = judge(*window, split.row, Predictions(scored.predicted, split.bands, needed))
+            predicted = Predictions(scored.predicted, split.bands, needed)
+            verdict = judge(self._buffer.window(first, stop), split.row, predicted)
             share = verdict.evidence / needed
             if share > 1:
                 return verdict._replace(row=first + verdict.row)

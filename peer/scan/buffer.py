@@ -1,14 +1,16 @@
 """The rows that a scan is working on: read ahead on demand, and forgotten once they are far behind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from peer.data.batch import Coded
 from peer.learning.model import Floats, Labels
 from peer.scan.bayes import Cells, Classes
-from peer.scan.history import Encoded
+from peer.scan.cycles import Cycle, slots_at
+from peer.scan.history import TARGET, TIME, Encoded
 from peer.scan.plan import Plan
+from peer.scan.window import Window
 from peer.schema.columns import MAX_CLASSES
 from peer.schema.names import fold, listing, show, spell
 
@@ -16,12 +18,13 @@ MAX_REACH, REACH_CELLS = 65_536, 2**23
 
 
 class HistoryBuffer:
-    def __init__(self, pieces: Iterator[Encoded], plan: Plan) -> None:
+    def __init__(self, pieces: Iterator[Encoded], plan: Plan, cycles: Sequence[Cycle] = ()) -> None:
         schema = plan.schema
         self.width, self.extra_count = schema.width, plan.extras
         self.reach = max(2048, min(MAX_REACH, REACH_CELLS // self.width))  # rows that can be gone back over
         self.classes: list[str] = []  # in the order in which they first appear
         self._label, self._pieces = schema.label, pieces
+        self._of_target, self._cycles = bool(plan.target), cycles
         self._known: dict[str, int] = {}
         self._cells: Cells = np.empty((0, self.width), np.float32)
         self._labels: Classes = np.empty(0, np.int16)
@@ -44,6 +47,12 @@ class HistoryBuffer:
     def extras(self, start: int, stop: int) -> Floats:
         """The times and targets of rows that have been read."""
         return self._extras[start - self._first : stop - self._first]
+
+    def window(self, start: int, stop: int) -> Window:
+        """Of rows that have been read."""
+        extras = self.extras(start, stop)
+        slots = slots_at(extras[:, TIME], self._cycles) if self._cycles else None
+        return Window(*self.rows(start, stop), extras[:, TARGET] if self._of_target else None, slots)
 
     def holds(self, row: int) -> bool:
         return row >= self._wanted

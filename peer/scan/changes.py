@@ -1,6 +1,7 @@
 """Each drift and shift described in the table's own units."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from peer.scan.sample import Sample
 from peer.scan.shifts import MIN_ROWS, Step
 from peer.scan.timeline import FIRST, FIRST_LOST, MISSING, ROWS, SECOND, SECOND_LOST, TARGETS, Sums
 from peer.scan.times import first_time, iso
+from peer.scan.unlisted import UnlistedValues
 from peer.schema.columns import Schema
 
 CLEAR = 3.0  # standard errors
@@ -26,6 +28,20 @@ class Units:
         self.schema = schema
         self._widths = [column.width for column in schema.columns]
         self.columns: list[str] = np.repeat(schema.names, self._widths).tolist()
+        self.unlisted = UnlistedValues()
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each feature's, once all rows are read."""
+        names = list(self.schema.feature_names)
+        for feature, values in self.unlisted.names().items():
+            names[feature] = f"{self.columns[feature]}={values}"
+        return names
+
+    def named(self, changes: Iterable[ColumnChange]) -> tuple[ColumnChange, ...]:
+        """With those names in place of the schema's."""
+        places = self.schema.feature_names
+        return tuple(replace(own, feature=self.names[places.index(own.feature)]) for own in changes)
 
     @cached_property
     def center(self) -> Floats:
@@ -152,12 +168,14 @@ def describe(traces: Traces, boundaries: list[Boundary], steps: list[Step]) -> l
     changes, near = [], max(MIN_ROWS // 2, int(edges[1]))
     for drift, _, columns, details in boundaries:
         (before, _), (after, _) = sides(drift.position, by_rule)
-        changes.append(Change("rule", drift.position, drift.time, columns, before, after, details))
+        changes.append(
+            Change("rule", drift.position, drift.time, columns, before, after, units.named(details))
+        )
     for row, moved, of_shares in steps:
         # Another change within a few rows is the same event, and the rows between them show nothing.
         apart = [bound for bound in (by_shares if of_shares else totals) if abs(bound - row) >= near]
         (before, old), (after, new) = sides(row, [*marks[:2], *apart])
-        details = tuple(filter(None, (units.step(*own, old, new) for own in moved)))
+        details = units.named(filter(None, (units.step(*own, old, new) for own in moved)))
         columns = tuple(dict.fromkeys(units.columns[feature] for feature, _ in moved))
         time = iso(first_time(traces.times[edges.searchsorted(row) :]))
         changes.append(

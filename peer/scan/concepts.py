@@ -17,6 +17,7 @@ from peer.scan.confirm import judge
 from peer.scan.models import ConceptModels
 from peer.scan.review import EVIDENCE
 from peer.scan.sample import Sample
+from peer.scan.window import Window
 from peer.schema.columns import Schema
 
 REMEMBERED = 32  # concepts that can be recognised when they come back; the one unseen for longest goes
@@ -132,7 +133,8 @@ def _conflict(one: Sample, other: Sample) -> bool:
     sides = one.part(), other.part()
     columns = np.union1d(*(screen(*side) for side in sides))  # first, as a wide table is costly to copy
     cells = np.vstack([own.take(columns, axis=1) for own, _ in sides])
-    return judge(cells, np.concatenate([labels for _, labels in sides]), len(one)).evidence > EVIDENCE
+    window = Window(cells, np.concatenate([labels for _, labels in sides]))
+    return judge(window, len(one)).evidence > EVIDENCE
 
 
 def _wrong(statistics: Floats, cells: Cells, labels: Classes) -> NDArray[np.bool_]:

@@ -8,8 +8,9 @@ from peer.drift.comparison import Predictions, compare
 from peer.drift.jit import kernel
 from peer.learning.model import Floats, Labels
 from peer.learning.sampling import sampling_rates
-from peer.scan.bayes import Cells, Classes
+from peer.scan.bayes import Classes
 from peer.scan.sample import lot, rows_at
+from peer.scan.window import Window
 
 SAMPLE_ROWS = 2048  # of the shorter side, at most; the longer gives as many, or twice the shorter's
 ROWS_PER_CLASS = 24  # raises that, if classes are many
@@ -24,8 +25,9 @@ class Verdict(NamedTuple):
     blame: Floats  # each feature's share, where that is known
 
 
-def judge(cells: Cells, labels: Classes, row: int, predicted: Predictions | None = None) -> Verdict:
+def judge(window: Window, row: int, predicted: Predictions | None = None) -> Verdict:
     """With the first pass's `predicted` labels, its own choice of `row` stands unless it is clearly wrong."""
+    cells, labels = window.cells, window.matched_labels(row)
     totals = class_totals(labels)
     size = sample_size(totals) * _dilution(totals)
     shorter = labels[:row] if 2 * row < len(labels) else labels[row:]
@@ -38,7 +40,9 @@ def judge(cells: Cells, labels: Classes, row: int, predicted: Predictions | None
         return Verdict(row, 0.0, np.zeros(cells.shape[1]))
     if predicted:
         predicted = predicted._replace(labels=predicted.labels[kept], groups=predicted.groups[kept])
-    found = compare(rows_at(cells, kept), classes, split, predicted)
+    # In another unit, a target fills other quartiles. That must not pass for new shares of the same classes.
+    free_shares = not window.target_jumps(kept[:split], kept[split:])
+    found = compare(rows_at(cells, kept), classes, split, predicted, free_shares)
     misfit = found.ratios[:-1].cumsum()  # of a change after each row
     if misfit[split - 1] - misfit.min() > (MISPLACED if predicted else 0):
         mass = np.exp(misfit.min() - misfit).cumsum()

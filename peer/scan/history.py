@@ -16,6 +16,7 @@ from peer.learning.model import Floats
 from peer.scan.bayes import Cells, to_cells
 from peer.scan.plan import Choices, Columns, Plan, make_plan
 from peer.scan.target import as_numbers
+from peer.scan.unlisted import Counts, count_unlisted
 from peer.schema.columns import MAX_CLASSES, Schema
 from peer.schema.frames import as_cells, as_columns
 from peer.schema.names import find_column, show, spell
@@ -29,6 +30,7 @@ class Encoded(NamedTuple):
     labels: Coded
     extras: Floats  # (rows, 2), with NaN where missing; (rows, 0) if the history has neither
     sums: ColumnSums | None = None  # of a file's piece
+    unlisted: Counts | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,11 @@ class History:
         """The encoded pieces, in the file's order, less a row of totals."""
         totals = Totals(self.notes)
         for piece in pieces:
-            cells, (codes, values), extras, sums = piece
+            cells, (codes, values), extras, sums, _ = piece
             skips = sums is not None and totals.skips_last(sums)
-            yield Encoded(cells[:-1], Coded(codes[:-1], values), extras[:-1]) if skips else piece
+            if skips:
+                piece = piece._replace(cells=cells[:-1], labels=Coded(codes[:-1], values), extras=extras[:-1])
+            yield piece
 
 
 def from_table(table: Table, label: str, choices: Choices) -> History:
@@ -122,7 +126,8 @@ def _encoded(cells: Cells, columns: Columns, plan: Plan, labels: Coded | None = 
     if plan.target:
         extras[:, TARGET] = as_numbers(plan.target.name, columns[plan.target.name])
         labels = plan.target.coded(extras[:, TARGET])
-    return Encoded(cells, labels or _code_labels(columns[plan.schema.label]), extras)
+    labels = labels or _code_labels(columns[plan.schema.label])
+    return Encoded(cells, labels, extras, unlisted=count_unlisted(plan, columns, cells))
 
 
 def _encode_batch(piece: Callable[[], Batch], plan: Plan) -> Encoded:

@@ -217,9 +217,8 @@ def _column(traces: Traces, own: ColumnChange) -> str:
 
 
 def _condition(traces: Traces, own: Condition) -> str:
-    schema = traces.units.schema
-    name = schema.feature_names[own.feature]
-    if not schema.numeric[own.feature]:
+    name = traces.units.names[own.feature]
+    if not traces.units.schema.numeric[own.feature]:
         return name if own.above else f"not {name}"
     return f"{name} {'>' if own.above else '<='} {number(own.threshold, traces.units.scale[own.feature] / 3)}"
 

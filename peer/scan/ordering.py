@@ -16,7 +16,7 @@ def in_time_order(pieces: Iterable[Encoded], width: int, newest_first: bool) -> 
     record = np.dtype([("cells", "f4", (width,)), ("label", "i4"), ("extras", "f8", (2,))])
     codes: dict[str, int] = {}
     with SpooledTemporaryFile(IN_MEMORY) as file:
-        for cells, labels, extras, _ in pieces:
+        for cells, labels, extras, *_ in pieces:
             rows = np.empty(len(cells), record)
             recoded = np.array([*(codes.setdefault(value, len(codes)) for value in labels.values), -1])
             rows["cells"], rows["label"], rows["extras"] = cells, recoded[labels.codes], extras

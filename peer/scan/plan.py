@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,15 @@ class Plan:
     def extras(self) -> int:
         """How many numbers go with each row: its time and its target, or neither."""
         return 2 if self.time or self.target else 0
+
+    @cached_property
+    def buckets(self) -> dict[int, str]:
+        """The features that a category's unlisted values share, each with its column."""
+        return {
+            start + len(column.values) + bucket: column.name
+            for column, start in zip(self.schema.columns, self.schema.starts, strict=True)
+            for bucket in range(column.buckets * (column.kind == "category"))
+        }
 
 
 def make_plan(sample: Columns, read: Reader, label: str, choices: Choices) -> tuple[Plan, list[str]]:

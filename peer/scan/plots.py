@@ -80,7 +80,7 @@ def change_plots(traces: Traces, change: Change) -> str:
     ]
     details = {own.column: own for own in change.details}
     for column in change.columns[:PLOTTED_COLUMNS]:
-        own, names = details.get(column), units.schema.feature_names
+        own, names = details.get(column), units.names
         feature = names.index(own.feature) if own else units.columns.index(column)
         if change.kind == "rule":
             lines = [

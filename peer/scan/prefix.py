@@ -63,7 +63,7 @@ def _follow_concept(
         ended = following is None
         if drift or ended or at == due:
             first, due = max(start, at - buffer.reach), due + period
-            found = [own._replace(row=first + own.row) for own in review(*buffer.rows(first, at))]
+            found = [own._replace(row=first + own.row) for own in review(buffer.window(first, at))]
             # A change that the review sees among the alarm's rows explains the alarm, and is better placed.
             if drift and all(own.row <= alarms.first for own in found):
                 found.append(drift)

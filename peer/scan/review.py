@@ -10,10 +10,11 @@ from peer.drift import mosum
 from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
 from peer.drift.jit import kernel
 from peer.learning.fit import fit
-from peer.learning.model import Floats, outputs_for
-from peer.scan.bayes import Cells, Classes
+from peer.learning.model import Floats, Labels, outputs_for
+from peer.scan.bayes import Cells
 from peer.scan.confirm import Verdict, balanced, class_totals, judge, sample_size
 from peer.scan.sample import rows_at
+from peer.scan.window import Window
 
 BINS = 64
 MIN_BIN_ROWS = 4
@@ -22,29 +23,30 @@ NEARBY = 1024  # rows
 EVIDENCE = 15.0  # nats
 
 
-def review(cells: Cells, labels: Classes) -> list[Verdict]:
+def review(window: Window) -> list[Verdict]:
     """The changes of rule in these rows, in order."""
     found: list[Verdict] = []
-    for start, row, stop in _suspects(cells, labels):
+    for start, row, stop in _suspects(window):
         start = max([start, *(change.row for change in found if change.row <= row)])
         stop = min([stop, *(change.row for change in found if change.row > row)])
-        if (verdict := _judge(cells, labels, start, row, stop)).evidence > EVIDENCE:
+        if (verdict := _judge(window, start, row, stop)).evidence > EVIDENCE:
             # Nearby rows need no thinning. If they suffice to show the change, they place it exactly.
             start, stop = max(start, verdict.row - NEARBY), min(stop, verdict.row + NEARBY)
-            near = _judge(cells, labels, start, verdict.row, stop)
+            near = _judge(window, start, verdict.row, stop)
             found.append(near if near.evidence > EVIDENCE else verdict)
     return sorted(found, key=lambda change: change.row)
 
 
-def _judge(cells: Cells, labels: Classes, start: int, row: int, stop: int) -> Verdict:
+def _judge(window: Window, start: int, row: int, stop: int) -> Verdict:
     """A suspect is placed only roughly, and misplaced rows would count against it. So it is moved first."""
-    window = cells[start:stop], labels[start:stop]
-    verdict = judge(*window, judge(*window, row - start).row)
+    part = window.part(start, stop)
+    verdict = judge(part, judge(part, row - start).row)
     return verdict._replace(row=start + verdict.row)
 
 
-def _suspects(cells: Cells, labels: Classes) -> list[tuple[int, int, int]]:
+def _suspects(window: Window) -> list[tuple[int, int, int]]:
     """Rows at which the rule may have changed, each between the first row and the end of its window."""
+    cells, labels = window.cells, window.labels
     totals = class_totals(labels)
     kept = balanced(labels, totals, sample_size(totals))
     present, classes = renumber(labels[kept])
@@ -54,19 +56,22 @@ def _suspects(cells: Cells, labels: Classes) -> list[tuple[int, int, int]]:
     values = standardise(features[:, screen(features, classes)])
     terms = expand(values, affordable_terms(len(kept), outputs)).terms
     members = (classes == np.arange(len(present))[-outputs:, None]).astype(np.float32)
+    slots = None if window.slots is None else window.slots[kept]
     # The class shares alone are a first model, which spares most histories the fit.
-    if not _steps(terms, members - members.sum(axis=1, keepdims=True) / len(kept)):
+    if not _steps(terms, members - members.sum(axis=1, keepdims=True) / len(kept), slots):
         return []
     residuals = members - fit(terms, classes, len(present)).probabilities(terms).T[-outputs:]
     edges = np.append(kept, len(labels))[np.r_[np.arange(BINS) * (len(kept) // BINS), len(kept)]].tolist()
-    return [(edges[start], edges[step], edges[stop]) for start, step, stop in _steps(terms, residuals)]
+    return [(edges[start], edges[step], edges[stop]) for start, step, stop in _steps(terms, residuals, slots)]
 
 
-def _steps(terms: Floats, residuals: Floats) -> list[tuple[int, int, int]]:
+def _steps(terms: Floats, residuals: Floats, slots: Labels | None) -> list[tuple[int, int, int]]:
     """In bins. `residuals` is (outputs, rows)."""
     sums, squares = np.empty((2, BINS, (terms.shape[1] + 1) * len(residuals)))
     room = np.empty(len(terms), np.float32)
     _bin(np.ascontiguousarray(terms.T), np.ascontiguousarray(residuals, np.float32), room, sums, squares)
+    if slots is not None:
+        sums -= _usual_sums(terms, residuals, slots)
     series, spans = (
         mosum.Series(np.full_like(sums, len(terms) // BINS), sums, squares),
         mosum.windows(BINS, 2),
@@ -74,6 +79,14 @@ def _steps(terms: Floats, residuals: Floats) -> list[tuple[int, int, int]]:
     steps, variances = mosum.contrasts(series, spans)
     scores = np.square(steps) / variances - mosum.critical_value(steps.size, SUSPECT)
     return [(spans[at, 0], step, spans[at, 2]) for at, step in mosum.strongest(series, spans, scores, [])]
+
+
+def _usual_sums(terms: Floats, residuals: Floats, slots: Labels) -> Floats:
+    """What `_bin` would give if each row were the mean of those in its slot of the week or the day."""
+    rows, binned = np.bincount(slots), slots[: len(slots) // BINS * BINS].reshape(BINS, -1)
+    weights = np.array([np.bincount(own, minlength=len(rows)) for own in binned])[:, slots] / rows[slots]
+    centred = np.column_stack((terms - terms.mean(axis=0), np.ones(len(terms))))
+    return np.stack([(weights * own) @ centred for own in residuals], axis=2).reshape(BINS, -1)
 
 
 @kernel(fastmath={"reassoc"})

@@ -13,6 +13,7 @@ from peer.scan import history, omr, prefix, runner
 from peer.scan.buffer import HistoryBuffer
 from peer.scan.changes import Traces, Units, describe
 from peer.scan.concepts import Concepts
+from peer.scan.cycles import Cycle, find_cycles
 from peer.scan.findings import Shift
 from peer.scan.models import ConceptModels
 from peer.scan.ordering import in_time_order
@@ -76,19 +77,30 @@ def scan(
         raise ValueError("give either a label, which is a class, or a target, which is a number")
     choices = Choices(ignore, categories, numbers, time, numeric=label is None)
     label = target if label is None else label
-    with ExitStack() as stack:
-        from_file = isinstance(data, str | os.PathLike)
+    from_file = isinstance(data, str | os.PathLike)
+    if from_file and not isinstance(label, str):
+        raise ValueError("the label of a file is the name of one of its columns")
+
+    def read(stack: ExitStack) -> history.History:
         if not from_file:
-            source = history.from_memory(data, label, choices)
-        elif isinstance(label, str):
-            table = stack.enter_context(open_table(data, [label], encoding, decimal, columns, sheet))
-            source = history.from_table(table, label, choices)
-        else:
-            raise ValueError("the label of a file is the name of one of its columns")
+            return history.from_memory(data, label, choices)
+        table = stack.enter_context(open_table(data, [label], encoding, decimal, columns, sheet))
+        return history.from_table(table, label, choices)
+
+    with ExitStack() as stack:
+        source = read(stack)
         workers = stack.enter_context(
             runner.dask(scheduler) if scheduler else runner.local(mappers, from_file)
         )
-        return scan_history(source, workers, method, sync, mappers, chunk, models, progress)
+        settings = workers, method, sync, mappers, chunk, models, progress
+        result, time_column = scan_history(source, *settings), source.plan.time
+        if not (time_column and result.drifts and method == "cusum"):
+            return result
+        if cycles := find_cycles(result.traces.sample.drawn()):
+            again = source.fraction(0) is not None  # a pipe can be read only once
+            result = scan_history(read(stack), *settings, cycles) if again else result
+            result.notes.append(_cycles_note(cycles, time_column.name, again))
+        return result
 
 
 def scan_history(
@@ -100,8 +112,9 @@ def scan_history(
     chunk: int | None = None,
     models: bool = True,
     progress: Progress = lambda fraction, rows: None,
+    cycles: Sequence[Cycle] = (),
 ) -> Result:
-    """`scan`, on workers that the caller supplies."""
+    """One pass of `scan`, on workers that the caller supplies, and for a rule that follows these `cycles`."""
     plan, width = source.plan, source.plan.schema.width
     if method == "ddm":
         mappers, chunk = mappers or PAPER_MAPPERS, chunk or PAPER_CHUNK
@@ -112,10 +125,11 @@ def scan_history(
     else:
         chunk = min(chunk or min(MAX_CHUNK, CHUNK_CELLS // width), MAX_ROUND_CELLS // width)
         mappers = max(1, min(mappers or workers.workers, MAX_ROUND_CELLS // (chunk * width)))
-    pieces = source.without_totals(workers.ahead(source.pieces))
+    units = Units(plan.schema)
+    pieces = _noting_values(source.without_totals(workers.ahead(source.pieces)), units)
     if plan.time and plan.sort:
         pieces = in_time_order(pieces, width, plan.time.newest_first)
-    buffer, units = HistoryBuffer(pieces, plan), Units(plan.schema)
+    buffer = HistoryBuffer(pieces, plan, cycles)
     concepts = Concepts(
         units.columns, ConceptModels(plan.schema) if models else None, confirmed=method == "cusum"
     )
@@ -152,6 +166,22 @@ def scan_history(
         traces=traces,
         _fit=partial(concepts.models, schema, classes),
     )
+
+
+def _noting_values(pieces: Iterator[history.Encoded], units: Units) -> Iterator[history.Encoded]:
+    for piece in pieces:
+        units.unlisted.add(piece.unlisted or {})
+        yield piece
+
+
+def _cycles_note(cycles: Sequence[Cycle], column: str, allowed_for: bool) -> str:
+    names = " and ".join(cycle.name for cycle in cycles)
+    outcome = (
+        f"Only rows of the same {names} were compared. The models have no column for that."
+        if allowed_for
+        else "Some drifts may be only that. To allow for it, scan a file and not a pipe."
+    )
+    return f"The rule follows the {names} of {show(column)}. {outcome}"
 
 
 def _notes(plan: Plan, log: SegmentLog, classes: list[str], sync: str) -> Iterator[str]:

@@ -142,6 +142,21 @@ def test_a_target_is_reported_in_its_own_units(rng):
         assert model.margin * target.scale == pytest.approx(1.645 * 5, rel=0.1)
 
 
+@pytest.mark.parametrize("factor", [100, 0.01])
+@pytest.mark.parametrize("cut", [3000, 6000, 9000])
+@pytest.mark.parametrize("slope", [20, 0])
+def test_a_target_in_a_new_unit_is_a_drift(rng, slope, cut, factor):
+    points = rng.normal(size=(ROWS, 2))
+    result = scan(points, target=rng.normal(100 + slope * points[:, 0], 5) * np.where(cut > ROW, 1, factor))
+    assert near(positions(result), [cut], 10) and result.shifts == []
+    assert [segment.concept for segment in result.segments] == ["A", "B"]
+
+
+def test_a_target_that_follows_its_column_far_is_no_drift(rng):
+    points = rng.normal(size=(ROWS, 2)) + np.outer(ROW >= 6000, [7, 0])
+    assert positions(scan(points, target=rng.normal(points @ [3, 1]))) == []
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
