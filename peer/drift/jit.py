@@ -12,8 +12,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without its runtime (NRT), numba counts no references, and refuses a kernel that makes or returns an array.
-_LEAN: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_LEAN: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
