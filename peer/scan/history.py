@@ -22,6 +22,7 @@ from peer.schema.frames import as_cells, as_columns
 from peer.schema.names import find_column, show, spell
 
 PIECE_CELLS = 2**17
+PIECE_ROWS = 512  # at least, since each column of a piece has a cost of its own
 TIME, TARGET = 0, 1  # the columns of `extras`
 
 
@@ -95,7 +96,7 @@ def from_memory(data: Any, label: Any, choices: Choices) -> History:
     sample = {own: cells[:SAMPLE_ROWS].copy() for own, cells in columns.items()}
     plan, notes = make_plan(sample, lambda _: iter([columns]), name, choices)
     schema = plan.schema
-    step = max(64, PIECE_CELLS // schema.width)
+    step = max(PIECE_ROWS, PIECE_CELLS // schema.width)
     is_matrix = (
         isinstance(data, np.ndarray) and data.dtype.kind in "fiu" and data.shape == (rows, schema.width)
     )
