@@ -68,6 +68,14 @@ def wandering(rng):
     return series[:2].T, [1, 1, 0.7] @ series > 0
 
 
+def weekends(rng, drift=SHORT_ROWS):
+    """A row every two minutes, with higher odds at weekends. From row `drift` on, `b` is turned round."""
+    seconds, (a, b) = rng.exponential(120, SHORT_ROWS).cumsum().astype(int), rng.normal(size=(2, SHORT_ROWS))
+    scores = 2 * a + np.where(np.arange(SHORT_ROWS) < drift, b, -b) + 3 * (seconds // 86_400 % 7 >= 5) - 1
+    table = {"when": np.datetime64("2024-01-01T00:00:00") + seconds, "a": a, "b": b}
+    return table, rng.logistic(size=SHORT_ROWS) < scores
+
+
 def many_classes(rng):
     labels = rng.integers(0, 256, SHORT_ROWS)
     return rng.normal(1.5 * rng.normal(size=(256, 8))[labels]), labels
@@ -105,6 +113,13 @@ def main():
     report("Still, labels in runs", seeded(label_runs), STILL, [DEFAULT, PAPER])
     report("Still, wandering columns", seeded(wandering), STILL, [DEFAULT, PAPER])
     report("Still, 256 classes", seeded(many_classes), STILL, [DEFAULT])
+    report("Still, with weekends", seeded(weekends), STILL, [DEFAULT])
+    report(
+        "A drift amid weekends",
+        seeded(partial(weekends, drift=12_000)),
+        Truth([12_000], SEA.penalty),
+        [DEFAULT],
+    )
     if options.data_dir:
         many = [DEFAULT | {"mappers": mappers, "chunk": 256} for mappers in (1, 4, 20)]
         report("Usenet", [usenet(options.data_dir)], USENET, [*many, *DDM_SETTINGS])

@@ -18,6 +18,7 @@ from peer.scan.times import DAY
 
 MAX_CLASSES = 8  # the rarer ones count as one
 EVIDENCE = 4.0  # nats
+OVERLAP = 1.5  # 1 + 2 r², as neighbouring steps share a mean, and so have a correlation r of -1/2
 
 
 class Cycle(NamedTuple):
@@ -41,19 +42,23 @@ def find_cycles(sample: Drawn) -> tuple[Cycle, ...]:
     """Those that the labels follow, beyond what the columns explain."""
     dated = ~np.isnan(sample.extras[:, TIME])
     cells, labels, times = sample.cells[dated], sample.labels[dated], sample.extras[dated, TIME]
-    repeated = [own for own in CYCLES if len(times) and np.ptp(times) > own.seconds * own.slots]
-    if not repeated or labels.min() == labels.max():
+    cycles = [own for own in CYCLES if len(times) and np.ptp(times) > own.seconds * own.slots]
+    if not cycles or labels.min() == labels.max():
         return ()
     ranks = np.argsort(-np.bincount(labels), kind="stable").argsort()
     classes = np.minimum(ranks, MAX_CLASSES - 1).take(labels)
     count = int(classes.max()) + 1
     outputs, values = outputs_for(count), standardise(cells[:, screen(cells, classes)])
-    terms = expand(values, affordable_terms(len(classes), outputs)).terms
     members = classes[:, None] == np.arange(count)
-    residuals = (members - fit(terms, classes, count).probabilities(terms))[:, -outputs:]
-    factors = np.column_stack((np.ones(len(values)), squash(values)))
-    series = (residuals[:, :, None] * factors[:, None, :]).reshape(len(values), -1)
-    return tuple(cycle for cycle in repeated if _evidence(series, times, cycle) > EVIDENCE)
+    factors = np.column_stack((np.ones(len(values), values.dtype), squash(values)))
+    # A linear model comes first, which spares most histories the fit of hinges and products.
+    for most in (0, affordable_terms(len(classes), outputs)):
+        terms = expand(values, most).terms
+        residuals = (members - fit(terms, classes, count).probabilities(terms))[:, -outputs:]
+        series = (residuals[:, :, None] * factors[:, None, :]).reshape(len(values), -1)
+        if not (cycles := [own for own in cycles if _evidence(series, times, own) > EVIDENCE]):
+            break
+    return tuple(cycles)
 
 
 def _evidence(series: Floats, times: Floats, cycle: Cycle) -> float:
@@ -68,7 +73,7 @@ def _evidence(series: Floats, times: Floats, cycle: Cycle) -> float:
     gain = (len(steps) - len(slots)) * np.log((overall + 1e-9) / (within + 1e-9)).max()
     freedom = max(1, len(slots) - 1)
     excess = max(gain / freedom, 1.0)
-    return float(freedom * (excess - 1 - np.log(excess)) / 2 - np.log(series.shape[1]))
+    return float(freedom * (excess - 1 - np.log(excess)) / (2 * OVERLAP) - np.log(series.shape[1]))
 
 
 def _means(series: Floats, keys: Floats) -> tuple[Floats, Floats, Labels]:
