@@ -124,6 +124,24 @@ def test_held_rows_that_are_forgotten_are_held_no_more(peers):
     settle(sites, 1200)
 
 
+def test_the_count_of_held_rows_falls_as_some_are_forgotten(peers):
+    first = start(peers, "first")
+    sites = [first, start(peers, join=[first])]
+    for seed, site in enumerate(sites):
+        site.client.learn(orders(600, seed))
+    settle(sites, 1200)
+    bad = orders(300, 5, inverted=True)
+    first.client.learn(bad)
+    wait_until(lambda: first.status()["rows_held"] == 300)
+    first.client.forget([row["order"] for row in bad[::3]])
+    wait_until(lambda: first.status()["rows_held"] == 200, 10)
+    wait_until(lambda: {site["name"]: site["held"] for site in sites[1].client.sites()}["first"] == 200, 10)
+    first.kill()
+    first = start(peers, state=first.state, join=sites[1:])
+    wait_until(lambda: first.status()["rows_held"] == 200, 10)
+    assert first.client.release() == 200
+
+
 def test_a_table_is_fed_with_its_ids_and_times(peers, cli, tmp_path):
     table = tmp_path / "rows.csv"
     table.write_text(

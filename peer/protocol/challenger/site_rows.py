@@ -229,7 +229,12 @@ class SiteRows:
 
     @property
     def held(self) -> int:
-        return sum(until - at for at, until in self.bookmark.held)
+        """Held rows that are still there, as a run may have lost some. Of thinned rows it is an estimate."""
+        count = 0.0
+        for at, until in self.bookmark.held:
+            count += float(self.buffer["weights"][self.place(at) : self.place(until)].sum(dtype=float))
+            count += max(until - max(at, self.observed), 0)  # those that a restart has yet to bring
+        return round(count)
 
     def hold(self, runs: list[tuple[int, int]]) -> None:
         before = self.shareable(0, self.shared)
