@@ -87,7 +87,9 @@ class Explanation:
             _joined(answers, "toward"),
             np.concatenate([np.broadcast_to(one["base"], len(one["contributions"])) for one in answers]),
             columns,
-            np.array([list(row.values()) for row in terms]).reshape(len(terms), len(columns)),
+            np.fromiter(chain.from_iterable(map(dict.values, terms)), float).reshape(
+                len(terms), len(columns)
+            ),
         )
 
 

@@ -33,6 +33,7 @@ from peer.client.rows import Records, Rows
 from peer.schema import column_rows
 from peer.schema.column_rows import ColumnRows
 from peer.schema.frames import as_cells
+from peer.schema.ids import id_text
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -42,7 +43,7 @@ _FEW_ROWS = 256  # every peer takes this many at once, so its limits need not be
 _PART_CELLS = 100_000  # of one JSON request
 _PART_BYTES = 4 * 2**20
 _HEADER_BYTES = 1024  # room for the JSON before a binary tensor
-_PART_IDS = 2_000
+_PART_IDS = 2_000  # callers may count on this: an id can repeat in a later part, but not within one
 _MAX_KEY = 200  # characters
 _REFUSALS = (400, 409, 413, 415, 422)  # of a body
 
@@ -84,7 +85,7 @@ class _Parts(NamedTuple):
 
     def json(self, part: slice) -> bytes:
         try:
-            return shapes.to_json(list(self.rows[part]))
+            return shapes.to_json(self.rows[part])
         except BadRows as error:
             error.row = None if error.row is None else part.start + error.row
             raise
@@ -269,6 +270,8 @@ class Calls:
         ids = shapes.as_list(ids, None, "ids")
         labels = shapes.as_list(labels, len(ids), "labels")
         step = yield from self._ids_at_once(len(ids))
+        if len(set(map(id_text, ids))) < len(ids):
+            step = min(step, _PART_IDS)
         total = Labelled(0, [], None)
 
         def request(part: slice) -> Request:
@@ -299,9 +302,10 @@ class Calls:
         return Forgotten(sum(answer.forgotten for answer in answers), unknown, answers[-1].warning)
 
     def _ids_at_once(self, count: int) -> Call[int]:
+        """As many as the peer takes, since it fits its model again after each request."""
         if count <= _FEW_ROWS:
             return _FEW_ROWS
-        return min(_PART_IDS, (yield from self._fetch_schema()).limits["rows"])
+        return (yield from self._fetch_schema()).limits["rows"]
 
     def _post(
         self, parts: list[slice], request: Callable[[slice], Request], take: Callable[[Reply, slice], None]
@@ -357,7 +361,7 @@ class Calls:
         if labels is not None:
             columns[schema.label] = as_cells(shapes.as_list(labels, count, "labels"))
         kinds = {column.name: column.kind for column in schema.columns} | {schema.time: "date"}
-        cells = {name: shapes.as_kind(column, kinds.get(name)) for name, column in columns.items()}
+        cells = {name: shapes.as_kind(column, name, kinds.get(name)) for name, column in columns.items()}
         return _Parts(ColumnRows(cells), step)
 
     def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from operator import methodcaller
 from typing import Any, Protocol
 
 import msgspec
@@ -10,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
+from peer.schema.column_rows import ColumnRows
 from peer.schema.frames import as_cells, column_names, is_missing
+from peer.schema.json_objects import object_maker
 from peer.schema.names import lacking_columns, match_columns, meanings
 
 
@@ -86,7 +89,7 @@ def as_columns(rows: Any, names: list[str], needed: Sequence[str] = (), known: S
     return {name: columns.get(name, blank) for name in (*names, *needed)}
 
 
-def as_kind(cells: NDArray[Any], kind: str | None) -> NDArray[Any]:
+def as_kind(cells: NDArray[Any], name: str, kind: str | None) -> NDArray[Any]:
     """A column's cells in a form that keeps their meaning on the way to the peer."""
     if cells.dtype.kind == "M" and kind == "date":  # nanoseconds would go as bare numbers, of no known unit
         return np.datetime_as_string(cells.astype("M8[us]"))
@@ -94,6 +97,8 @@ def as_kind(cells: NDArray[Any], kind: str | None) -> NDArray[Any]:
         return cells.astype(float)
     if cells.dtype.kind == "S":  # bytes would go as base64
         return np.char.decode(cells, "utf-8", "replace")
+    if cells.dtype.kind == "O" and _has_bytes(cells):
+        return as_cells([_decoded(cell, row, name) for row, cell in enumerate(cells)])
     return cells
 
 
@@ -121,14 +126,14 @@ def as_numbers(rows: Any, names: list[str], known: Sequence[str]) -> NDArray[Any
 def as_list(values: Any, count: int | None, what: str) -> list[Any]:
     values = (
         [values]
-        if isinstance(values, str | int | float)
+        if isinstance(values, str | bytes | int | float)
         else np.ravel(as_cells(values)).tolist()
         if hasattr(values, "__array__")
         else list(values)
     )
     if count is not None and len(values) != count:
         raise BadRows(f"there are {len(values)} {what} for {count} rows")
-    return values
+    return [_decoded(value, row) for row, value in enumerate(values)] if _has_bytes(values) else values
 
 
 def present(rows: Any, names: Iterable[str | None], known: Sequence[str]) -> list[str]:
@@ -137,18 +142,50 @@ def present(rows: Any, names: Iterable[str | None], known: Sequence[str]) -> lis
     return [name for name in names if name and name in own]
 
 
-def to_json(records: Records) -> bytes:
+def to_json(rows: Records | ColumnRows) -> bytes:
     """NaN is how frames say missing, and becomes null. Infinity would too, so it is refused."""
+    if isinstance(rows, ColumnRows):
+        columns = [cells.tolist() for cells in rows.columns.values()]
+        objects = list(map(object_maker(tuple(rows.columns)), *columns))
+        suspects = {name: cells for name, cells in rows.columns.items() if _may_have_infinity(cells)}
+        records: Sequence[Mapping[str, Any]] = ColumnRows(suspects) if suspects else []
+    else:
+        objects = records = _without_bytes(only_dicts(rows))
     try:
-        text = encode(records)
+        text = encode(objects)
     except (TypeError, UnicodeError) as error:
         raise BadRows(str(error)) from None
     if b"null" in text:
         for row, record in enumerate(records):
-            for name, cell in record.items() if isinstance(record, Mapping) else ():
+            for name, cell in record.items():
                 if isinstance(cell, _FLOATS) and math.isinf(cell):
                     raise BadRows(f"{cell} is not a finite number", row, name)
     return text
+
+
+def _may_have_infinity(cells: NDArray[Any]) -> bool:
+    return cells.dtype.kind == "O" or (cells.dtype.kind == "f" and bool(np.isinf(cells).any()))
+
+
+def _without_bytes(records: Records) -> Records:
+    if not _has_bytes(chain.from_iterable(map(methodcaller("values"), records))):
+        return records
+    return [
+        {name: _decoded(cell, row, name) for name, cell in record.items()}
+        for row, record in enumerate(records)
+    ]
+
+
+def _has_bytes(cells: Iterable[Any]) -> bool:
+    return any(issubclass(kind, _BYTES) for kind in set(map(type, cells)))
+
+
+def _decoded(cell: Any, row: int, column: str | None = None) -> Any:
+    """Bytes as text, or they would go as base64."""
+    try:
+        return bytes(cell).decode() if isinstance(cell, _BYTES) else cell
+    except UnicodeDecodeError:
+        raise BadRows("bytes must be UTF-8 text; decode others first", row, column) from None
 
 
 def _is_series(rows: Any) -> bool:
@@ -177,5 +214,6 @@ def _builtin(cell: Any) -> Any:
     raise TypeError(f"a cell is a number, text, a boolean or None, not {type(cell).__name__}")
 
 
+_BYTES = (bytes, bytearray, memoryview)
 _FLOATS = (float, np.floating)
 encode = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode

@@ -1,10 +1,14 @@
 """A cell means the same in whichever shape of rows the client is given it."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from peer.client import BadRows, Client
+from peer.client.rows import to_json
+from peer.schema.column_rows import ColumnRows
 from peer.schema.columns import PARTS, Column, Schema
 from tests.client.test_client import pd, pl, start, still
 
@@ -39,6 +43,35 @@ def test_numpys_kinds_of_cell(client, name, cells):
     rows = ({key: [cell] for key, cell in ROW.items()} if cells.ndim else ROW) | {name: cells}
     assert_allclose(client.predict(rows).probabilities, client.predict(ROW).probabilities)
     assert client.learn(rows, ["no"]) == 1
+
+
+@pytest.mark.parametrize("shape", [list, pd.DataFrame, pl.DataFrame])
+def test_bytes_are_utf_8_text(client, shape):
+    rows = shape([ROW | {"colour": "grün".encode(), "order": b"bytes"}])
+    assert_allclose(client.predict(rows).probabilities, client.predict(ROW).probabilities)
+    assert client.learn(rows, [b"no"]) == 1
+    assert client.forget(b"bytes").forgotten == 1
+    with pytest.raises(BadRows, match="row 1, column 'colour': bytes must be UTF-8"):
+        client.predict(shape([ROW | {"colour": cell} for cell in (b"red", b"\xff")]))
+
+
+@pytest.mark.parametrize("kind", [float, object])
+def test_infinity_in_a_column_is_refused(client, kind):
+    rows = {key: [cell] * 2 for key, cell in ROW.items()} | {"size": np.array([np.nan, -np.inf], kind)}
+    with pytest.raises(BadRows, match="row 1, column 'size': -inf"):
+        client.predict(rows)
+
+
+@pytest.mark.parametrize("name", ["a b", 'a "b"', "a\\b", "grün"])
+def test_a_column_may_have_any_name(name):
+    assert json.loads(to_json(ColumnRows({name: np.array([1.5, np.nan])}))) == [{name: 1.5}, {name: None}]
+
+
+def test_an_id_may_be_labelled_again_far_on_in_one_call(client):
+    ids = [f"again-{at}" for at in range(2_000)]
+    client.predict([ROW] * len(ids), ids=ids)
+    answer = client.label([*ids, ids[0]], ["no"] * 2_001)
+    assert (answer.accepted, answer.unknown) == (2_000, ids[:1])
 
 
 def test_one_row_of_a_frame_keeps_its_id(client):

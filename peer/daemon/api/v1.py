@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import starmap
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +16,7 @@ from peer.daemon.parts import PeerParts
 from peer.learning.model import Floats
 from peer.schema import column_rows
 from peer.schema.columns import MAX_WIDTH
+from peer.schema.json_objects import object_maker
 
 T = TypeVar("T")
 
@@ -85,13 +87,13 @@ class V1:
         return answer_post(request, await self._answer(result))
 
     async def explain(self, request: web.BaseRequest) -> web.Response:
-        service, names = self._service, self._service.schema.names
+        service, row = self._service, object_maker(tuple(self._service.schema.names))
         sent = await self._decode(await read_body(request, body.MAX_BODY_BYTES), body.ExplainBody)
         result = await service.explain(body.slices(sent.rows), sent.model == "shared", sent.version)
         answer = {
             "base": result.base,
             "contributions": await array_json(
-                service, result.contributions, lambda rows: [dict(zip(names, r, strict=True)) for r in rows]
+                service, result.contributions, lambda rows: list(starmap(row, rows))
             ),
         }
         if not service.schema.target:
