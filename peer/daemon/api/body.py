@@ -122,6 +122,8 @@ def guess_slices(data: bytes, row: Any = Row) -> Iterator[list[Any]]:
     try:
         if not 0 < start <= last or msgspec.json.decode(data[:start] + data[last:]) != {"rows": []}:
             raise Unusual
+        if not data[max(last - 64, 0) : last].rstrip().endswith(b"}"):  # a list of ids follows the rows
+            raise Unusual
         while start <= last:
             end = data.find(b"},", start + SLICE_BYTES, last) + 1 or last
             if end - start > MAX_ROW_BYTES:
