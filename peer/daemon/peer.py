@@ -106,7 +106,7 @@ class Peer:
             )
 
             self.transport = Transport(self.node, self._keys.value, self._wrap_transport)
-            self._worker = Worker(self.node, self.transport, thread)
+            self._worker = Worker(self.node, self.transport, thread, self.store.editing)
             self.transport.on_message = self._worker.nudge
             await self.transport.start(self.options.gossip)
             stack.push_async_callback(self._leave)

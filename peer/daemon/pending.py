@@ -1,12 +1,14 @@
 """Predicted rows that wait for their labels."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from zlib import crc32
 
 import msgspec
 
+from peer.daemon.bulk import STRIDE, insert, where_in
 from peer.daemon.pacing import paced
-from peer.daemon.store_file import STRIDE, Database
+from peer.daemon.store_file import Database
 
 ROW_OVERHEAD = 48  # bytes that SQLite adds to a row and its id
 
@@ -16,6 +18,10 @@ class Pending(msgspec.Struct, gc=False):  # ten thousand tuples would set off a 
     predicted: str | None  # a class, or the ends of a target's interval; None if there was no model yet
     json: bytes
     time: float  # when it was predicted
+
+
+def _size(rows: Sequence[Pending]) -> int:
+    return sum([len(row.json) + 2 * len(row.id) + ROW_OVERHEAD for row in rows])
 
 
 class PendingRows:
@@ -30,18 +36,19 @@ class PendingRows:
             f"SELECT count(*), total({self._SIZE}) FROM pending"
         ).fetchone()
         self.dropped = 0  # rows that went before their labels came, since the start
+        self.removals = 0  # while this stays the same, rows that were read are still there
 
     async def hold(self, rows: Sequence[Pending], now: float) -> None:
         """An id that comes again replaces its row."""
 
         async def job() -> tuple[int, float, int]:
-            replaced, freed = await self.remove([row.id for row in rows])
-            async for id, predicted, json, time in paced(map(msgspec.structs.astuple, rows), STRIDE):
-                self._db.execute(
-                    "INSERT INTO pending VALUES (NULL, ?, ?, ?, ?, ?)",
-                    (id, predicted, json, crc32(json), time),
-                )
-            added = sum(len(row.json) + 2 * len(row.id) + ROW_OVERHEAD for row in rows) - freed
+            replaced, freed = await self.remove(await self.read([row.id for row in rows]))
+            await insert(
+                self._db,
+                "pending (id, predicted, value, checksum, time)",
+                [(row.id, row.predicted, row.json, crc32(row.json), row.time) for row in rows],
+            )
+            added = _size(rows) - freed
             dropped, last = 0, None
             oldest = self._db.execute(f"SELECT position, time, {self._SIZE} FROM pending ORDER BY position")
             async for position, time, size in paced(oldest, 16 * STRIDE):
@@ -50,6 +57,7 @@ class PendingRows:
                 dropped, added, last = dropped + 1, added - size, position
             oldest.close()
             if last is not None:
+                self.removals += 1
                 self._db.execute("DELETE FROM pending WHERE position <= ?", (last,))
             return len(rows) - replaced - dropped, added, dropped
 
@@ -61,28 +69,22 @@ class PendingRows:
             await self.hold([], now)
 
     async def find(self, ids: Sequence[str]) -> list[Pending | None]:
-        return await self._file.run(lambda: self.read(ids))
+        found = {row.id: row for row in await self._file.run(lambda: self.read(ids))}
+        return list(map(found.get, ids))
 
-    async def read(self, ids: Sequence[str]) -> list[Pending | None]:
-        """Within a job."""
-        query = "SELECT id, predicted, value, time FROM pending WHERE id = ?"
-        found = [self._db.execute(query, (id,)).fetchone() async for id in paced(ids, STRIDE)]
-        return [row and Pending(*row) for row in found]
+    async def read(self, ids: Sequence[str]) -> list[Pending]:
+        """Within a job: the rows that have these ids, in any order."""
+        # `count` may lack the rows of the job before.
+        if not ids or self._db.execute("SELECT 1 FROM pending LIMIT 1").fetchone() is None:
+            return []
+        query = "SELECT id, predicted, value, time FROM pending WHERE id"
+        return list(starmap(Pending, await where_in(self._db, query, ids)))
 
-    def is_empty(self) -> bool:
-        """Within a job, where `count` may lack the rows of the job before."""
-        return self._db.execute("SELECT 1 FROM pending LIMIT 1").fetchone() is None
-
-    async def remove(self, ids: Sequence[str]) -> tuple[int, float]:
-        """Within a job, which then gives `account` the rows and bytes that went."""
-        count = size = 0
-        async for id in paced(ids, STRIDE):
-            if found := self._db.execute(
-                f"SELECT position, {self._SIZE} FROM pending WHERE id = ?", (id,)
-            ).fetchone():
-                self._db.execute("DELETE FROM pending WHERE position = ?", found[:1])
-                count, size = count + 1, size + found[1]
-        return count, size
+    async def remove(self, rows: Sequence[Pending]) -> tuple[int, float]:
+        """Within the job that has read them, which then gives `account` the rows and bytes that went."""
+        self.removals += len(rows)
+        await where_in(self._db, "DELETE FROM pending WHERE id", [row.id for row in rows])
+        return len(rows), _size(rows)
 
     def account(self, rows: int, size: float, dropped: int = 0) -> None:
         self.count += rows

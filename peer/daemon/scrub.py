@@ -6,30 +6,30 @@ The page layout is that of https://www.sqlite.org/fileformat2.html#b_tree_pages.
 """
 
 import os
-
-import numpy as np
+import struct
+from collections.abc import Iterable
 
 _INTERIOR, _LEAF = (2, 5), (10, 13)  # the first byte of a b-tree page
 # Other pages start with a page's number, whose first byte is below 2 in a file of fewer pages than this.
 _MAX_PAGES = 2**25
-_STEP = 128  # pages read at a time
+_HEADER = struct.Struct(">B2xHH")  # the kind of page, its number of cells, and where they start
 
 
-def scrub(descriptor: int, page_size: int) -> None:
-    """Zero the unallocated space of each b-tree page. The log must be empty, and no statement running."""
-    pages = os.fstat(descriptor).st_size // page_size
-    if pages >= _MAX_PAGES:
+def scrub(descriptor: int, page_size: int, pages: Iterable[int] | None) -> None:
+    """Zero the unallocated space of the b-tree pages among these, which count from 1, or of all.
+
+    The log must be empty, and no statement running.
+    """
+    count = os.fstat(descriptor).st_size // page_size
+    if count >= _MAX_PAGES:
         return
-    offsets = np.arange(page_size)
-    for first in range(1, pages, _STEP):  # page 0 holds only the tables' definitions
-        data = os.pread(descriptor, _STEP * page_size, first * page_size)
-        block = np.frombuffer(data, np.uint8).reshape(-1, page_size)
-        trees = np.flatnonzero(np.isin(block[:, 0], _INTERIOR + _LEAF))
-        heads = block[trees, :7].astype(int)
-        starts = np.where(np.isin(heads[:, 0], _LEAF), 8, 12) + 2 * (heads[:, 3] << 8 | heads[:, 4])
-        ends = heads[:, 5] << 8 | heads[:, 6]
-        unallocated = (offsets >= starts[:, None]) & (offsets < ends[:, None])
-        for at in np.flatnonzero((block[trees] * unallocated).any(axis=1)):
-            place = int((first + trees[at]) * page_size + starts[at])
-            os.pwrite(descriptor, bytes(int(ends[at] - starts[at])), place)
+    for number in range(1, count + 1) if pages is None else sorted(pages):
+        if not 1 < number <= count:  # the first holds only the tables' definitions
+            continue
+        page = os.pread(descriptor, page_size, place := (number - 1) * page_size)
+        kind, cells, end = _HEADER.unpack_from(page)
+        if kind in _INTERIOR + _LEAF:
+            start = (8 if kind in _LEAF else 12) + 2 * cells
+            if page[start:end] != (zeros := bytes(end - start)):
+                os.pwrite(descriptor, zeros, place + start)
     os.fsync(descriptor)

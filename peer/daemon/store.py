@@ -1,5 +1,6 @@
 """What a peer keeps across restarts: identity, node, labelled rows, and rows that await a label."""
 
+import asyncio
 import hashlib
 import os
 import sqlite3
@@ -15,10 +16,11 @@ import msgspec
 import numpy as np
 
 from peer.daemon import erasure
+from peer.daemon.bulk import insert, where_in
 from peer.daemon.config import Limits
 from peer.daemon.pacing import let_others_run, paced
 from peer.daemon.pending import Pending, PendingRows
-from peer.daemon.store_file import STRIDE, TOKEN_FILE, Database, StorageError, lock, read_tokens
+from peer.daemon.store_file import TOKEN_FILE, Database, StorageError, lock, read_tokens
 from peer.daemon.stored_rows import TICK, Details, StoredBatch, StoredRows
 from peer.daemon.transport import clock
 from peer.daemon.watch import WatchedFile
@@ -52,6 +54,7 @@ class _Change(NamedTuple):
 class Store:
     def __init__(self, state_dir: Path, limits: Limits = Limits()) -> None:  # noqa: B008
         self._limits = limits
+        self.editing = asyncio.Lock()  # held while rows are labelled or forgotten by their ids
         # Is told the numbers of rows that have been removed, and of the new ones that replace them.
         self.on_removed: Callable[[Labels, list[int]], None] = lambda numbers, successors: None
         with ExitStack() as undo:
@@ -121,7 +124,7 @@ class Store:
         async def job() -> None:
             self._db.executemany("REPLACE INTO settings VALUES (?, ?, ?)", changed)
             self._db.executemany("DELETE FROM settings WHERE name = ?", zip(deleted))
-            self._db.executemany("DELETE FROM removed WHERE number = ?", zip(removed))
+            await where_in(self._db, "DELETE FROM removed WHERE number", removed)
 
         def then(_: None) -> None:
             self._written.update((name, crc) for name, _, crc in changed)
@@ -214,7 +217,9 @@ class Store:
                 added = self._db.execute("INSERT INTO keys VALUES (NULL, ?, ?)", (name, digest))
                 self._db.execute("DELETE FROM keys WHERE position <= ? - ?", (added.lastrowid, MAX_KEYS))
             ids = [id for batch in batches for id in batch.ids if id is not None]
-            return await self._change(batches, await erasure.numbers_of(self._db, ids) if ids else [], ids)
+            return await self._change(
+                batches, await erasure.numbers_of(self._db, ids), await self.pending.read(ids)
+            )
 
         def then(result: bytes | _Change) -> None:
             if isinstance(result, _Change):
@@ -243,8 +248,8 @@ class Store:
 
         async def job() -> tuple[_Change, set[str]]:
             rows, waiting = await erasure.numbers_of(self._db, ids), await self.pending.read(ids)
-            found = {id for id, _ in rows} | {row.id for row in waiting if row}
-            return await self._change([], rows, ids), found
+            found = {id for id, _ in rows} | {row.id for row in waiting}
+            return await self._change([], rows, waiting), found
 
         return (await self._file.run(job, lambda result: self._accept([], result[0])))[1]
 
@@ -252,10 +257,10 @@ class Store:
         await self._file.wipe()
 
     async def _change(
-        self, batches: Sequence[StoredBatch], removed: erasure.Numbered, pending: Sequence[str]
+        self, batches: Sequence[StoredBatch], removed: erasure.Numbered, pending: Sequence[Pending]
     ) -> _Change:
         growth = await erasure.remove(self._db, removed) if removed else 0
-        gone = await self.pending.remove(pending) if pending and not self.pending.is_empty() else (0, 0.0)
+        gone = await self.pending.remove(pending) if pending else (0, 0.0)
         return _Change(await self._insert(batches), removed, growth, gone)
 
     def _last_row(self) -> int:
@@ -263,6 +268,7 @@ class Store:
 
     async def _insert(self, batches: Sequence[StoredBatch]) -> list[Provenance]:
         end, places = self._last_row(), []
+        named: erasure.Numbered = []
         async for size, data, times, ids in paced(batches, 1):
             end, steps, time = end + size, np.arange(size), max(clock(), self._time)
             self._time = time + TICK * size
@@ -270,12 +276,12 @@ class Store:
             self._db.execute(
                 "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)", (end, data, crc32(data), time, details)
             )
-            async for number, id in paced(enumerate(ids, end - size), 2 * STRIDE):
-                if id is not None:
-                    self._db.execute("INSERT INTO ids VALUES (?, ?)", (id, number))
+            named += [(id, number) for number, id in enumerate(ids, end - size) if id is not None]
             places.append(
                 Provenance(end - size + steps, time + TICK * steps if times is None else times, [end])
             )
+        if named:
+            await insert(self._db, "ids", sorted(named))
         return places
 
     def _accept(self, batches: Sequence[StoredBatch], change: _Change) -> None:
@@ -301,6 +307,7 @@ class Store:
     async def settle(
         self,
         held: Sequence[Pending],
+        removals: int,
         corrected: erasure.Numbered,
         batches: Sequence[StoredBatch],
         outcomes: bytes,
@@ -308,18 +315,23 @@ class Store:
     ) -> bool:
         """Store `batches` in place of the pending rows `held` and the labelled rows `corrected`.
 
+        `removals` is the count of `pending` from before `held` was read.
         `outcomes` has a 1 for each right prediction, else a 0.
         If one of those rows has gone since it was read, this does nothing and returns False.
         """
 
         async def job() -> tuple[_Change, tuple[int, bytes]] | None:
-            waiting = await self.pending.read([row.id for row in held])
+            settled = held
+            if self.pending.removals != removals:
+                waiting = {row.id: row for row in await self.pending.read([row.id for row in held])}
+                if len(waiting) < len(held):
+                    return None
+                # An id that was predicted again meanwhile waits for a label of its own.
+                settled = [row for row in held if row == waiting[row.id]]
             stored = await erasure.numbers_of(self._db, [id for id, _ in corrected])
-            if not (all(waiting) and set(stored).issuperset(corrected)):
+            if not set(stored).issuperset(corrected):
                 return None
-            # An id that was predicted again meanwhile waits for a label of its own.
-            ids = [row.id for row, now in zip(held, waiting, strict=True) if row == now]
-            change = await self._change(batches, corrected, ids)
+            change = await self._change(batches, corrected, settled)
             scored, recent = self._scores()
             scores = scored + len(outcomes), (recent + outcomes)[-ACCURACY_WINDOW:]
             self._set("scores", scores)

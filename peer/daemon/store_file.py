@@ -14,14 +14,15 @@ from typing import Any, TypeVar
 
 import structlog
 
+from peer.daemon.scrub import scrub
 from peer.daemon.upgrade import ID_TABLES, upgrade_tables
+from peer.daemon.written_pages import WrittenPages
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 APPLICATION_ID = int.from_bytes(b"drft")
 VERSION = 2
-STRIDE = 128  # rows between turns for the rest of the event loop
 TOKEN_FILE = "api.token"
 
 # `position` gives the order of arrival, and `last_row` counts the rows up to a batch's end.
@@ -39,6 +40,7 @@ CREATE TABLE keys (position INTEGER PRIMARY KEY, key BLOB UNIQUE, digest BLOB);
 """
 
 # A small cache and log, since a testbed runs a thousand of these on one machine.
+# A large transaction may keep 16 MB of pages beyond the cache, or it would write some many times.
 # On macOS a plain fsync leaves the data in the drive's cache, hence fullfsync.
 PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -46,6 +48,7 @@ PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
 PRAGMA secure_delete = ON;
 PRAGMA cache_size = -256;
+PRAGMA cache_spill = 4000;
 PRAGMA wal_autocheckpoint = 256;
 PRAGMA journal_size_limit = 2097152;
 """
@@ -92,8 +95,12 @@ def read_tokens(path: Path) -> list[str]:
     return tokens
 
 
+def _log_of(path: Path) -> Path:
+    return path.with_name(path.name + "-wal")
+
+
 def _create(path: Path) -> None:
-    path.with_name(path.name + "-wal").unlink(missing_ok=True)  # of a file that was moved away
+    _log_of(path).unlink(missing_ok=True)  # of a file that was moved away
     with _creating(path) as draft, closing(sqlite3.connect(draft)) as db:
         db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")
         db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}")
@@ -143,6 +150,7 @@ class Database:
         self._writer: asyncio.Task[None] | None = None
         self._busy = asyncio.Lock()  # held for a transaction or a wipe
         self._descriptor: int | None = None  # stays open, since closing it would drop SQLite's lock
+        self._written: WrittenPages | None = None  # since the last wipe; None if any page may need one
         try:
             if not path.exists():
                 _create(path)
@@ -191,7 +199,7 @@ class Database:
             results = [await job() for job in jobs]
             if db.total_changes == changes:
                 return results
-            await asyncio.get_running_loop().run_in_executor(self._thread, db.commit)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._commit)
         except sqlite3.Error as error:
             self.failed_writes += 1
             if self.failure is None:
@@ -206,8 +214,19 @@ class Database:
             self.failure = None
         return results
 
+    def _commit(self) -> None:
+        written, self._written = self._written, None  # after a failure, the log may hold anything
+        self.connection.commit()
+        if written is not None:
+            with suppress(OSError):
+                written.read_commit()
+                self._written = written
+
     async def wipe(self) -> None:
-        """Leave no trace of deleted records in the file or its log. Writes wait meanwhile."""
+        """Leave no trace of deleted records in the file or its log. Writes wait meanwhile.
+
+        The first wipe reads the whole file, and a later one the pages that were written since.
+        """
 
         async def exclusively() -> None:
             async with self._busy:
@@ -219,14 +238,15 @@ class Database:
             raise StorageError(f"cannot wipe deleted rows from {self.path}, so try again: {error}") from None
 
     def _wipe(self) -> None:
-        from peer.daemon.scrub import scrub
-
         db = self.connection
+        written, self._written = self._written, None
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         if self._descriptor is None:
             self._descriptor = os.open(self.path, os.O_RDWR)
-        scrub(self._descriptor, db.execute("PRAGMA page_size").fetchone()[0])
+        page_size = db.execute("PRAGMA page_size").fetchone()[0]
+        scrub(self._descriptor, page_size, None if written is None else written.numbers)
         db.execute("PRAGMA shrink_memory")  # or a cached page would bring its stale bytes back
+        self._written = WrittenPages(_log_of(self.path.resolve()), page_size)  # SQLite follows a link
 
     async def close(self) -> None:
         if self._writer is not None:

@@ -45,15 +45,23 @@ class StoredRows:
     ends: list[int]
 
     @classmethod
-    def read(cls, batches: Iterable[tuple[int, bytes, float, bytes | None]]) -> "StoredRows":
-        """From batches as the store holds them: the next row's number, the rows, their time, and details."""
+    def read(cls, batches: Iterable[tuple[int, bytes, float, bytes | None]], row: Any = Any) -> "StoredRows":
+        """From batches as the store holds them: the next row's number, the rows, their time, and details.
+
+        A row that is stored as JSON is decoded as the type `row`.
+        """
         rows: list[Row] = []
         numbers: list[int] = []
         times: list[float] = []
         weights: list[float] = []
         ends = []
         for end, data, time, packed in batches:
-            rows += (new := msgspec.json.decode(data) if data.startswith(b"[") else ColumnRows.unpack(data))
+            new = (
+                msgspec.json.decode(data, type=list[row])
+                if data.startswith(b"[")
+                else ColumnRows.unpack(data)
+            )
+            rows += new
             details = msgspec.msgpack.decode(packed, type=Details) if packed else Details([])
             numbers += details.numbers or range(end - len(new), end)
             times += details.times or [time + TICK * at for at in range(len(new))]

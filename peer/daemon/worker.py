@@ -12,8 +12,9 @@ PAUSE = 0.01  # seconds between looks for work, in which a burst of small reques
 
 
 class Worker:
-    def __init__(self, node: Node, transport: Transport, thread: Executor) -> None:
+    def __init__(self, node: Node, transport: Transport, thread: Executor, editing: asyncio.Lock) -> None:
         self._node, self._transport, self._thread = node, transport, thread
+        self._editing = editing
         self._due = asyncio.Event()
 
     def wake(self) -> None:
@@ -50,6 +51,9 @@ class Worker:
                 job.finish(job.compute())
                 await asyncio.sleep(0)
             else:
+                # An edit under way makes further fits due, so fitting on beside a long one is wasted.
+                async with self._editing:
+                    pass
                 result = await loop.run_in_executor(self._thread, job.compute)
                 node.advance(clock())
                 job.finish(result)

@@ -52,14 +52,16 @@ class Controls:
         """Erase the labelled and pending rows with these ids. The body of `POST /v1/forget`."""
         peer = self._peer
         self._service.check_count(len(ids))
-        async with self._service.labelling:  # or a late label could bring a row back
-            found = await peer.store.forget(list(dict.fromkeys(map(id_text, ids))))
+        names = list(map(id_text, ids))
+        async with peer.store.editing:  # or a late label could bring a row back
+            found = await peer.store.forget(names)
         if found:
             await peer.quality.save()
             await peer.commit()
             await self._record("forget", rows=len(found))
         await peer.store.wipe()  # in any case: the request that removed the rows may have been cut short
-        answer = {"forgotten": len(found), "unknown": [id for id in ids if id_text(id) not in found]}
+        unknown = [id for id, name in zip(ids, names, strict=True) if name not in found]
+        answer = {"forgotten": len(found), "unknown": unknown}
         if peer.cluster.method != "challenger":
             answer["warning"] = f"the rows are off the disk, but {peer.cluster.method} cannot unlearn them"
         return answer

@@ -116,7 +116,6 @@ class Service:
         # The columns that are stored beside the label.
         self._stored = (*schema.names, *(name for name in (schema.time, schema.weight) if name))
         self._turn = asyncio.Lock()
-        self.labelling = asyncio.Lock()
 
     async def predict(
         self, rows: Rows, ids: Sequence[str | int] | None = None, shared: bool = False
@@ -141,16 +140,17 @@ class Service:
         """
         names = self._check_ids(ids, len(labels), "labels")
         truths = dict(zip(names, self._checked(labels), strict=True))
-        async with self.labelling:  # or two calls could both find a row, and learn it twice
+        async with self._peer.store.editing:  # or two calls could both find a row, and learn it twice
             found = None
             while found is None:
                 found = await self._try_labels(truths)
-        unknown = [id for id in ids if id_text(id) not in found]
+        unknown = [id for id, name in zip(ids, names, strict=True) if name not in found]
         return LabelOutcome(len(found), unknown, self._peer.store.live_accuracy)
 
     async def _try_labels(self, truths: dict[str, str | float]) -> set[str] | None:
         """The ids that got their label. None, and nothing is stored, if a row was replaced meanwhile."""
         store, names = self._peer.store, list(truths)
+        removals = store.pending.removals
         held = [row for row in await store.pending.find(names) if row]
         found, corrected = {row.id: (row.json, row.time) for row in held}, []
         if others := [name for name in names if name not in found]:
@@ -172,7 +172,8 @@ class Service:
         outcomes = bytes(
             _bears_out(truths[row.id], row.predicted) for row in held if row.predicted is not None
         )
-        return set(found) if await store.settle(held, corrected, batches, outcomes, observe) else None
+        settled = await store.settle(held, removals, corrected, batches, outcomes, observe)
+        return set(found) if settled else None
 
     async def explain(
         self, slices: Iterable[Rows], shared: bool = False, version: str | None = None
@@ -297,8 +298,11 @@ class Service:
 
     def _paired(self, found: Sequence[tuple[bytes, str | float]]) -> Rows:
         # The schema may have changed since the rows came.
-        rows = keep_columns([msgspec.json.decode(json) for json, _ in found], self.schema, self._stored)
-        return [row | {self.schema.label: truth} for row, (_, truth) in zip(rows, found, strict=True)]
+        rows = msgspec.json.decode(b"[%b]" % b",".join([json for json, _ in found]))
+        rows = keep_columns(rows, self.schema, self._stored)
+        for row, (_, truth) in zip(rows, found, strict=True):
+            row[self.schema.label] = truth
+        return rows
 
     async def _prepare(
         self,
