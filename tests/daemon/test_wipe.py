@@ -3,6 +3,8 @@
 import asyncio
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from peer.daemon.pending import Pending
 from peer.daemon.scrub import scrub
 from peer.daemon.store_file import StorageError
 from peer.daemon.stored_rows import StoredBatch
+from peer.daemon.written_pages import WrittenPages
 from tests.daemon.test_store import opened
 
 
@@ -60,6 +63,18 @@ async def test_no_page_is_missed_when_the_log_starts_over_or_a_write_is_rolled_b
             disk = b"".join(file.read_bytes() for file in folder.iterdir())
             assert not [name for name in gone if name.encode() in disk]
         assert is_clean(folder)
+
+
+def test_a_commit_is_seen_where_it_overwrites_a_rollback_in_the_log(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE a (x); CREATE TABLE b (x)")
+        db.executescript("PRAGMA cache_size = 10; BEGIN; INSERT INTO a VALUES (zeroblob(500000)); ROLLBACK")
+        written = WrittenPages(tmp_path / "db-wal", 4096)
+        for table, page in db.execute("SELECT name, rootpage FROM sqlite_master").fetchall():
+            written.numbers.clear()
+            db.execute(f"INSERT INTO {table} VALUES (1)")
+            written.read_commit()
+            assert page in written.numbers
 
 
 async def test_a_wipe_after_a_crash_reaches_what_was_written_before_it(tmp_path):
