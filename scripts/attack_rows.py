@@ -28,7 +28,7 @@ from peer.scenario import Scenario
 @click.option("--peers", multiple=True, type=int, default=(2, 5, 20), show_default=True)
 @click.option("--rows", default=1500, show_default=True, help="Rows to attack, for each line.")
 @click.option("--rows-each", default=160, show_default=True, help="Rows that come to each site.")
-@click.option("--rate", default=0.15, show_default=True, help="Rows for each site and cycle.")
+@click.option("--rate", default=0.15, show_default=True, help="Rows for each site and cycle; 0 for one load.")
 @click.option("--whole", is_flag=True, help="Seek rows in a site's last summaries, not in their steps.")
 @click.option("--min-rows", default=16, show_default=True)
 @click.option("--seed", default=101, show_default=True)
@@ -55,6 +55,7 @@ def main(
                 found: list[np.ndarray] = []
                 while sum(map(len, found)) < rows:
                     settings = {"peers": count, "rate": rate, "min_rows": min_rows, "seed": seed + len(found)}
+                    settings["bulk"] = 0 if rate else rows_each
                     found.append(attack(Scenario(**source | settings | {"drift_every": 0}), rows_each, whole))
                 all_ = np.concatenate(found)
                 columns = [

@@ -1,5 +1,6 @@
 """What a member can work out about a site's rows from its summaries."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -83,11 +84,12 @@ class Victim(Challenger):
 def attack(scenario: Scenario, rows_each: int, whole: bool = False) -> Array:
     """Run a cluster until each site has so many rows, and return `FINDINGS` for each row that was shared.
 
+    A row that a site drew twice is not sought.
     A row is sought in the step by which it came or, if `whole`, in the site's last summaries of all rows.
     """
     simulation = Simulation(scenario, Victim)
     workload, dealt = simulation.workload, [list[int]() for _ in range(scenario.peers)]
-    for _ in range(int(rows_each / scenario.rate) + 30):
+    for _ in range(int(rows_each / scenario.rate) + 30 if scenario.rate else 60):
         rows = simulation.step()
         for peer, index in zip(rows.peers.tolist(), rows.index.tolist(), strict=True):
             dealt[peer].append(index)
@@ -101,7 +103,7 @@ def attack(scenario: Scenario, rows_each: int, whole: bool = False) -> Array:
     findings = []
     for node, own in zip(simulation.nodes, dealt, strict=True):
         assert isinstance(node.method, Victim)
-        others = rng.permutation(np.setdiff1d(np.arange(len(labels)), own))
+        others, copies = rng.permutation(np.setdiff1d(np.arange(len(labels)), own)), Counter(own)
         decoys, background = others[: CANDIDATES - 1], others[-BACKGROUND:]
         # All the summaries of the same rows are averaged.
         every = [list(same) for _, same in groupby(node.method.sightings, lambda sighting: sighting.rows)]
@@ -113,7 +115,7 @@ def attack(scenario: Scenario, rows_each: int, whole: bool = False) -> Array:
             if not ((new := sets[at]) and sets[max(at - 1, 0)]):
                 continue
             start, end = sets[at - 1][0].rows if at else 0, new[0].rows
-            victims = np.array(own[start:end])
+            victims = np.array([row for row in own[start:end] if copies[row] == 1])
             if not len(victims):
                 continue
             rows_, classes = np.concatenate((victims, decoys)), len(schema.classes)
@@ -139,7 +141,7 @@ def attack(scenario: Scenario, rows_each: int, whole: bool = False) -> Array:
             found["label_guessed"] = prior.argmax(axis=0) == labels[victims]
             shares = np.bincount(labels, minlength=classes) / len(labels)
             counts = new[0].counts - (sets[at - 1][0].counts if at else 0)
-            found["label_unknown"] = ((counts - count * shares) / shares).argmax() == labels[victims]
+            found["label_unknown"] = ((counts - (end - start) * shares) / shares).argmax() == labels[victims]
             findings.append(found)
     return np.concatenate(findings)
 
