@@ -39,6 +39,7 @@ class Sighting:
     at: Model  # the site's own fit
     gradient: Floats  # of its rows' loss there, with the noise
     noise: float  # the variance of that
+    map_noise: float  # and of that on a function
     counts: Floats  # of each class, with the noise
     shared: Model
     fitted: FeatureMap  # the functions that `gradient` is for
@@ -75,7 +76,9 @@ class Victim(Challenger):
             counts = summary.counts(len(self._cluster.schema.classes))
             if self._rows.bookmark.first == 0 and not self._rows.held and fit.tags == feature_map.tags:
                 self.sightings.append(
-                    Sighting(fit.until, at, fit.dual, summary.noise, counts, shared, fitted)
+                    Sighting(
+                        fit.until, at, fit.dual, summary.noise, summary.map_noise, counts, shared, fitted
+                    )
                 )
         self._noted = fit
         return super().job()
@@ -171,7 +174,7 @@ def _step(
     gradients = background(sets[at])
     mean, covariance = gradients.mean(axis=0), np.cov(gradients.T)
     spreads, axes = np.linalg.eigh(covariance)
-    # The share of a summary's noise that each axis has. Functions have next to none.
+    # The share of a summary's noise that each axis has. Functions have their own.
     model, size = sets[at][0].at, sets[at][0].fitted.size
     noisy = resized(np.ones((len(model.weights), model.width + 1)), model.width, 0, size).ravel() @ axes**2
     sides = []
@@ -186,7 +189,7 @@ def _step(
             moved = np.square((theirs - gradients) @ axes).mean(axis=0)
             variance = (
                 first.noise * noisy
-                + MAP_NOISE**2
+                + (MAP_NOISE + first.map_noise**0.5) ** 2 * (1 - noisy)
                 + abs(first.rows - sets[indices[0]][0].rows) * spreads
                 + first.rows * moved
                 + 1e-3

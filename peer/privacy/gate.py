@@ -29,8 +29,8 @@ MAP_CROWD = 0.5  # for each function, so many change at a time,
 FEWEST_ROWS = 100  # and at least so many
 MAP_ROWS = 0.8  # for each function that it fits, a site has so many
 MAP_NOISE = 0.05  # which keeps sums from being exact
-HARD_CROWD = 0.12  # hard rows for each function, below which rows that come slowly get more noise,
-SLOW_MAP_NOISE = 0.45  # up to this
+HARD_SHARE = 0.2  # of rows that are hard, below which rows that come slowly get more noise,
+SLOW_MAP_NOISE = 0.125  # up to this times the root of the functions, along all of which a row shows
 
 # How many rows changed, the seed of the noise that covers them, and the `minority` then.
 Block = tuple[int, int, float]
@@ -111,27 +111,32 @@ class Gate:
         signs = self._generator(block, b"jitter").choice((-1.0, 1.0), rows)
         return (1 + sqrt(min(lacking / rows, 1.0)) * signs).astype(np.float32)
 
-    def map_noise(self, block: Block, functions: int, pulls: Array, weights: Array, slow: int) -> Floats:
-        """(outputs, functions), to add to their gradient. A function keeps its noise as the map grows.
-
-        `pulls` are some rows' residuals, as (outputs, rows). `slow` is how many rows changed last, if rows
-        are coming slowly, and else 0. Only hard rows hide each other, so if those are few, noise must.
-        """
-        if not self.adds_noise:
-            return np.zeros((len(pulls), functions))
+    def hard_share(self, pulls: Array, weights: Array) -> float:
+        """The share of rows that pull on a model, by Kish's formula. `pulls` is (outputs, rows) residuals."""
         squares = np.square(pulls, dtype=float).sum(axis=0)
-        share = (squares @ weights) ** 2 / (np.square(squares) @ weights * weights.sum() + 1e-30)
-        hard = share * max(slow, self.crowd(functions))
-        steps = round(4 * max(1 - hard / (HARD_CROWD * functions), 0)) if slow else 0
-        size = MAP_NOISE + steps / 4 * (SLOW_MAP_NOISE - MAP_NOISE)
-        return size * self._generator(block, b"map%d" % steps).standard_normal((functions, len(pulls))).T
+        return float((squares @ weights) ** 2 / (np.square(squares) @ weights * weights.sum() + 1e-30))
 
-    def probe(self, halves: Floats, rows: int) -> Floats:
+    def map_spread(self, functions: int, hard_share: float) -> float:
+        """Of the noise on so many functions. Only hard rows hide each other."""
+        if not self.adds_noise:
+            return 0.0
+        lacking = round(4 * max(1 - hard_share / HARD_SHARE, 0)) / 4
+        return self.coarsen(lacking * SLOW_MAP_NOISE * sqrt(functions), 4)
+
+    def map_noise(self, block: Block, shape: tuple[int, int], spread: float) -> Floats:
+        """(outputs, functions), to add to their gradient. At one `spread`, a function keeps its noise."""
+        if not self.adds_noise:
+            return np.zeros(shape)
+        return (MAP_NOISE + spread) * self._generator(block, b"map%a" % spread).standard_normal(shape[::-1]).T
+
+    def probe(self, halves: Floats, rows: int, hard_share: float) -> Floats:
         """The gradients of two halves of these rows, under more noise the fewer rows a term has."""
         if not self.adds_noise:
             return halves
-        lacking = max(1 - rows / 2 / (MAP_CROWD * halves.shape[-1]), 0.0)
-        return halves + (MAP_NOISE + lacking * NOISE_FLOOR) * self._rng.standard_normal(halves.shape)
+        terms = halves.shape[-1]
+        lacking = max(1 - rows / 2 / (MAP_CROWD * terms), 0.0)
+        spread = max(lacking * NOISE_FLOOR, self.map_spread(terms, hard_share))
+        return halves + (MAP_NOISE + spread) * self._rng.standard_normal(halves.shape)
 
     def minority(self, counts: Floats, noise: float) -> float:
         """The least share of rows that are not of the commonest class. `noise` is in those of other sites."""

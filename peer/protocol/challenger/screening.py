@@ -35,8 +35,8 @@ class Chart(msgspec.Struct, array_like=True):
     released: bool = False  # the operator has overruled that run
 
 
-class Verdict(Enum):
-    """On whether some rows conflict."""
+class Conflict(Enum):
+    """Whether some rows conflict with the model."""
 
     NO = auto()
     DOUBTFUL = auto()  # they do, but they share a value such as a weekday, and so may be a holiday's
@@ -135,14 +135,14 @@ class Screener:
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
         """Those of these runs that conflict with the model as it is now."""
-        return [run for run in runs if self._verdict(*run, reference) is not Verdict.NO]
+        return [run for run in runs if self._conflict(*run, reference) is not Conflict.NO]
 
     def is_foreign(self, end: int, reference: Reference) -> bool:
         """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
         rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
         ratios = conflict.evidence(rows, reference.shares)
         suspect = float(ratios @ rows.weights) > self._config.alarm and reference.is_of_use(rows)
-        return suspect and self._verdict(0, end, reference) is Verdict.YES
+        return suspect and self._conflict(0, end, reference) is Conflict.YES
 
     def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
@@ -185,12 +185,12 @@ class Screener:
             if chart.run is None:
                 # Judge by as much of the run as is here, and by no more than a test looks at.
                 ahead = np.cumsum([0.0, *ratios[at + 1 : at + self._config.test_rows]])
-                verdict = self._verdict(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference)
-                if verdict is Verdict.YES or (verdict is Verdict.DOUBTFUL and others_agree):
+                found = self._conflict(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference)
+                if found is Conflict.YES or (found is Conflict.DOUBTFUL and others_agree):
                     chart.run = chart.mark
                 else:
                     cleared = True
-            elif chart.mark == numbers[at + 1] or Verdict.NO is self._verdict(
+            elif chart.mark == numbers[at + 1] or Conflict.NO is self._conflict(
                 chart.mark, numbers[at + 1], reference, chart.run
             ):
                 held += [] if chart.released else [(chart.run, chart.mark)]
@@ -200,20 +200,20 @@ class Screener:
             held.append((chart.run, numbers[-1]))
         return cleared
 
-    def _verdict(self, start: int, end: int, reference: Reference, before: int | None = None) -> Verdict:
+    def _conflict(self, start: int, end: int, reference: Reference, before: int | None = None) -> Conflict:
         """Beside the rows before the number `before`, or else `start`."""
         past, shares = self._rows.select(0, start if before is None else before), reference.shares
         suspects, earlier = self._sides(start, end, past, reference)
         if not conflict.has_lost_use(suspects, earlier, shares):
-            return Verdict.NO
+            return Conflict.NO
         moved = self._without_counters(conflict.excusing_features(suspects, earlier), end)
         if moved.any():
             sample = self._score(past.sample(self._config.test_rows), reference)
             if not is_worse_than_like_rows(suspects, sample, moved, shares):
-                return Verdict.NO
+                return Conflict.NO
         if one_model_fits(suspects, earlier, shares):
-            return Verdict.NO
-        return Verdict.DOUBTFUL if moved.any() else Verdict.YES
+            return Conflict.NO
+        return Conflict.DOUBTFUL if moved.any() else Conflict.YES
 
     def _is_doubtful(self, chart: Chart, end: int, reference: Reference) -> bool:
         """Whether the chart is holding a run whose rows before `end` still share a value."""

@@ -24,7 +24,7 @@ HISTORY_GAP = 3600.0  # seconds: sites that load their files at about the same t
 MAX_VALUE = 1e15  # of any number in a summary, so that sums of them stay finite
 
 _HEAD = struct.Struct("<IdB")  # the scaler's tag, `since`, and how many tags of a feature map follow
-_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _COUNTS = range(MARKS, MARKS + 5)  # places in `Summary.values`
+_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _MAP_NOISE, _COUNTS = range(MARKS, MARKS + 6)  # in `Summary.values`
 
 
 def sums_for(schema: Schema) -> tuple[int, int]:
@@ -93,7 +93,7 @@ class Summary:
 
     @property
     def values(self) -> Floats:
-        """Marks, rows, the noise's variance, two penalties, the sums of `sums_for`, and the shift."""
+        """Marks, rows, the noise's variance, two penalties, the map's noise, `sums_for`, and the shift."""
         if isinstance(self._values, bytes):
             self._values = np.frombuffer(self._values, "<f4").astype(float)
             self._values[:MARKS] += self._stamp
@@ -102,6 +102,10 @@ class Summary:
     @property
     def noise(self) -> float:
         return float(self.values[_NOISE])
+
+    @property
+    def map_noise(self) -> float:
+        return float(self.values[_MAP_NOISE])
 
     def counts(self, classes: int) -> Floats:
         return self.values[_COUNTS : _COUNTS + classes]
@@ -117,6 +121,7 @@ class Solution:
     noise: float  # the variance of all sites' noise together
     penalty: float
     map_penalty: float
+    map_noise: float  # the variance of that on a function
     mean: float  # of a target's randomised values
     importance: float  # the sum of the weight column
     categories: Floats  # the size of each of their features
@@ -225,12 +230,12 @@ class SharedModel:
         if self._solution is None and self.sites:
             self._counting = self._shares()
             sums = self._counting @ self._values[:, _ROWS:]
-            rows, noise, penalty, map_penalty = sums[:4].tolist()
-            schema, end = self._schema, 4 + self._sums
-            counts, extras = sums[4 : 4 + self._strata], sums[4 + self._strata : end].tolist()
+            rows, noise, penalty, map_penalty, map_noise = sums[:5].tolist()
+            schema, end = self._schema, 5 + self._sums
+            counts, extras = sums[5 : 5 + self._strata], sums[5 + self._strata : end].tolist()
             weights = sums[end:].reshape(schema.outputs, -1) / (
                 penalties(schema, self.feature_map, penalty, map_penalty)
-                + self.prior(noise, penalty, self.feature_map)
+                + self.prior(noise, map_noise, penalty, self.feature_map)
             )
             center, scale = self._scaling
             model = Model(weights, max(1, round(rows)), None, center, scale, None, self.feature_map)
@@ -240,23 +245,32 @@ class SharedModel:
                 model.margin = sqrt(min(max(square, MIN_MARGIN**2), MAX_MARGIN**2))
             importance = max(extras[-1], 0.0) if schema.weight else 0.0
             self._solution = Solution(
-                model, rows, counts, noise, penalty, map_penalty, mean, importance, self._categories
+                model,
+                rows,
+                counts,
+                noise,
+                penalty,
+                map_penalty,
+                map_noise,
+                mean,
+                importance,
+                self._categories,
             )
         return self._solution
 
-    def prior(self, noise: float, penalty: float, feature_map: FeatureMap) -> Floats:
+    def prior(self, noise: float, map_noise: float, penalty: float, feature_map: FeatureMap) -> Floats:
         """The ridge on each weight, for these sums of the summaries' noise and penalties."""
         ridge = self._prior + sqrt(noise) * self._noise_prior
         # As in a Wiener filter: where the rows' curvature is small beside the noise, slopes stay near 0.
         ridge[:-1] += noise / (penalty + 1)
-        return feature_map.spliced(ridge, MAP_PRIOR)
+        return feature_map.spliced(ridge, MAP_PRIOR * (1 + sqrt(map_noise)))
 
     def part_of(self, site: int) -> list[float]:
         """What a site's summary adds to the sums of rows, noise, penalties and any weight column."""
         at = bisect_left(self.sites, site)
         if at == len(self.sites) or self.sites[at] != site:
-            return [0.0] * 5
-        places = [_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _COUNTS + self._sums - 1]
+            return [0.0] * 6
+        places = [_ROWS, _NOISE, _PENALTY, _MAP_PENALTY, _MAP_NOISE, _COUNTS + self._sums - 1]
         shares = self._shares() if self._solution is None else self._counting
         return (shares[at] * self._values[at, places]).tolist()
 

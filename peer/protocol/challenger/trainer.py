@@ -49,6 +49,7 @@ class Fit:
     map_penalty: float = 0.0
     stiffness: float = 1.0  # the factor on the next such penalty
     sample: int = 0  # the most rows that the functions were fitted to; 0 if there are none
+    hard_share: float = 1.0  # of its rows, if they come slowly
 
     def on(self, model: Model) -> "Fit":
         """For that model's feature map."""
@@ -69,6 +70,7 @@ class Others:
     noise: float
     penalty: float
     map_penalty: float
+    map_noise: float
     own_penalty: float  # what this site's summary counts for now
     penalty_per_row: float | None
     rows: float = 0.0
@@ -84,13 +86,15 @@ class Others:
                 0.0,
                 0.0,
                 0.0,
+                0.0,
                 None,
             )
-        rows, noise, penalty, map_penalty, importance = shared.part_of(site)
+        rows, noise, penalty, map_penalty, map_noise, importance = shared.part_of(site)
         rest = (
             max(solution.noise - noise, 0.0),
             max(solution.penalty - penalty, 0.0),
             max(solution.map_penalty - map_penalty, 0.0),
+            max(solution.map_noise - map_noise, 0.0),
         )
         per_row = solution.penalty / (solution.rows + 1)
         sums = max(solution.rows - rows, 0.0), max(solution.importance - importance, 0.0)
@@ -155,16 +159,20 @@ class Trainer:
         present = _present(part.features)  # a column that the site lacks has nothing to hide
         length = sqrt(self._schema.sizes @ present)
         noise, variance = gate.noise(blocks, length, self.blank.size + len(counts))
-        prior = prior_for.prior(others.noise + variance, others.penalty + others.own_penalty, feature_map)
 
         problem = self.problem(part, model, functions)
         loss, gradient, predictions = problem.evaluate(z)
         on_gradient = noise[: self.blank.size].reshape(self.blank.shape) * present
         linear = -resized(on_gradient, model.width, 0, feature_map.size)
+        hard_share, spread = 1.0, 0.0
+        if slow:
+            hard_share = gate.hard_share(self._loss.gradient(predictions, problem.targets), problem.weights)
         if functions:
-            pulls = self._loss.gradient(predictions, problem.targets)
-            own_noise = gate.map_noise(blocks[-1], functions, pulls, problem.weights, slow * max(change, 1))
+            spread = gate.map_spread(functions, hard_share)
+            own_noise = gate.map_noise(blocks[-1], (len(z), functions), spread)
             linear[:, model.width : model.width + functions] = own_noise
+        noises = others.noise + variance, others.map_noise + spread**2
+        prior = prior_for.prior(*noises, others.penalty + others.own_penalty, feature_map)
         damping: Floats | float = 0.0
         if not whole:  # the rest count through their gradient, which makes the fixed point exact
             rest = (self.problem(block, model, functions).evaluate(z)[1] for block in rows.blocks(z.shape[1]))
@@ -200,6 +208,7 @@ class Trainer:
             map_penalty=map_penalty,
             stiffness=stiffness,
             sample=size,
+            hard_share=hard_share,
         )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
@@ -210,7 +219,7 @@ class Trainer:
             sums.append([importance])
         return (
             fit,
-            [total, variance, penalty, map_penalty],
+            [total, variance, penalty, map_penalty, spread**2],
             np.concatenate(sums),
             own * weights - dual,
         )

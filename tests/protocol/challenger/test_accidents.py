@@ -122,7 +122,7 @@ def test_a_summary_with_absurd_rows_and_weights_is_not_served(rng, claim):
     now, tag = float(sites.cycle), sites[0]._replica.terms[1]
     shift = -claim * np.append(SLOPES, 0)[None]
     summary = Summary.of(
-        tag, (), -np.inf, np.full(4, now), [claim, 0, claim, 0], np.full(2, claim / 2), shift
+        tag, (), -np.inf, np.full(4, now), [claim, 0, claim, 0, 0], np.full(2, claim / 2), shift
     )
     sites[0].receive([now, None, [pack_record(99, Topic.SUMMARY, 0, now, summary.pack(now))]])
     worst = sites.stream(
@@ -178,7 +178,7 @@ def test_a_site_that_refuses_the_shared_model_still_does_after_a_restart(rng):
     )
     sites.run(10)
     now, tag, shift = float(sites.cycle), sites[0]._replica.terms[1], -1e4 * np.append(SLOPES, 0)[None]
-    summary = Summary.of(tag, (), -np.inf, np.full(4, now), [1e4, 0, 1e4, 0], np.full(2, 5e3), shift)
+    summary = Summary.of(tag, (), -np.inf, np.full(4, now), [1e4, 0, 1e4, 0, 0], np.full(2, 5e3), shift)
     sites[0].receive([now, None, [pack_record(99, Topic.SUMMARY, 0, now, summary.pack(now))]])
     sites.run(20)
     assert sites[0].report().refusing
