@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peer.learning.intervals import freedom
-from peer.learning.loss import Array
+from peer.learning.loss import Array, Loss
 from peer.learning.model import Floats
 from peer.learning.solver import Problem, minimise
 from peer.learning.sparse import square_lengths
@@ -34,6 +34,14 @@ def tame(design: Array, sizes: Floats) -> Array:
     return np.minimum(1, FAR**2 * float(sizes.sum()) / square_lengths(design))
 
 
+def unseen_offsets(loss: Loss, labels: Array) -> Array:
+    """(outputs, 1) offsets that rule out the classes which `labels` lack, so that no row pulls on them."""
+    if not loss.classes:
+        return np.zeros((1, 1), np.float32)
+    offsets = np.where(np.isin(np.arange(loss.classes), labels), 0, -50).astype(np.float32)[:, None]
+    return offsets if loss.outputs > 1 else offsets[1:] - offsets[0]
+
+
 def fit_alone(problem: Problem) -> tuple[Floats, float, float]:
     """Weights, their log evidence, and their degrees of freedom."""
     variances = np.append(np.ones(problem.design.shape[1] - 1), BIAS_VARIANCE)
@@ -51,7 +59,7 @@ def adjust(
     seen = np.isin(np.arange(problem.loss.classes), labels)
     if seen.sum() == 1:
         return SiteFit(shared, 1.0, 0.0, 1.0)
-    unseen = 0 if seen.all() else np.where(seen, 0, -50).astype(np.float32)[:, None]
+    unseen = unseen_offsets(problem.loss, labels)
     curved = np.zeros((1, 1), np.float32) if problem.offsets is None else problem.offsets
 
     def keeping(kept: float) -> Problem:
