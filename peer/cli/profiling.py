@@ -107,7 +107,10 @@ def profile_table(
     for own in used:
         own.leaks = own.name in leaks
     if (id := choices.roles.get("id")) and len(ids := list(filter(None, sample.columns[id]))) > len(set(ids)):
-        report.append(f"Warning: ids in {id!r} repeat. A row replaces any earlier one with its id.")
+        report.append(
+            f"Warning: ids in {id!r} repeat. A row replaces any earlier one with its id, so only the last of "
+            "each is learned. To learn them all, give --id a column that names each row."
+        )
     unlabelled = found.rows - found.labelled
     read = f"Read {found.rows:,} rows" + f" of {table.name}" * (not alone)
     return (
@@ -168,12 +171,12 @@ def _survey(
         except TooManyLabels as error:
             raise TableError(f"{error}; to predict an amount, give --target") from None
         except TableError as error:
-            if not str(error).endswith("not a number"):
+            if not str(error).endswith(("not a number", "remove the unit")):
                 raise
             other = (
                 "give --label, if it holds classes"
                 if f"column {label!r}:" in str(error)
-                else "take the column as it is with --category"
+                else "take the column as it is with --category, leave it out with --ignore"
             )
             raise TableError(f"{error} (or {other}, or go on with --skip-bad)") from None
     skipped.report()

@@ -28,6 +28,7 @@ _WRITTEN_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PLAIN = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
 _NEGATIVE = re.compile(r"\((\d[^()]*)\)|(\d.*)-")  # as accountants write it
 _WITH_UNIT = re.compile(r"[-+]?(?:[$€£¥] ?-?\d[\d.,]*|\d[\d.,]*(?: ?[$€£¥%°]\w?| [^\W\d]{1,4}))")
+_BOUND = re.compile(r"(?:[<>]=?|[≤≥]) ?(.+)|(\d.*)\+")  # the limit of a measurement, or a capped age
 _NOT_PLAIN = re.compile(r"[^0-9eE+\-.\n ]")
 
 
@@ -74,6 +75,11 @@ def _readings(cell: str, marks: str) -> dict[str, float]:
     return {m: float(cell.translate(_TO_PLAIN[m])) for m in marks if _WRITTEN_WITH[m].fullmatch(cell)}
 
 
+def _unbounded(cell: str) -> str:
+    """`<5` and `90+` as the numbers that they name."""
+    return bound[1] or bound[2] if (bound := _BOUND.fullmatch(cell)) else cell
+
+
 def number(cell: str, marks: str) -> float:
     """`marks` holds the decimal marks that the file may be using."""
     marks = "." if isinstance(cell, Numeral) else marks
@@ -82,14 +88,14 @@ def number(cell: str, marks: str) -> float:
         return math.nan
     if cell.casefold() in _TRUTH:
         return _TRUTH[cell.casefold()]
-    values = sorted(set(_readings(cell, marks).values()))
+    values = sorted(set(_readings(_unbounded(cell), marks).values()))
     if len(values) == 1 and math.isfinite(values[0]):
         return values[0]
     if len(values) == 2:
         reason = f"could be {values[0]:g} or {values[1]:g}; say which with --decimal . or --decimal ,"
     elif values or cell.lstrip("+-").casefold() in ("inf", "infinity"):
         reason = "is not a finite number"
-    elif _readings(cell, ".,"):
+    elif is_number(_unbounded(cell)):
         reason = f"does not fit the file's decimal mark {marks!r}; fix it, or give --decimal"
     elif _WITH_UNIT.fullmatch(cell):
         reason = "is not a plain number; remove the unit"
@@ -120,7 +126,7 @@ def guess_kind(cells: Sequence[str | None]) -> Kind:
     if distinct and _plain(distinct, ".") is not None:
         return "number"
     counts = Counter(cell for cell in cells if cell and cell.casefold() not in _NO_NUMBER)
-    words = {c: n for c, n in counts.items() if not (_readings(c, ".,") or _WITH_UNIT.fullmatch(c))}
+    words = {c: n for c, n in counts.items() if not (is_number(_unbounded(c)) or _WITH_UNIT.fullmatch(c))}
     if 2 * sum(words.values()) >= counts.total():
         return "text"
     # A few codes that keep coming back, such as 1, 2, 3, 4+ or "36 mo" and "60 mo", are a category.

@@ -44,7 +44,7 @@ def split_score(model: Model, schema: Schema, features: Floats, weights: Floats)
         inputs = take_inputs(feature_map.used, values, scaled, float)
         shares = _multipliers(feature_map, inputs, weights[:, width:-1].T) * inputs[:-1]
         np.add.at(terms.T, feature_map.used % width, shares)  # a missing cell counts for its column
-    return unit(schema) * np.add.reduceat(terms, schema.starts, axis=1)
+    return unit(schema) * np.add.reduceat(terms, schema.starts, axis=1) + 0.0  # never -0
 
 
 def unit(schema: Schema) -> float:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import msgspec
+
 from peer.schema.columns import (
     MAX_CLASSES,
     MAX_VALUES,
@@ -18,7 +20,7 @@ from peer.schema.columns import (
     Target,
 )
 from peer.schema.mismatches import like_names, unlike_cells
-from peer.schema.names import fold, listing, show, unpadded
+from peer.schema.names import Spellings, fold, is_yes_and_no, listing, show, unpadded
 from peer.schema.profile import REASONS, ColumnProfile, Hint, Profile, Role
 from peer.schema.summarise import ColumnRoles
 from peer.schema.values import commonest, count_values, in_order
@@ -79,7 +81,7 @@ class _Category:
 
 def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decision:
     """A column that any site has is in the schema, as a kind that can take every site's cells."""
-    labels = [profile.label for profile in sites.values()]
+    labels = _spelled_alike([profile.label for profile in sites.values()])
     label = labels[0].name
     if len({(fold(own.name), own.kind) for own in labels}) > 1:
         each = (
@@ -115,11 +117,12 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
                 notes.append(
                     f"Column {show(name)} is not in {listing(lacking)}: there its cells count as missing."
                 )
-        if name not in chosen and name not in unused:
+        is_text = isinstance(column, Column) and column.kind == "text"
+        if name not in chosen and name not in unused and not is_text:
             hints = {own.hint for own in at.values() if own.hint}
             notes += [f"Column {show(name)} {_HINTS[hint]} {show(name)}." for hint in sorted(hints)]
 
-    notes += like_names({column.name: named[column.name] for column in kept})
+    notes += like_names(named, {column.name for column in kept})
     notes += unlike_cells(label, dict(zip(sites, labels, strict=True)))
     for site in sites:
         if 2 * sum(site in named[column.name] for column in kept) < len(kept):
@@ -140,13 +143,24 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
     )
 
 
+def _spelled_alike(labels: list[ColumnProfile]) -> list[ColumnProfile]:
+    """If all sites' classes are a yes and a no, in the spelling of the first that has both."""
+    pair = next((own.values for own in labels if is_yes_and_no(own.values)), {})
+    spellings = Spellings(pair, pair)
+    respelt = [{spellings.find(value): rows for value, rows in own.values.items()} for own in labels]
+    if any(None in new or len(new) < len(own.values) for own, new in zip(labels, respelt, strict=True)):
+        return labels
+    return [msgspec.structs.replace(own, values=new) for own, new in zip(labels, respelt, strict=True)]
+
+
 def _roles(sites: Sites, given: Mapping[Role, str]) -> dict[Role, str]:
     roles: dict[Role, str] = {}
     for profile in sites.values():
         for role, name in profile.roles.items():
             if role not in given and fold(roles.setdefault(role, name)) != fold(name):
                 raise ValueError(
-                    f"the sites' {role} columns differ ({listing([roles[role], name])}); choose with --{role}"
+                    f"the sites' {role} columns differ ({listing([roles[role], name])}); "
+                    f"name them alike, or choose with --{role}, which leaves some sites with no {role}"
                 )
     return roles | dict(given)
 
@@ -159,12 +173,13 @@ def _column(
     filled = [own for own in every if own.ignored != "empty"] or every
     if kind is None:
         ignored = [own for own in filled if own.ignored]
-        # A site that left a column out does not want it stored. Otherwise, most rows decide.
+        # A site that left a column out does not want it stored. Otherwise, most rows decide,
+        # but a text is no guess: some site gave --text.
         if any(own.ignored == "asked" for own in ignored):
             return REASONS["asked"]
-        if 2 * sum(own.rows + 1 for own in ignored) > sum(own.rows + 1 for own in filled):
-            return REASONS[max(ignored, key=lambda own: own.rows).ignored or "empty"]
         kind = _common_kind(filled)
+        if kind != "text" and 2 * sum(own.rows + 1 for own in ignored) > sum(own.rows + 1 for own in filled):
+            return REASONS[max(ignored, key=lambda own: own.rows).ignored or "empty"]
         if kind == "category" and len({own.kind for own in filled} - {"boolean"}) > 1:
             each = ", ".join(f"a {own.kind} in {site}" for site, own in at.items() if own.ignored != "empty")
             notes.append(f"Column {show(name)} is {each}. It becomes a category, which takes any cell.")
@@ -211,7 +226,7 @@ def _values(sites: list[ColumnProfile]) -> Counter[str]:
 def _date(name: str, sites: list[ColumnProfile], settings: SchemaSettings) -> Column | str:
     forms = [form for form in sites[0].forms if all(form in own.forms for own in sites)]
     if not forms:
-        return "dates that the sites write in different ways"
+        return "dates that the sites write in different ways: 2024-01-31 suits all"
     if forms[0] != "iso" and len(forms) > 1:
         if settings.date_order is None:
             return "dates that can be read day first or month first: say which with --date-order"

@@ -1,7 +1,7 @@
 """Signs that sites write one thing in two ways, so that the model would take it for two."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from itertools import combinations
 
 from peer.schema.names import fold, listing, show, unpadded
@@ -9,6 +9,8 @@ from peer.schema.profile import ColumnProfile
 
 FEW_VALUES = 10  # with more, a category is likely to name each site's own things, such as its branches
 FAR = 4.0  # standard deviations between two sites' means
+
+_DECORATION = re.compile(r"[(\[][^()\[\]]*[)\]]\Z|[\W_]")  # a closing unit in brackets, or punctuation
 
 BySite = Mapping[str, ColumnProfile]
 
@@ -33,12 +35,15 @@ def unlike_cells(name: str, sites: BySite) -> Iterator[str]:
                 return
 
 
-def like_names(columns: Mapping[str, BySite]) -> Iterator[str]:
-    """A warning for each two columns that no site has both of, and that differ only in punctuation."""
+def like_names(columns: Mapping[str, BySite], used: Set[str]) -> Iterator[str]:
+    """A warning for each two columns that no site has both of, and that differ only in punctuation or a unit.
+
+    One of them must be `used`.
+    """
     first: dict[str, str] = {}
     for name, sites in columns.items():
-        earlier = first.setdefault(re.sub(r"[\W_]", "", fold(name)), name)
-        if sites.keys().isdisjoint(columns[earlier]):
+        earlier = first.setdefault(_DECORATION.sub("", fold(name)), name)
+        if (name in used or earlier in used) and sites.keys().isdisjoint(columns[earlier]):
             yield (
                 f"Warning: {show(earlier)} and {show(name)} count as two columns. "
                 "If they are one, the sites must name it alike."

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -46,12 +46,22 @@ def fold(value: object) -> str:
     return _AS_DIGIT.get(key, key)
 
 
+def is_yes_and_no(values: Collection[str]) -> bool:
+    return len(values) == 2 and {TRUTH.get(fold(value)) for value in values} == {True, False}
+
+
 class Spellings(dict[str, T]):
-    """What some names stand for, in any spelling. `low` and `low.` are one name, unless both are given."""
+    """What some names stand for, in any spelling. `low` and `low.` are one name, unless both are given.
+
+    Where the only two are a yes and a no, `Y`, `1` and `true` are spellings too.
+    """
 
     def __init__(self, names: Iterable[str], meanings: Iterable[T]) -> None:
         pairs = list(zip(names, meanings, strict=True))
         super().__init__((key(name), meaning) for key in (fold, fold_case) for name, meaning in pairs)
+        if is_yes_and_no([name for name, _ in pairs]):
+            by_truth = {TRUTH[fold(name)]: meaning for name, meaning in pairs}
+            self.update((word, by_truth[truth]) for word, truth in TRUTH.items())
 
     def find(self, spelling: object) -> T | None:
         return self[key] if (key := fold_case(spelling)) in self else self.get(fold(spelling))

@@ -14,7 +14,7 @@ from peer.schema.columns import MAX_VALUES, Kind, Part
 from peer.schema.frames import as_cells, as_declared, is_missing
 from peer.schema.names import fold, match_columns, show
 from peer.schema.profile import FORMAT, REASONS, VERSION, ColumnProfile, Moments, Profile, Reason, Role
-from peer.schema.times import ANY_DAYS, NUMBER, Form, to_moment
+from peer.schema.times import ANY_DAYS, NUMBER, RECENT_DAYS, Form, to_moment
 from peer.schema.values import commonest, count_values
 
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
@@ -202,8 +202,11 @@ class _Summariser:
             return ColumnProfile(name, "category", "dates", rows=self._rows(cells))
 
     def _time(self, name: str, cells: NDArray[Any]) -> ColumnProfile:
+        distinct = _distinct(cells)
+        # An ignored column has no form in the schema, so there day numbers only put the rows in order.
+        are_days = name not in self._ignored and all(map(_is_recent_day_number, distinct))
         try:
-            forms, moments = _read_dates(_distinct(cells), ("iso", "mdy", "dmy"))
+            forms, moments = _read_dates(distinct, ("days",) if are_days else ("iso", "mdy", "dmy"))
         except ValueError as error:
             raise ValueError(f"column {show(name)}: {error}") from None
         if all(moment.year <= 1970 for moment in moments):  # a count of ticks, which has no calendar
@@ -263,6 +266,10 @@ def _is_date(cell: object, forms: Sequence[Form] = ("mdy", "dmy", "clock")) -> b
 
 def _is_day(cell: object) -> bool:
     return _is_date(cell, ("mdy", "dmy"))
+
+
+def _is_recent_day_number(cell: object) -> bool:
+    return bool(NUMBER.fullmatch(text := str(cell))) and RECENT_DAYS[0] <= float(text) <= RECENT_DAYS[1]
 
 
 def _measured(values: NDArray[np.float64]) -> Moments:

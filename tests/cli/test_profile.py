@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from peer.cli.main import cli
 from peer.daemon.config import read_cluster
+from peer.learning.encode import Encoder
 from tests.peers import Peers
 
 
@@ -179,7 +180,50 @@ def test_init_warns_where_sites_write_one_thing_in_two_ways():
         "a", pay=50 + 9 * x, loan_sum=x, sex=two("F", "M"), ok=two("Y", "N"), age=x, y=["no", "yes"] * 100
     )
     other = {"pay": 5000 + 900 * x, "Loan Sum": x, "sex": two("Female", "Male"), "ok": two("yes", "no")}
-    profile("b", **other, age=x + 2, y=[0, 1] * 100)
+    profile("b", **other, age=x + 2, y=[1, 2] * 100)
     warnings = [line for line in schema("--from a.json --from b.json")[1].splitlines() if "Warning" in line]
     assert [line.split("'")[1] for line in warnings] == ["pay", "sex", "loan_sum", "y"]
-    assert "one unit" in warnings[0] and "'no', 'yes' in a.json, but '0', '1' in b.json" in warnings[3]
+    assert "one unit" in warnings[0] and "'no', 'yes' in a.json, but '1', '2' in b.json" in warnings[3]
+
+
+def test_like_names_are_warned_of_despite_a_unit_or_an_ignored_twin():
+    x, y = noise(), ["no", "yes"] * 100
+    profile("a", "--label y --ignore age_in,a_b", x=x, crp=x, age_in=x, a_b=x, y=y)
+    profile("b", "--label y --ignore 'a b'", x=x, **{"CRP (mg/L)": x, "Age In": x, "a b": x}, y=y)
+    warnings = [
+        line for line in schema("--from a.json --from b.json")[1].splitlines() if "two columns" in line
+    ]
+    assert [line.split("'")[1] for line in warnings] == ["crp", "age_in"]
+
+
+def test_sites_may_write_yes_and_no_in_their_own_ways():
+    for name, y in {"a": ["Y"] * 200, "b": ["No", "Yes"] * 100, "c": [1, 1, 1, 0] * 50}.items():
+        profile(name, x=noise(), y=y)
+    merged, said = schema("--from a.json b.json c.json")
+    assert "2 classes: 'No' (144), 'Yes' (432)" in said and "Warning" not in said
+    assert Encoder(merged).labels(["Y", "n", 1, 0, True, "no"]).tolist() == [1, 0, 1, 0, 1, 0]
+    profile("d", x=noise(), y=["f", "n", "t", "y"] * 50)
+    assert schema("--from b.json d.json")[0].classes == ("f", "n", "No", "t", "y", "Yes")
+
+
+def test_a_bound_counts_as_its_number():
+    ages, levels = [*range(50, 90), *["90+"] * 10] * 4, [*["<5"] * 30, *range(5, 24), ">= 24"] * 4
+    save("a.csv", age=ages, crp=levels, y=["no", "yes"] * 100)
+    age, crp = schema("--from a.csv --label y")[0].columns
+    assert (age.kind, age.center, crp.kind, crp.center) == ("number", 73.6, "number", 8.8)
+
+
+def test_the_time_column_may_hold_day_numbers_in_any_order():
+    save("a.csv", when=45_000 + np.arange(200) * 37 % 401, x=noise(), y=["no", "yes"] * 100)
+    found, _ = schema("--from a.csv --label y --time when")
+    assert found.columns[0].kind == "date" and found.seconds("45292") == found.seconds("2024-01-01")
+    assert schema("--from a.csv --label y --time when --ignore when")[0].time == "when"
+
+
+def test_one_sites_text_flag_overrules_the_guess_of_the_others():
+    table = {"x": noise(), "note": [f"seen on day {day}" for day in range(200)], "y": ["no", "yes"] * 100}
+    for name, flags in {"a": "--text note", "b": "", "c": "", "d": "--ignore note"}.items():
+        profile(name, f"--label y {flags}", **table)
+    merged, said = schema("--from a.json b.json c.json")
+    assert merged.columns[1].kind == "text" and "give --text" not in said
+    assert schema("--from a.json d.json")[0].ignore == ("note",)
