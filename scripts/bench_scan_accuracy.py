@@ -19,6 +19,7 @@ from peer.scan import scan
 ROWS = 60_000
 STILL_ROWS = 1_000_000
 SHORT_ROWS = 20_000
+CHANGE = 12_000
 STILL = Truth((), 0)
 DEFAULT = {"method": "cusum"}
 PAPER = {"method": "ddm", "mappers": 2, "chunk": 128}
@@ -81,8 +82,21 @@ def many_classes(rng):
     return rng.normal(1.5 * rng.normal(size=(256, 8))[labels]), labels
 
 
-def report(name, histories, truth, settings):
-    scores = [[score(scan(*history, **own).drifts, truth) for own in settings] for history in histories]
+def sensor(rng, slope=0, level=0):
+    """A linear target whose noise is an autoregression of variance 1. Its rule may change at `CHANGE`."""
+    points, noise = (
+        rng.normal(size=(SHORT_ROWS, 3)),
+        lfilter([0.141], [1, -0.99], rng.normal(size=SHORT_ROWS)),
+    )
+    later = np.arange(SHORT_ROWS) >= CHANGE
+    return points, points @ [2, 1, 0] + noise + later * (slope * points[:, 1] + level)
+
+
+def report(name, histories, truth, settings, role="label"):
+    scores = [
+        [score(scan(table, **{role: column}, **own).drifts, truth) for own in settings]
+        for table, column in histories
+    ]
     for own, (at_alarm, located, false_alarms, misses) in zip(settings, np.mean(scores, axis=0), strict=True):
         method = " ".join([own["method"], " x ".join(str(own[key]) for key in own if key != "method")])
         total = round(false_alarms * len(scores))
@@ -114,12 +128,11 @@ def main():
     report("Still, wandering columns", seeded(wandering), STILL, [DEFAULT, PAPER])
     report("Still, 256 classes", seeded(many_classes), STILL, [DEFAULT])
     report("Still, with weekends", seeded(weekends), STILL, [DEFAULT])
-    report(
-        "A drift amid weekends",
-        seeded(partial(weekends, drift=12_000)),
-        Truth([12_000], SEA.penalty),
-        [DEFAULT],
-    )
+    one = Truth([CHANGE], SEA.penalty)
+    report("A drift amid weekends", seeded(partial(weekends, drift=CHANGE)), one, [DEFAULT])
+    report("Still, a target with wandering noise", seeded(sensor), STILL, [DEFAULT], "target")
+    report("A new slope amid that noise", seeded(partial(sensor, slope=-2)), one, [DEFAULT], "target")
+    report("A jump amid that noise", seeded(partial(sensor, level=4)), one, [DEFAULT], "target")
     if options.data_dir:
         many = [DEFAULT | {"mappers": mappers, "chunk": 256} for mappers in (1, 4, 20)]
         report("Usenet", [usenet(options.data_dir)], USENET, [*many, *DDM_SETTINGS])

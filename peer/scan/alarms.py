@@ -12,6 +12,7 @@ from peer.scan.bayes import count, score
 from peer.scan.buffer import HistoryBuffer
 from peer.scan.confirm import Verdict, judge
 from peer.scan.locate import locate
+from peer.scan.noise import beyond_noise
 
 SUSPECT = 7.0  # times the charts' threshold: the Bayes factor at which the errors have surely changed
 EVIDENCE = 4.0  # nats that it was the rule that changed them, for a concept's first suspect
@@ -46,7 +47,8 @@ class AlarmCheck:
             # The k-th suspect needs k squared times the odds, which bounds the chance of any false drift.
             needed = EVIDENCE + 2 * np.log1p(self._dismissed)
             predicted = Predictions(scored.predicted, split.bands, needed)
-            verdict = judge(self._buffer.window(first, stop), split.row, predicted)
+            window = self._buffer.window(first, stop)
+            verdict = beyond_noise(window, judge(window, split.row, predicted), needed)
             share = verdict.evidence / needed
             if share > 1:
                 return verdict._replace(row=first + verdict.row)

@@ -13,6 +13,7 @@ from peer.learning.fit import fit
 from peer.learning.model import Floats, Labels, outputs_for
 from peer.scan.bayes import Cells
 from peer.scan.confirm import Verdict, balanced, class_totals, judge, sample_size
+from peer.scan.noise import beyond_noise
 from peer.scan.sample import rows_at
 from peer.scan.window import Window
 
@@ -40,7 +41,7 @@ def review(window: Window) -> list[Verdict]:
 def _judge(window: Window, start: int, row: int, stop: int) -> Verdict:
     """A suspect is placed only roughly, and misplaced rows would count against it. So it is moved first."""
     part = window.part(start, stop)
-    verdict = judge(part, judge(part, row - start).row)
+    verdict = beyond_noise(part, judge(part, judge(part, row - start).row), EVIDENCE)
     return verdict._replace(row=start + verdict.row)
 
 
