@@ -1,7 +1,7 @@
 """A labelled history, from a file or from memory, as tasks that each encode a piece of it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -16,8 +16,9 @@ from peer.learning.model import Floats
 from peer.scan.bayes import Cells, to_cells
 from peer.scan.plan import Choices, Columns, Plan, make_plan
 from peer.scan.target import as_numbers
+from peer.scan.third_values import ThirdValues, encode_without
 from peer.scan.unlisted import Counts, count_unlisted
-from peer.schema.columns import MAX_CLASSES, Schema
+from peer.schema.columns import MAX_CLASSES
 from peer.schema.frames import as_cells, as_columns
 from peer.schema.names import find_column, show, spell
 
@@ -32,6 +33,7 @@ class Encoded(NamedTuple):
     extras: Floats  # (rows, 2), with NaN where missing; (rows, 0) if the history has neither
     sums: ColumnSums | None = None  # of a file's piece
     unlisted: Counts | None = None
+    third_values: ThirdValues | None = None
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,13 @@ class History:
     pieces: Iterator[Callable[[], Encoded]]
     fraction: Callable[[int], float | None]  # of the whole, once so many rows are done
     notes: list[str]
+    third_values: ThirdValues = field(default_factory=dict)  # in the pieces read so far
 
     def without_totals(self, pieces: Iterator[Encoded]) -> Iterator[Encoded]:
         """The encoded pieces, in the file's order, less a row of totals."""
         totals = Totals(self.notes)
         for piece in pieces:
-            cells, (codes, values), extras, sums, _ = piece
+            cells, (codes, values), extras, sums, *_ = piece
             skips = sums is not None and totals.skips_last(sums)
             if skips:
                 piece = piece._replace(cells=cells[:-1], labels=Coded(codes[:-1], values), extras=extras[:-1])
@@ -115,9 +118,10 @@ def from_memory(data: Any, label: Any, choices: Choices) -> History:
 _encoder = lru_cache(maxsize=4)(Encoder)  # a wide one takes longer to build than to run on a piece
 
 
-def _cells(columns: Columns, schema: Schema) -> Cells:
-    features = _encoder(schema).columns(columns)
-    return to_cells(features, np.zeros(schema.width), np.ones(schema.width))
+def _encode(columns: Columns, plan: Plan, labels: Coded | None = None) -> Encoded:
+    features, third_values = encode_without(_encoder(plan.schema), columns)
+    cells = to_cells(features, np.zeros(plan.schema.width), np.ones(plan.schema.width))
+    return _encoded(cells, columns, plan, labels)._replace(third_values=third_values)
 
 
 def _encoded(cells: Cells, columns: Columns, plan: Plan, labels: Coded | None = None) -> Encoded:
@@ -135,13 +139,13 @@ def _encode_batch(piece: Callable[[], Batch], plan: Plan) -> Encoded:
     batch = piece()
     with batch.located():
         labels = None if plan.target else batch.coded(plan.schema.label)
-        encoded = _encoded(_cells(batch.columns, plan.schema), batch.columns, plan, labels)
+        encoded = _encode(batch.columns, plan, labels)
     return encoded._replace(sums=ColumnSums.of(batch))
 
 
 def _encode_columns(columns: Columns, first: int, plan: Plan) -> Encoded:
     try:
-        return _encoded(_cells(columns, plan.schema), columns, plan)
+        return _encode(columns, plan)
     except RowError as error:
         raise RowError(first + error.row, error.column, error.reason) from None
 

@@ -22,6 +22,7 @@ from peer.scan.result import Result
 from peer.scan.runner import MAX_MAPPERS
 from peer.scan.segments import SegmentLog
 from peer.scan.shifts import find_steps
+from peer.scan.third_values import ThirdValues, third_value_notes
 from peer.scan.times import first_time, iso
 from peer.schema.infer import infer_classes
 from peer.schema.names import show
@@ -94,12 +95,15 @@ def scan(
         )
         settings = workers, method, sync, mappers, chunk, models, progress
         result, time_column = scan_history(source, *settings), source.plan.time
-        if not (time_column and result.drifts and method == "cusum"):
-            return result
-        if cycles := find_cycles(result.traces.sample.drawn()):
-            again = source.fraction(0) is not None  # a pipe can be read only once
+        again = source.fraction(0) is not None  # a pipe can be read only once
+        if source.third_values and again:
+            choices = choices._replace(categories=[*categories, *source.third_values])
+            result = scan_history(read(stack), *settings)
+        confirmed = result.drifts and method == "cusum"
+        if time_column and confirmed and (cycles := find_cycles(result.traces.sample.drawn())):
             result = scan_history(read(stack), *settings, cycles) if again else result
             result.notes.append(_cycles_note(cycles, time_column.name, again))
+        result.notes.extend(third_value_notes(source.third_values, again))
         return result
 
 
@@ -126,7 +130,7 @@ def scan_history(
         chunk = min(chunk or min(MAX_CHUNK, CHUNK_CELLS // width), MAX_ROUND_CELLS // width)
         mappers = max(1, min(mappers or workers.workers, MAX_ROUND_CELLS // (chunk * width)))
     units = Units(plan.schema)
-    pieces = _noting_values(source.without_totals(workers.ahead(source.pieces)), units)
+    pieces = _noting_values(source.without_totals(workers.ahead(source.pieces)), units, source.third_values)
     if plan.time and plan.sort:
         pieces = in_time_order(pieces, width, plan.time.newest_first)
     buffer = HistoryBuffer(pieces, plan, cycles)
@@ -168,9 +172,13 @@ def scan_history(
     )
 
 
-def _noting_values(pieces: Iterator[history.Encoded], units: Units) -> Iterator[history.Encoded]:
+def _noting_values(
+    pieces: Iterator[history.Encoded], units: Units, third_values: ThirdValues
+) -> Iterator[history.Encoded]:
     for piece in pieces:
         units.unlisted.add(piece.unlisted or {})
+        for name, value in (piece.third_values or {}).items():
+            third_values.setdefault(name, value)
         yield piece
 
 
