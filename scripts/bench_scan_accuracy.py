@@ -2,7 +2,7 @@
 
     python scripts/bench_scan_accuracy.py [--seeds 50] [--data-dir DIR]
 
-With --data-dir, Usenet is scanned too. It takes about three minutes.
+With --data-dir, Usenet is scanned too. It takes about twelve minutes.
 """
 
 import argparse

@@ -86,7 +86,7 @@ def _products(terms: Floats) -> Floats:
 def _weights(table: Floats, fitted: int = 1) -> Floats:
     """Of the other columns for each of the last `fitted`, by least squares."""
     terms = table[:, :-fitted]
-    return np.linalg.solve(_products(terms), terms.T @ table[:, -fitted:])
+    return np.asarray(np.linalg.solve(_products(terms), terms.T @ table[:, -fitted:]), float)
 
 
 def _residuals(table: Floats, fitted: int = 1) -> Floats:
