@@ -1,8 +1,8 @@
 """The one gate between a site's rows and what it sends. docs/privacy.md says what gets through."""
 
-from collections.abc import Iterable
 from hashlib import blake2b
 from math import exp, inf, log2, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -29,11 +29,19 @@ MAP_CROWD = 0.5  # for each function, so many change at a time,
 FEWEST_ROWS = 100  # and at least so many
 MAP_ROWS = 0.8  # for each function that it fits, a site has so many
 MAP_NOISE = 0.05  # which keeps sums from being exact
-HARD_SHARE = 0.2  # of rows that are hard, below which rows that come slowly get more noise,
-SLOW_MAP_NOISE = 0.125  # up to this times the root of the functions, along all of which a row shows
+HARD_SHARE = 0.2  # of rows that are hard, below which rows that come slowly get more noise:
+STEP_NOISE = 0.45  # up to this, which hides one in the step between two summaries,
+WHOLE_NOISE = 0.125  # or up to this times the root of the functions, which hides it in any one summary
 
 # How many rows changed, the seed of the noise that covers them, and the `minority` then.
 Block = tuple[int, int, float]
+
+
+class Arrival(NamedTuple):
+    """How a site's rows came. Slow ones came under `FEWEST_ROWS` to a request."""
+
+    slow: bool  # whether the latest did
+    slow_share: float  # of all that count
 
 
 class Gate:
@@ -99,11 +107,6 @@ class Gate:
         wide = self.adds_noise and functions > 0
         return max(self.min_rows, FEWEST_ROWS, round(MAP_CROWD * functions)) if wide else self.min_rows
 
-    @staticmethod
-    def is_slow(requests: Iterable[int]) -> bool:
-        """Whether a site's rows are coming slowly, given the sizes of its latest requests."""
-        return max(requests, default=0) < FEWEST_ROWS
-
     def jitter(self, block: Block, change: int, functions: int, rows: int) -> Array | None:
         """Random row weights that move the gradient as much as the rows that `change` lacks of a crowd."""
         if not functions or (lacking := self.crowd(functions) - change) <= 0:
@@ -111,17 +114,18 @@ class Gate:
         signs = self._generator(block, b"jitter").choice((-1.0, 1.0), rows)
         return (1 + sqrt(min(lacking / rows, 1.0)) * signs).astype(np.float32)
 
-    def hard_share(self, pulls: Array, weights: Array) -> float:
-        """The share of rows that pull on a model, by Kish's formula. `pulls` is (outputs, rows) residuals."""
+    def exposure(self, pulls: Array, weights: Array) -> float:
+        """From 0 to 1, as ever fewer rows are hard enough to hide each other. `pulls` is (outputs, rows)."""
         squares = np.square(pulls, dtype=float).sum(axis=0)
-        return float((squares @ weights) ** 2 / (np.square(squares) @ weights * weights.sum() + 1e-30))
+        hard = (squares @ weights) ** 2 / (np.square(squares) @ weights * weights.sum() + 1e-30)  # by Kish
+        return round(4 * max(1 - float(hard) / HARD_SHARE, 0)) / 4
 
-    def map_spread(self, functions: int, hard_share: float) -> float:
-        """Of the noise on so many functions. Only hard rows hide each other."""
+    def map_spread(self, functions: int, exposure: float, arrival: Arrival) -> float:
+        """The standard deviation of the further noise on so many functions."""
         if not self.adds_noise:
             return 0.0
-        lacking = round(4 * max(1 - hard_share / HARD_SHARE, 0)) / 4
-        return self.coarsen(lacking * SLOW_MAP_NOISE * sqrt(functions), 4)
+        size = max(STEP_NOISE * arrival.slow, WHOLE_NOISE * sqrt(functions) * arrival.slow_share)
+        return self.coarsen(exposure * size, 4) if size > MAP_NOISE else 0.0
 
     def map_noise(self, block: Block, shape: tuple[int, int], spread: float) -> Floats:
         """(outputs, functions), to add to their gradient. At one `spread`, a function keeps its noise."""
@@ -129,13 +133,13 @@ class Gate:
             return np.zeros(shape)
         return (MAP_NOISE + spread) * self._generator(block, b"map%a" % spread).standard_normal(shape[::-1]).T
 
-    def probe(self, halves: Floats, rows: int, hard_share: float) -> Floats:
+    def probe(self, halves: Floats, rows: int, exposure: float, arrival: Arrival) -> Floats:
         """The gradients of two halves of these rows, under more noise the fewer rows a term has."""
         if not self.adds_noise:
             return halves
         terms = halves.shape[-1]
         lacking = max(1 - rows / 2 / (MAP_CROWD * terms), 0.0)
-        spread = max(lacking * NOISE_FLOOR, self.map_spread(terms, hard_share))
+        spread = max(lacking * NOISE_FLOOR, self.map_spread(terms, exposure, arrival))
         return halves + (MAP_NOISE + spread) * self._rng.standard_normal(halves.shape)
 
     def minority(self, counts: Floats, noise: float) -> float:

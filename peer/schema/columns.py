@@ -193,9 +193,9 @@ class Schema(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
 
     @cached_property
     def spare(self) -> NDArray[np.bool_]:
-        """Which features, and last the bias, are for values that a category's sample did not have."""
+        """Which features, and last the bias, may long have no rows: unlisted values, and a date's parts."""
         parts = [
-            np.arange(c.width) >= (len(c.values) if c.kind == "category" and c.values else c.width)
+            np.arange(c.width) >= len(c.values) if c.kind == "date" or c.values else np.zeros(c.width, bool)
             for c in self.columns
         ]
         return np.concatenate([*parts, [False]])

@@ -107,7 +107,8 @@ def test_sizes_add_up_to_the_square_of_a_rows_length():
     schema = Schema("y", ("a", "b"), columns)
     row = Encoder(schema).rows([{"note": "a few words", "when": "2024-01-31 09:30", "x": 1}])
     assert schema.sizes[:-1].sum() == pytest.approx(np.square(row).sum())
-    assert (schema.numeric.nonzero()[0].tolist(), schema.spare.any()) == ([schema.width - 1], False)
+    assert schema.numeric.nonzero()[0].tolist() == [schema.width - 1]
+    assert schema.spare.nonzero()[0].tolist() == list(range(64, schema.width - 1))
 
 
 @pytest.mark.parametrize(("distinct", "rows", "listed"), [(300, 16_000, 0.99), (100_000, 60_000, 0.5)])

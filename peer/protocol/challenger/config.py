@@ -11,7 +11,7 @@ class Config:
     prior: float = 0.1
     # More ridge for each standard deviation of noise, times a row's length. Noise would fill the weights.
     prior_per_noise: float = 0.135
-    # The same for a category's unlisted values, which mostly have no rows: a new value gets no random push.
+    # The same where there may be no rows yet, so that an unlisted value or a new month gets no random push.
     spare_prior_per_noise: float = 5.0
     # ADMM's penalty, as a share of the rows' curvature. Less suits like sites, and more suits unlike ones.
     penalty: float = 0.4

@@ -1,6 +1,5 @@
 """A site's part in the shared model: when it screens its rows, and when it fits and publishes them."""
 
-from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,6 @@ class Contributor:
     ) -> None:
         self.quarantine = Quarantine(schema, gate, rows, publisher, config)
         self.fit: Fit | None = None
-        self.requests: deque[int] = deque(maxlen=3)  # how many rows the latest had
         self.terms = publisher.replica.terms  # that `fit` is for
         self.idle = False  # set each cycle
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
@@ -133,8 +131,8 @@ class Contributor:
         )
         since = max(shared.since, rows.bookmark.since + publisher.offset)
         selection, change, blank = rows.select(0, until), self._change(until), self._trainer.blank
-        slow = self._gate.is_slow(self.requests)
-        blocks = self._noise_blocks(selection, until, change, slow, solution)
+        arrival = rows.arrival(selection)
+        blocks = self._noise_blocks(selection, until, change, arrival.slow, solution)
         others, hidden = Others.of(shared, publisher.site, blank), change or (last.change if last else 0)
         short = last is not None and (change < self._gate.crowd(last.functions) if change else last.short)
         self._turns.may_fit = self._checked = rows.urgent = False
@@ -146,7 +144,7 @@ class Contributor:
             if change and (scaler := self._rescaled(selection, shared.scaler)):
                 return scaler
             fit, scalars, sums, shift = self._trainer.step(
-                selection, last if last and last.rows else None, blocks, hidden, slow, others, shared
+                selection, last if last and last.rows else None, blocks, hidden, arrival, others, shared
             )
             return fit, Summary.of(terms[1], fit.tags, since, self._marks(selection), scalars, sums, shift)
 

@@ -55,7 +55,7 @@ class Explorer:
             return None
         size = fit.sample or MAP_ROWS
         if growth.on_trial and self._probe_of(site, growth) is None:
-            return self._probe(growth, solution, size, fit.hard_share)
+            return self._probe(growth, solution, size, fit.exposure)
         typical = float(rows @ rows / rows.sum())
         most = capacity(min(solution.rows, float(rows @ able)), len(self._cluster.schema.classes))
         count = next_generation(growth.feature_map, min(most, self._gate.functions(typical)), typical)
@@ -97,9 +97,9 @@ class Explorer:
 
         return self._change(growth, compute, rows, model)
 
-    def _probe(self, growth: Growth, solution: Solution, size: int, hard_share: float) -> Job:
+    def _probe(self, growth: Growth, solution: Solution, size: int, exposure: float) -> Job:
         model, shared, publisher = solution.model, self._shared_rows(), self._publisher
-        candidate, concept = growth.functions, publisher.replica.concept
+        candidate, concept, arrival = growth.functions, publisher.replica.concept, self._rows.arrival(shared)
 
         def compute() -> Probe:
             rows = self._sampler.for_gradient(shared, size)
@@ -108,7 +108,9 @@ class Explorer:
                 problem, second = self._trainer.problem(block, model), trial.second_half(block.numbers)
                 halves += trial.gradients(model, candidate, block.features, problem, second)
             return Probe(
-                candidate.tags[-1], float(rows.weights.sum()), self._gate.probe(halves, len(rows), hard_share)
+                candidate.tags[-1],
+                float(rows.weights.sum()),
+                self._gate.probe(halves, len(rows), exposure, arrival),
             )
 
         def finish(probe: Probe) -> None:

@@ -1,7 +1,6 @@
 """The default method as a `Node` sees it: cycles, messages, jobs and the models to serve."""
 
 from dataclasses import replace
-from itertools import pairwise
 from math import inf, sqrt
 from random import Random
 
@@ -134,8 +133,6 @@ class Challenger(Method):
 
     def observe(self, features: Floats, labels: Labels, provenance: Provenance | None = None) -> None:
         self._tracker.observe(features, labels, self._cycle)
-        ends = [0, len(labels)] if provenance is None else [self._rows.observed, *provenance.ends[-4:]]
-        self._contributor.requests.extend(end - start for start, end in pairwise(ends))
         self._rows.add(features, labels, provenance, self.now)
         self._fed_at, self._contributor.idle = self._cycle, False
         if self._serving.champion is None and self._serving.adjustment is None:

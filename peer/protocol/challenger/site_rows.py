@@ -1,6 +1,8 @@
 """A site's rows of the current concept, as the method holds them in memory."""
 
+from collections import deque
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import inf
 from typing import Any
 
@@ -12,7 +14,7 @@ from peer.learning.model import Floats, Labels
 from peer.learning.row_buffer import RowBuffer
 from peer.learning.sampling import sample
 from peer.learning.sparse import Layout, Matrix, row_cells
-from peer.privacy.gate import Gate
+from peer.privacy.gate import FEWEST_ROWS, Arrival, Gate
 from peer.protocol.method import Provenance
 from peer.schema.columns import Schema
 
@@ -125,6 +127,7 @@ class SiteRows:
             **({"importances": np.float32} if self._weighted else {}),
             weights=np.float32,
             **{"numbers": np.int64, "times": np.float64, **copies},
+            slow=np.bool_,  # its request had few rows
             starts=np.bool_,  # the first row of a group
         )
         self.bookmark = Bookmark()
@@ -137,6 +140,7 @@ class SiteRows:
         self._gate, self._sent = gate, "sent_" if copies else ""
         self._unmarked: list[range] = []  # the starts of complete groups
         self._expired_at = -inf
+        self._slow: deque[bool] = deque(maxlen=3)  # whether each of the latest requests had few rows
         self._erased = 0  # rows that were forgotten before they were shared
 
     def resume(self, bookmark: Bookmark) -> None:
@@ -163,11 +167,16 @@ class SiteRows:
             columns |= self._columns(self._sent, *sent)
         if self._weighted:
             columns["importances"] = 1.0 if provenance.importances is None else provenance.importances
+        slow: Any = [end - start < FEWEST_ROWS for start, end in pairwise((self.observed, *provenance.ends))]
+        self._slow.extend(slow)
+        if len(slow) > 1:
+            slow = np.take(slow, np.searchsorted(provenance.ends, provenance.numbers, "right"))
         self.buffer.append(
             count,
             weights=1.0 if provenance.weights is None else provenance.weights,
             numbers=provenance.numbers,
             times=provenance.times,
+            slow=slow,
             starts=self._gate.min_rows == 1,
             **columns,
         )
@@ -200,6 +209,10 @@ class SiteRows:
         importances = buffer["importances"] if self._weighted and not prefix else None
         features = self._layout.unpack(features)
         return Selection(features, labels, strata, buffer["weights"], importances, buffer["numbers"], places)
+
+    def arrival(self, rows: Selection) -> Arrival:
+        # The last request of a load may be short.
+        return Arrival(all(self._slow), float(self.buffer["slow"][rows.places].sum() / max(len(rows), 1)))
 
     def group_starts(self, first: int, last: int) -> Labels:
         """The groups between two places, as offsets from the first, which always starts one."""

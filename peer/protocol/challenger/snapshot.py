@@ -35,7 +35,7 @@ class _SavedFit(msgspec.Struct, array_like=True):
     map_penalty: float
     stiffness: float
     sample: int = 0
-    hard_share: float = 1.0
+    exposure: float = 0.0
 
 
 class _Saved(msgspec.Struct, array_like=True):

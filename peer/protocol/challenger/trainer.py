@@ -14,7 +14,7 @@ from peer.learning.model import Floats, Model
 from peer.learning.sampling import class_totals
 from peer.learning.solver import Problem, minimise
 from peer.learning.sparse import dense_part, dense_places, square_lengths
-from peer.privacy.gate import COUNT_NOISE, Block, Gate
+from peer.privacy.gate import COUNT_NOISE, Arrival, Block, Gate
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.sampler import MAP_ROWS, Sampler, rough_size
 from peer.protocol.challenger.site_rows import Selection
@@ -49,7 +49,7 @@ class Fit:
     map_penalty: float = 0.0
     stiffness: float = 1.0  # the factor on the next such penalty
     sample: int = 0  # the most rows that the functions were fitted to; 0 if there are none
-    hard_share: float = 1.0  # of its rows, if they come slowly
+    exposure: float = 0.0  # of its hard rows
 
     def on(self, model: Model) -> "Fit":
         """For that model's feature map."""
@@ -139,7 +139,7 @@ class Trainer:
         last: Fit | None,
         blocks: list[Block],
         change: int,
-        slow: bool,
+        arrival: Arrival,
         others: Others,
         prior_for: SharedModel,
     ) -> tuple[Fit, list[float], Floats, Floats]:
@@ -156,7 +156,10 @@ class Trainer:
         if (jitter := gate.jitter(blocks[-1], changed, functions, len(sample))) is not None:
             sample = replace(sample, new_weights=sample.weights * jitter)
         rows, part, whole = sample, solved or sample, solved is None
-        present = _present(part.features)  # a column that the site lacks has nothing to hide
+        # A column that the site lacks has nothing to hide.
+        present = np.max(
+            [_present(block.features, self._spans) for block in rows.blocks(model.width)], axis=0
+        )
         length = sqrt(self._schema.sizes @ present)
         noise, variance = gate.noise(blocks, length, self.blank.size + len(counts))
 
@@ -164,11 +167,12 @@ class Trainer:
         loss, gradient, predictions = problem.evaluate(z)
         on_gradient = noise[: self.blank.size].reshape(self.blank.shape) * present
         linear = -resized(on_gradient, model.width, 0, feature_map.size)
-        hard_share, spread = 1.0, 0.0
-        if slow:
-            hard_share = gate.hard_share(self._loss.gradient(predictions, problem.targets), problem.weights)
+        exposure, spread = (
+            gate.exposure(self._loss.gradient(predictions, problem.targets), problem.weights),
+            0.0,
+        )
         if functions:
-            spread = gate.map_spread(functions, hard_share)
+            spread = gate.map_spread(functions, exposure, arrival)
             own_noise = gate.map_noise(blocks[-1], (len(z), functions), spread)
             linear[:, model.width : model.width + functions] = own_noise
         noises = others.noise + variance, others.map_noise + spread**2
@@ -208,7 +212,7 @@ class Trainer:
             map_penalty=map_penalty,
             stiffness=stiffness,
             sample=size,
-            hard_share=hard_share,
+            exposure=exposure,
         )
         sums: list[ArrayLike] = [counts + COUNT_NOISE * noise[self.blank.size :]]
         if self._schema.target:
@@ -294,10 +298,14 @@ def _sample_size(functions: int, total: float, last: Fit | None, others: Others)
     return min(size, MAP_ROWS)
 
 
-def _present(features: Floats) -> Floats:
-    """1 for each feature that some row has, and last for the bias."""
+def _present(features: Floats, spans: list[slice]) -> Floats:
+    """1 for the features of each column that some row has, and last for the bias."""
     present = np.ones(features.shape[1] + 1)
     present[dense_places(features)] = ~np.isnan(dense_part(features)).all(axis=0)
+    if spans:
+        sums = (np.ones((1, len(features)), np.float32) @ features)[0]
+        for span in spans:
+            present[span] = sums[span].any()
     return present
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from peer.schema.columns import Column, Schema
 from tests.protocol.challenger.sites import SLOPES, Sites, error, noisy, pooled_error
 
 DAY = 3  # cycles
@@ -69,3 +70,15 @@ def test_the_same_rows_within_a_minute_are_a_sorted_file_and_all_count(rng):
     sites.stream(15, lambda _: with_counter(rng, sites, 64, OTHER))
     sites.run(10)
     assert sites[0].shared_model.age == 3 * 55 * 64
+
+
+def test_noise_gives_little_weight_to_a_month_or_a_column_that_no_site_has_had(rng):
+    columns = Column("x", "number"), Column("at", "date", parts=("month",))
+    ward = Column("ward", "category", values=tuple("abcd"), buckets=4)
+    sites = Sites(4, schema=Schema("y", ("no", "yes"), (*columns, ward)))
+    for site in range(4):
+        points, labels = noisy(rng, 500, SLOPES[:1])
+        sites.feed(site, np.column_stack((points, np.ones(500), np.zeros((500, 11 + 8)))), labels)
+    sites.run(30)
+    weights = sites[0].shared_model.weights[0]
+    assert np.abs(weights[2:13]).mean() < 0.25 and not weights[13:21].any()

@@ -50,3 +50,17 @@ def test_a_cluster_learns_from_randomised_rows(epsilon, most):
     sites.run(20)
     assert error(sites[0].shared_model, *plane(rng, 3000)) < most
     assert not any(sites.reports("drifts") + sites.reports("held"))
+
+
+def test_a_map_has_most_noise_where_all_rows_came_slowly_and_few_are_hard(rng):
+    def variance(*requests):
+        sites = Sites(1, width=2)
+        for count in requests:
+            points = rng.normal(size=(count, 2))
+            sites.feed(0, points, (np.hypot(*points.T) > 1.2).astype(np.intp))
+            sites.step()
+        sites.run(20)
+        assert sites[0].shared_model.feature_map.size
+        return sites[0]._replica.shared.solve().map_noise
+
+    assert 0 == variance(2000, 10) < variance(2000, *[50] * 4) < variance(*[50] * 44) / 2
