@@ -47,7 +47,7 @@ class _Change(NamedTuple):
 
     places: list[Provenance]  # of the new batches
     removed: erasure.Numbered
-    growth: int  # bytes, of the batches that lost rows
+    growth: int  # bytes, of new batches and of those that lost rows
     pending: tuple[int, float]  # rows and bytes that no longer wait
 
 
@@ -261,41 +261,48 @@ class Store:
     ) -> _Change:
         growth = await erasure.remove(self._db, removed) if removed else 0
         gone = await self.pending.remove(pending) if pending else (0, 0.0)
-        return _Change(await self._insert(batches), removed, growth, gone)
+        places, added = await self._insert(batches)
+        return _Change(places, removed, growth + added, gone)
 
     def _last_row(self) -> int:
         return self._db.execute("SELECT coalesce(max(last_row), 0) FROM batches").fetchone()[0]
 
-    async def _insert(self, batches: Sequence[StoredBatch]) -> list[Provenance]:
-        end, places = self._last_row(), []
+    async def _insert(self, batches: Sequence[StoredBatch]) -> tuple[list[Provenance], int]:
+        """Where the rows stand, and the bytes that they take."""
+        end, places, total = self._last_row(), [], sum(batch.size for batch in batches)
         named: erasure.Numbered = []
+        added = 0
         async for size, data, times, ids in paced(batches, 1):
             end, steps, time = end + size, np.arange(size), max(clock(), self._time)
             self._time = time + TICK * size
-            details = None if times is None else msgspec.msgpack.encode(Details(times.tolist()))
+            details = Details.of(times, size, total)
             self._db.execute(
                 "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)", (end, data, crc32(data), time, details)
             )
+            added += len(data) + len(details or b"") + _OVERHEAD
             named += [(id, number) for number, id in enumerate(ids, end - size) if id is not None]
             places.append(
-                Provenance(end - size + steps, time + TICK * steps if times is None else times, [end])
+                Provenance(
+                    end - size + steps,
+                    time + TICK * steps if times is None else times,
+                    [end],
+                    requests=np.full(size, total),
+                )
             )
         if named:
             await insert(self._db, "ids", sorted(named))
-        return places
+        return places, added
 
     def _accept(self, batches: Sequence[StoredBatch], change: _Change) -> None:
         self.pending.account(-change.pending[0], -change.pending[1])
+        self.row_bytes += change.growth
         if change.removed:
             replaced, numbers = {id for id, _ in change.removed}, [number for _, number in change.removed]
             ids = [id for batch in batches for id in batch.ids]
-            self.row_bytes += change.growth
             self.removed.update(numbers)
             successors = [number for number, id in enumerate(ids, self.rows_accepted) if id in replaced]
             self.on_removed(np.array(numbers, np.intp), successors)
-        for size, data, times, _ in batches:
-            self.rows_accepted += size
-            self.row_bytes += len(data) + _OVERHEAD + (0 if times is None else 9 * size)
+        self.rows_accepted += sum(batch.size for batch in batches)
 
     # Late labels
 

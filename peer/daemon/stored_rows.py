@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,6 +35,15 @@ class Details(msgspec.Struct, array_like=True):
     times: list[float]
     numbers: list[int] | None = None
     weights: list[float] | None = None
+    requests: list[int] | None = None  # how many rows came with each, or with all, which sets their noise
+
+    @classmethod
+    def of(cls, times: Floats | None, size: int, request: int) -> bytes | None:
+        """Packed, for a new batch of `size` of the rows of a `request`. None if they would say nothing."""
+        if times is None and size == request:
+            return None
+        requests = None if size == request else [request]
+        return msgspec.msgpack.encode(cls([] if times is None else times.tolist(), requests=requests))
 
 
 @dataclass(slots=True)
@@ -42,6 +52,7 @@ class StoredRows:
     numbers: Labels
     times: Floats
     weights: Floats
+    requests: Labels
     ends: list[int]
 
     @classmethod
@@ -54,6 +65,7 @@ class StoredRows:
         numbers: list[int] = []
         times: list[float] = []
         weights: list[float] = []
+        requests: list[int] = []
         ends = []
         for end, data, time, packed in batches:
             new = (
@@ -66,17 +78,28 @@ class StoredRows:
             numbers += details.numbers or range(end - len(new), end)
             times += details.times or [time + TICK * at for at in range(len(new))]
             weights += details.weights or [1.0] * len(new)
+            requests += islice(cycle(details.requests or [len(new)]), len(new))
             ends.append(end)
-        return cls(rows, np.array(numbers, np.intp), np.array(times), np.array(weights), ends)
+        return cls(
+            rows,
+            np.array(numbers, np.intp),
+            np.array(times),
+            np.array(weights),
+            np.array(requests, np.intp),
+            ends,
+        )
 
     def at(self, places: Sequence[int] | Labels) -> "StoredRows":
         places = np.asarray(places, np.intp)
         rows = [self.rows[place] for place in places.tolist()]
-        return StoredRows(rows, self.numbers[places], self.times[places], self.weights[places], self.ends)
+        numbers, times, weights, requests = (
+            cells[places] for cells in (self.numbers, self.times, self.weights, self.requests)
+        )
+        return StoredRows(rows, numbers, times, weights, requests, self.ends)
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self.numbers, self.times, self.ends, self.weights)
+        return Provenance(self.numbers, self.times, self.ends, self.weights, requests=self.requests)
 
     def halved(self, label: str, target: Target | None = None) -> "StoredRows":
         """About half of the rows, weighted to stand for all. The commonest labels give up most."""
@@ -96,7 +119,7 @@ class StoredRows:
     def pack(self, compact: bool = False) -> tuple[bytes, bytes]:
         """The rows and their details. If `compact`, rows that have the same columns are packed by column."""
         details = msgspec.msgpack.encode(
-            Details(self.times.tolist(), self.numbers.tolist(), self.weights.tolist())
+            Details(self.times.tolist(), self.numbers.tolist(), self.weights.tolist(), self.requests.tolist())
         )
         if compact:
             with suppress(ValueError):

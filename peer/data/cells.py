@@ -110,7 +110,7 @@ def decimal_marks(cells: Iterable[str | None], delimiter: str) -> str:
     has_points = False
     for cell in cells:
         if cell and (("." in cell and "." not in seen) or ("," in cell and "," not in seen)):
-            readings = _readings(cell, ".,")
+            readings = _readings(_unbounded(cell), ".,")
             has_points |= "." in cell and bool(readings)
             if len(readings) == 1:
                 seen.update(readings)
@@ -126,7 +126,8 @@ def guess_kind(cells: Sequence[str | None]) -> Kind:
     if distinct and _plain(distinct, ".") is not None:
         return "number"
     counts = Counter(cell for cell in cells if cell and cell.casefold() not in _NO_NUMBER)
-    words = {c: n for c, n in counts.items() if not (is_number(_unbounded(c)) or _WITH_UNIT.fullmatch(c))}
+    read = _unbounded if any(map(is_number, counts)) else str  # bounds alone are bands, such as <30 and >30
+    words = {c: n for c, n in counts.items() if not (is_number(read(c)) or _WITH_UNIT.fullmatch(c))}
     if 2 * sum(words.values()) >= counts.total():
         return "text"
     # A few codes that keep coming back, such as 1, 2, 3, 4+ or "36 mo" and "60 mo", are a category.

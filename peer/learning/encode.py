@@ -121,7 +121,7 @@ class _Block:
 
 
 def _class_codes(schema: Schema) -> _Codes:
-    known = Spellings(schema.classes, range(len(schema.classes)))
+    known = Spellings.of_classes(schema.classes, range(len(schema.classes)))
 
     def code(key: str) -> int:
         if key in known or (key := fold(key)) in known:

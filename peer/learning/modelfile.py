@@ -166,7 +166,7 @@ def _category_offsets(was: Column, now: Column) -> list[int]:
 
 def _for_classes(weights: Floats, old: Schema, new: Schema) -> Floats:
     per_class = np.vstack((-weights / 2, weights / 2)) if len(weights) == 1 else weights
-    found = list(map(Spellings(old.classes, per_class).find, new.classes))
+    found = list(map(Spellings.of_classes(old.classes, per_class).find, new.classes))
     shared = [row for row in found if row is not None]
     if len(shared) < 2:
         raise ModelFileError(

@@ -51,9 +51,10 @@ class Provenance:
 
     numbers: Labels  # rising, from the site's first row on
     times: Floats  # when each happened, on the node's clock
-    ends: list[int]  # for each request, the number that follows its last row
+    ends: list[int]  # for each stored batch, the number that follows its last row
     weights: Floats | None = None  # how many rows each stands for in a sample, if not one
     importances: Floats | None = None  # the cells of the schema's weight column
+    requests: Labels | None = None  # how many rows came with each, if not just these
 
 
 @dataclass(frozen=True, slots=True)

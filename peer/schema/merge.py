@@ -146,7 +146,7 @@ def merge(sites: Sites, choices: ColumnRoles, settings: SchemaSettings) -> Decis
 def _spelled_alike(labels: list[ColumnProfile]) -> list[ColumnProfile]:
     """If all sites' classes are a yes and a no, in the spelling of the first that has both."""
     pair = next((own.values for own in labels if is_yes_and_no(own.values)), {})
-    spellings = Spellings(pair, pair)
+    spellings = Spellings.of_classes(pair, pair)
     respelt = [{spellings.find(value): rows for value, rows in own.values.items()} for own in labels]
     if any(None in new or len(new) < len(own.values) for own, new in zip(labels, respelt, strict=True)):
         return labels

@@ -51,17 +51,20 @@ def is_yes_and_no(values: Collection[str]) -> bool:
 
 
 class Spellings(dict[str, T]):
-    """What some names stand for, in any spelling. `low` and `low.` are one name, unless both are given.
-
-    Where the only two are a yes and a no, `Y`, `1` and `true` are spellings too.
-    """
+    """What some names stand for, in any spelling. `low` and `low.` are one name, unless both are given."""
 
     def __init__(self, names: Iterable[str], meanings: Iterable[T]) -> None:
         pairs = list(zip(names, meanings, strict=True))
         super().__init__((key(name), meaning) for key in (fold, fold_case) for name, meaning in pairs)
-        if is_yes_and_no([name for name, _ in pairs]):
-            by_truth = {TRUTH[fold(name)]: meaning for name, meaning in pairs}
-            self.update((word, by_truth[truth]) for word, truth in TRUTH.items())
+
+    @classmethod
+    def of_classes(cls, names: Collection[str], meanings: Iterable[T]) -> "Spellings[T]":
+        """Where the only two are a yes and a no, `Y`, `1` and `true` are spellings too."""
+        spellings = cls(names, meanings)
+        if is_yes_and_no(names):
+            by_truth = {TRUTH[fold(name)]: spellings[fold(name)] for name in names}
+            spellings.update((word, by_truth[truth]) for word, truth in TRUTH.items())
+        return spellings
 
     def find(self, spelling: object) -> T | None:
         return self[key] if (key := fold_case(spelling)) in self else self.get(fold(spelling))

@@ -206,6 +206,20 @@ async def test_thinning_after_a_restart_takes_from_all_older_rows_however_wide(t
     assert numbers[-50:].tolist() == list(range(550, 600))
 
 
+async def test_a_row_keeps_the_size_of_its_request_when_that_is_cut_up_or_thinned(tmp_path):
+    batch = StoredBatch(10, json.dumps([{"x": 1, "y": 2, "class": "no"}] * 10).encode())
+    async with opened(tmp_path) as store:
+        for request in [[batch] * 30, *[[batch]] * 30]:
+            await store.append(request, lambda _: None, None)
+        size = store.row_bytes
+    async with opened(tmp_path, row_bytes=size - 1) as store:
+        assert store.row_bytes == size
+        await store.thin("class")
+        (stored,) = store.all_rows()
+    assert len(stored.rows) < 600
+    assert stored.requests.tolist() == np.where(stored.numbers < 300, 300, 10).tolist()
+
+
 async def test_keys_and_pending_rows_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "MAX_KEYS", 10)
     async with opened(tmp_path, pending_bytes=6_400) as store:

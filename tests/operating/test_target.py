@@ -181,7 +181,9 @@ def test_a_drift_names_the_column_and_the_way(tmp_path):
 def test_a_thinned_store_stands_for_the_same_values():
     values = np.random.default_rng(2).exponential(size=20_000) * (np.arange(20_000) % 4 == 0)
     numbers = np.arange(len(values))
-    stored = StoredRows([{"y": y} for y in values.tolist()], numbers, 0.0 * values, 1 + 0 * values, [20_000])
+    stored = StoredRows(
+        [{"y": y} for y in values.tolist()], numbers, 0.0 * values, 1 + 0 * values, 1 + 0 * numbers, [20_000]
+    )
     target = Target(values.mean(), values.std())
     quarter = stored.halved("y", target).halved("y", target)
     assert len(quarter.rows) < 0.3 * len(values)

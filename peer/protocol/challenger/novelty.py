@@ -54,8 +54,13 @@ def are_counters(values: Floats, times: Floats) -> Labels:
     """
     if np.ptp(times) < COUNTING:
         return np.zeros(values.shape[1], bool)
-    values, times = values - values.mean(axis=0, dtype=float), times - times.mean()
-    return np.abs(times @ values) > STEADY * np.linalg.norm(times) * np.linalg.norm(values, axis=0)
+    counters = []
+    for column in values.T:
+        known = ~np.isnan(column)
+        # Over a few uploads a flag, such as the latest one's weekday, may follow the time as well.
+        varied = len(np.unique(column[known])) > 2 and np.ptp(times[known]) > 0
+        counters.append(varied and abs(np.corrcoef(column[known], times[known])[0, 1]) > STEADY)
+    return np.array(counters)
 
 
 def is_worse_than_like_rows(recent: Scored, past: Scored, moved: Labels, shares: Floats) -> bool:

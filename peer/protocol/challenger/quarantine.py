@@ -82,7 +82,7 @@ class Quarantine:
             return Job(lambda: None, partial(self._admit, end), 0)
         chart, concept, reference = self.chart, replica.concept, self._reference(solution)
         motion = replica.monitor.lag.motion(solution.model, rare)
-        others_agree = replica.monitor.jump.others_agree(self._publisher.site)
+        others_agree = replica.monitor.jump.others_agree(self._publisher.site, self._publisher.clock)
 
         def compute() -> tuple[Screening, Columns]:
             found = self._screener.screen(end, chart, reference, motion, others_agree)

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import inf
 from typing import Any
 
@@ -140,7 +139,7 @@ class SiteRows:
         self._gate, self._sent = gate, "sent_" if copies else ""
         self._unmarked: list[range] = []  # the starts of complete groups
         self._expired_at = -inf
-        self._slow: deque[bool] = deque(maxlen=3)  # whether each of the latest requests had few rows
+        self._slow: deque[bool] = deque(maxlen=3)  # whether the latest batches were of such requests
         self._erased = 0  # rows that were forgotten before they were shared
 
     def resume(self, bookmark: Bookmark) -> None:
@@ -167,10 +166,11 @@ class SiteRows:
             columns |= self._columns(self._sent, *sent)
         if self._weighted:
             columns["importances"] = 1.0 if provenance.importances is None else provenance.importances
-        slow: Any = [end - start < FEWEST_ROWS for start, end in pairwise((self.observed, *provenance.ends))]
-        self._slow.extend(slow)
-        if len(slow) > 1:
-            slow = np.take(slow, np.searchsorted(provenance.ends, provenance.numbers, "right"))
+        slow: Any = (count if provenance.requests is None else provenance.requests) < FEWEST_ROWS
+        if provenance.requests is None:
+            self._slow.append(slow)
+        elif count:
+            self._slow.extend(slow[provenance.numbers.searchsorted(provenance.ends[-3:]) - 1])
         self.buffer.append(
             count,
             weights=1.0 if provenance.weights is None else provenance.weights,

@@ -9,6 +9,8 @@ import numpy as np
 
 from peer.protocol.challenger.config import Config
 
+SILENCE = 4  # times a site's usual gap between reports, after which it may have stopped
+
 
 class Testimony(NamedTuple):
     stamp: float
@@ -22,13 +24,13 @@ class JumpDetector:
         self.reporters: dict[int, tuple[float, float]] = {}  # by site: its latest report, and its usual gap
         self._config, self._cycle = config, cycle
         self._reports: deque[tuple[float, int, float, float]] = deque(maxlen=4 * config.digest)
-        self._strained: dict[int, bool] = {}  # by site: whether the model failed on its latest rows
+        self._strains: dict[int, float] = {}  # by site: a short CUSUM of its evidence, excused or not
         self._suspicion = 0.0  # a plain CUSUM, which says when the full test is worth running
         self.alert = False  # it is, since the latest test
 
     def restart(self) -> None:
         self._reports.clear()
-        self._strained.clear()
+        self._strains.clear()
         self._suspicion, self.alert = 0.0, False
 
     def count_in(self, site: int, stamp: float) -> None:
@@ -38,12 +40,12 @@ class JumpDetector:
     def disregard(self, site: int) -> None:
         """An excluded site has no say, or its vote could pass for that of the only site with labels."""
         self.reporters.pop(site, None)
-        self._strained.pop(site, None)
+        self._strains.pop(site, None)
         self._reports = deque((report for report in self._reports if report[1] != site), self._reports.maxlen)
 
     def take(self, stamp: float, site: int, evidence: float, onset: float, excused: bool) -> None:
-        self._strained.pop(site, None)  # so that the latest come last
-        self._strained[site] = evidence > 0
+        strain = self._strains.pop(site, 0.0) + evidence  # so that the latest come last
+        self._strains[site] = min(max(strain, 0.0), self._config.alarm / 2)
         evidence = min(evidence, 0.0) if excused else evidence
         last, gap = self.reporters.get(site) or (stamp, 0.0)
         self.reporters[site] = stamp, stamp - last if stamp - last > gap else 0.9 * gap
@@ -54,10 +56,13 @@ class JumpDetector:
         elif self._suspicion:
             self._suspicion = max(self._suspicion + evidence, 0.0)
 
-    def others_agree(self, site: int) -> bool:
-        """Whether the model holds at half or more of the latest sites to report, if it fails at this."""
-        latest = islice(reversed(self._strained.items()), self._config.quorum)
-        strained = [True, *(is_strained for other, is_strained in latest if other != site)]
+    def others_agree(self, site: int, now: float) -> bool:
+        """Whether the model holds at half or more of the sites that report, if it fails at this one."""
+        own_gap, strained = self.reporters.get(site, (now, 0.0))[1], [True]
+        for other, strain in islice(reversed(self._strains.items()), self._config.quorum):
+            last, gap = self.reporters.get(other, (-inf, 0.0))
+            if other != site and now - last <= SILENCE * max(gap, own_gap, self._cycle):
+                strained.append(strain > self._config.alarm / 4)
         return 2 * sum(strained) <= len(strained)
 
     def change(self, model_rows: float) -> tuple[float, tuple[int, ...]] | None:
@@ -84,7 +89,7 @@ class JumpDetector:
         if len(earlier) < self._config.quorum:
             return len(self.reporters)
         patience, streamed = self._config.patience * self._cycle, earlier[-self._config.quorum].stamp
-        return sum(last + max(patience, 4 * gap) >= streamed for last, gap in self.reporters.values())
+        return sum(last + max(patience, SILENCE * gap) >= streamed for last, gap in self.reporters.values())
 
 
 def _likeliest_start(reports: list[Testimony], vote: float) -> tuple[float, int]:

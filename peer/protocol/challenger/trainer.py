@@ -171,6 +171,8 @@ class Trainer:
             gate.exposure(self._loss.gradient(predictions, problem.targets), problem.weights),
             0.0,
         )
+        if last and last.blocks[-1:] == blocks[-1:]:  # or a refit could show the same rows under less noise
+            exposure = max(exposure, last.exposure)
         if functions:
             spread = gate.map_spread(functions, exposure, arrival)
             own_noise = gate.map_noise(blocks[-1], (len(z), functions), spread)

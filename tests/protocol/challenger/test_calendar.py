@@ -17,7 +17,8 @@ def with_weekday(rng, sites, count, slopes=SLOPES):
 
 def with_counter(rng, sites, count, slopes=SLOPES):
     points, labels = noisy(rng, count, 2 * slopes)
-    return np.column_stack((points, (sites.cycle + np.sort(rng.random(count))) / 30)), labels
+    counter = (sites.cycle + np.sort(rng.random(count))) / 30
+    return np.column_stack((points, np.where(rng.random(count) < 0.01, np.nan, counter))), labels
 
 
 def hourly(sites, rows):
@@ -43,6 +44,16 @@ def test_a_holiday_at_every_site_is_neither_accident_nor_drift(rng, count):
     sites.stream(DAY, lambda _: with_weekday(rng, sites, 64, OTHER))
     sites.stream(10, lambda _: with_weekday(rng, sites, 64))
     assert not any(sites.reports("held") + sites.reports("drifts"))
+
+
+def test_a_site_that_has_gone_silent_does_not_make_anothers_holiday_an_accident():
+    rng, sites = np.random.default_rng(1), Sites(2, width=13, linear=True)
+    sites.stream(21, lambda _: with_weekday(rng, sites, 64))
+    for cycles, slopes in ((22, SLOPES), (DAY, OTHER)):
+        for _ in range(cycles):
+            sites.feed(0, *with_weekday(rng, sites, 64, slopes))
+            sites.step()
+            assert not any(sites.reports("held"))
 
 
 def test_a_site_with_sundays_of_its_own_is_not_held(rng):
