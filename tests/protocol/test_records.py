@@ -36,7 +36,7 @@ values = st.recursive(
     max_leaves=4,
 )
 # The numbers in each kind of body that is not msgpack. The last format repeats.
-FORMATS = {Topic.SUMMARY: "IdBf", Topic.REPORT: "feef", Topic.SCALER: "d", Topic.PROBE: "Idf"}
+FORMATS = {Topic.SUMMARY: "IdBf", Topic.REPORT: "feBef", Topic.SCALER: "d", Topic.PROBE: "Idf"}
 
 
 @pytest.fixture(scope="module", params=[{}, {"min_rows": 1}, {"epsilon": 8.0}], ids=str)
