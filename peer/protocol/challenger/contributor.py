@@ -89,7 +89,7 @@ class Contributor:
     def may_explore(self) -> bool:
         """Whether it may work on the feature map. Part of a file that is sorted by label bends any rule."""
         settled = self.idle or not self.quarantine.ordered
-        return settled and (self._turns.may_fit or self._is_small())
+        return settled and (self._turns.is_on or self._is_small())
 
     def _is_small(self) -> bool:
         return self._turns.at_most(self._publisher.replica, self._config.quorum)

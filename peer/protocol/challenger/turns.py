@@ -21,6 +21,7 @@ class Turns:
         self.census = census
         self.large = False  # whether the cluster is
         self.may_fit = self.may_report = False
+        self.is_on = False  # whether the site has a turn, even one whose fit is done
         self._config, self._min_rows, self._random = config, min_rows, random
         self._phase = random.random()  # how far it is from one turn to the next
         self._demand = self._reported = 0.0  # reports that sites would make in a cycle, and the rows so far
@@ -37,8 +38,9 @@ class Turns:
         self.large = peers > self._config.large
         if not self.large:
             self.may_fit, self.may_report = self._among_sites(replica)
+            self.is_on = self.may_fit
         elif counts and self._among_peers(replica, peers, waiting(), has_summary):
-            self.may_fit = self.may_report = True
+            self.is_on = self.may_fit = self.may_report = True
             # Sites that hastened together would otherwise stay in step.
             self._phase = self._random.random() - 0.5
             return True
@@ -52,7 +54,7 @@ class Turns:
     def end(self) -> None:
         """The site has no work left. A large cluster's rare turn lasts until then, and not just a cycle."""
         if self.large:
-            self.may_fit = self.may_report = False
+            self.is_on = self.may_fit = self.may_report = False
 
     def at_most(self, replica: Replica, sites: int) -> bool:
         """Whether the cluster has no more sites than this, so that their rounds need not wait."""

@@ -177,3 +177,9 @@ def test_a_site_adds_functions_of_its_own_and_keeps_them_over_new_rows_and_a_res
     assert restarted.model.version == own.version
     sites.stream(30, lambda site: None if site else with_band(40))
     assert sites[0].model.feature_map.tags == own.feature_map.tags
+
+
+def test_the_map_grows_among_many_sites_whose_every_turn_has_a_fit(rng):
+    sites = Sites(12)
+    sites.stream(40, lambda _: ring(rng, 20))
+    assert error(sites[0].shared_model, *ring(rng, 2000)) < 0.15
