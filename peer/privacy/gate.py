@@ -29,7 +29,7 @@ MAP_CROWD = 0.5  # for each function, so many change at a time,
 FEWEST_ROWS = 100  # and at least so many
 MAP_ROWS = 0.8  # for each function that it fits, a site has so many
 MAP_NOISE = 0.05  # which keeps sums from being exact
-HARD_SHARE = 0.2  # of rows that are hard, below which rows that come slowly get more noise:
+HARD_SHARE = 0.25  # of rows that are hard, below which rows that come slowly get more noise:
 STEP_NOISE = 0.45  # up to this, which hides one in the step between two summaries,
 WHOLE_NOISE = 0.125  # or up to this times the root of the functions, which hides it in any one summary
 
