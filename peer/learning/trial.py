@@ -22,7 +22,8 @@ CLEAR = 1.5  # the merit below which a generation passes, but does not vouch for
 VALID = 4.0  # times the rows of a trial, past which its verdict no longer holds
 SURE = 3.0  # standard errors
 WORTH = 0.015  # of the model's loss, for each of the first: a smaller gain does not pay for a wider model
-LEAK = 0.5  # the share of the old functions' gain that new ones may seem to have
+LEAK = 0.5  # the share of the old functions' or the links' gain that new functions may seem to have
+LINKS = np.array([[0.25], [1.0], [3.0]], np.float32)  # log-odds at which the terms of `_links` level off
 BLOCK = 512  # rows at a time, which bounds the memory used
 
 
@@ -38,7 +39,7 @@ def second_half(numbers: Array) -> Array:
 
 def size(candidate: FeatureMap) -> int:
     """How many terms a half's gradient has for each output."""
-    return len(candidate.used) + 1 + candidate.size
+    return len(candidate.used) + 1 + len(LINKS) + candidate.size
 
 
 def gradients(
@@ -86,10 +87,11 @@ def outcome(
     loss, _, predictions = problem.evaluate(model.weights)
     bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
     plain = len(candidate.used) + 1
-    old = plain + model.feature_map.size
-    ridge = np.append(np.full(plain, MAP_PRIOR / 10), np.full(candidate.size, MAP_PRIOR))
+    mapped = plain + len(LINKS)
+    old = mapped + model.feature_map.size
+    ridge = np.append(np.full(mapped, MAP_PRIOR / 10), np.full(candidate.size, MAP_PRIOR))
     halves = halves.copy()
-    halves[..., plain:old] += MAP_PRIOR * model.weights[:, model.width : -1] / 2
+    halves[..., mapped:old] += MAP_PRIOR * model.weights[:, model.width : -1] / 2
     hessian = np.diag(ridge)
     for at in range(0, len(features), BLOCK):
         terms = _terms(model, candidate, features[at : at + BLOCK]) * np.sqrt(
@@ -109,6 +111,7 @@ def outcome(
         unfitted = LEAK * max(gains[:old].sum(), 0.0)
     else:
         unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
+        unfitted += LEAK * max(gains[plain:mapped].sum(), 0.0)
     return float(gains[old:].sum() - unfitted), sqrt(variance), loss
 
 
@@ -135,9 +138,19 @@ def _linear_gain(model: Model, candidate: FeatureMap, hessian: Floats, halves: F
 
 
 def _terms(model: Model, candidate: FeatureMap, features: Floats) -> Array:
-    """The inputs that the functions use, a constant, and the functions."""
+    """The inputs that the functions use, a constant, the links, and the functions."""
     scaled = model.scaled(features)
     inputs = take_inputs(candidate.used, squash(scaled), scaled)
     values = candidate.evaluate(inputs) - candidate.means[:, None].astype(np.float32)
     inputs[:-1][candidate.used >= model.width] = 0  # a missing cell has no linear weight
-    return np.vstack((inputs, values))
+    return np.vstack((inputs, _links(model, features), values))
+
+
+def _links(model: Model, features: Floats) -> Array:
+    """Curves in the score of a linear model of two classes, and else zeros. Their gain does not count.
+
+    Wrong labels make a linear rule's probabilities level off. Functions can mimic that, but blur the rule.
+    """
+    if model.feature_map.size or model.margin is not None or len(model.weights) > 1:
+        return np.zeros((len(LINKS), len(features)), np.float32)
+    return (model.scores(features).T / LINKS).clip(-1, 1).astype(np.float32)

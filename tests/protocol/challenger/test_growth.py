@@ -183,3 +183,9 @@ def test_the_map_grows_among_many_sites_whose_every_turn_has_a_fit(rng):
     sites = Sites(12)
     sites.stream(40, lambda _: ring(rng, 20))
     assert error(sites[0].shared_model, *ring(rng, 2000)) < 0.15
+
+
+def test_a_linear_rule_with_some_wrong_labels_keeps_the_linear_model(rng):
+    points, labels = plane(rng, 20_000)
+    sites = loaded(5, points, labels ^ (rng.random(len(labels)) < 0.1))
+    assert sites[0].shared_model.age == 20_000 and not sites[0].shared_model.feature_map.size
