@@ -110,21 +110,7 @@ def test_an_id_that_comes_again_replaces_its_row_and_a_label_can_be_corrected(pe
     ]
 
 
-def test_held_rows_that_are_forgotten_are_held_no_more(peers):
-    first = start(peers)
-    sites = [first, start(peers, join=[first])]
-    for seed, site in enumerate(sites):
-        site.client.learn(orders(600, seed))
-    settle(sites, 1200)
-    bad = orders(300, 5, inverted=True)
-    first.client.learn(bad)
-    wait_until(lambda: first.status()["rows_held"])
-    first.client.forget([row["order"] for row in bad])
-    wait_until(lambda: not first.status()["rows_held"], 10)
-    settle(sites, 1200)
-
-
-def test_the_count_of_held_rows_falls_as_some_are_forgotten(peers):
+def with_an_accident(peers):
     first = start(peers, "first")
     sites = [first, start(peers, join=[first])]
     for seed, site in enumerate(sites):
@@ -132,6 +118,21 @@ def test_the_count_of_held_rows_falls_as_some_are_forgotten(peers):
     settle(sites, 1200)
     bad = orders(300, 5, inverted=True)
     first.client.learn(bad)
+    return sites, bad
+
+
+def test_held_rows_that_are_forgotten_are_held_no_more(peers):
+    sites, bad = with_an_accident(peers)
+    first = sites[0]
+    wait_until(lambda: first.status()["rows_held"])
+    first.client.forget([row["order"] for row in bad])
+    wait_until(lambda: not first.status()["rows_held"], 10)
+    settle(sites, 1200)
+
+
+def test_the_count_of_held_rows_falls_as_some_are_forgotten(peers):
+    sites, bad = with_an_accident(peers)
+    first = sites[0]
     wait_until(lambda: first.status()["rows_held"] == 300)
     first.client.forget([row["order"] for row in bad[::3]])
     wait_until(lambda: first.status()["rows_held"] == 200, 10)
