@@ -112,6 +112,12 @@ def outcome(
     else:
         unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
         unfitted += LEAK * max(gains[plain:mapped].sum(), 0.0)
+        # The halves' difference is a rough guide, by which one linear rule in 50 would get functions.
+        # These rows show how the second half's slope along the very step varies: the sandwich estimate.
+        step = np.linalg.solve(root.T, first * (np.arange(len(first)) >= old)[:, None])
+        moves = step.T @ _terms(model, candidate, features)
+        slopes = (problem.loss.gradient(predictions, problem.targets) * moves).sum(axis=0)
+        variance = max(variance, 2 * np.square(slopes) @ problem.weights)
     return float(gains[old:].sum() - unfitted), sqrt(variance), loss
 
 
