@@ -12,7 +12,7 @@ import numpy as np
 
 from peer.learning.fit import fit
 from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss
-from peer.learning.model import LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
+from peer.learning.model import COVERAGE, LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
@@ -50,6 +50,10 @@ class Scored:
 
     @property
     def wild_labels(self) -> bool:
+        return False
+
+    @property
+    def is_covered(self) -> bool:
         return False
 
     @property
@@ -92,6 +96,11 @@ class ScoredValues(Scored):
         """Whether most are far from their predictions, as in another unit."""
         far = np.abs(self.errors) > max(THRESHOLD, 2 * self.margin)
         return bool(far @ self.weights > self.weights.sum() / 2)
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether their intervals hold about as often as they should, whatever the residuals' shape."""
+        return bool(self.wrong @ self.weights < 1.5 * (1 - COVERAGE) * self.weights.sum())
 
     def refit(self) -> Model:
         return fit(self.features, self.values, 0)
@@ -138,8 +147,11 @@ class Reference:
         loss = LogLoss(len(shares)) if model.margin is None else HuberLoss()
         strata, unit = loss.stratify(labels), model.unit * (1 + youth) ** 0.5
         probabilities = loss.probabilities(scores, unit, shares)
-        # Some errors are wrong labels, which come however sure the model is.
-        wrong = min(WRONG_LABELS * self.error / (1 - float(shares @ shares)), 0.16)
+        guess_error = 1 - float(shares @ shares)
+        if model.margin is None:  # some errors are wrong labels, which come however sure the model is
+            wrong = min(WRONG_LABELS * self.error / guess_error, 0.16)
+        else:  # a value outside its interval may be anywhere, as where a few amounts stand among zeros
+            wrong = min((1 - COVERAGE) / guess_error, 1.0)
         # A model may have rows enough in all, and yet know a rare class's few by heart.
         by_class = np.maximum(youth, self.freedom / len(model.weights) / (4 * self.counts + 4))
         floors = np.maximum(wrong, WRONG_LABELS * np.minimum(by_class, 1.0))
@@ -171,7 +183,7 @@ def has_lost_use(rows: Scored, earlier: Scored, shares: Floats) -> bool:
 
     This judges the size of the loss. That it is no chance is for `evidence` to show.
     """
-    if not rows.weights.any():
+    if not rows.weights.any() or rows.is_covered:
         return False
     if rows.wild_labels:
         return True

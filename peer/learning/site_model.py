@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peer.learning.intervals import freedom
-from peer.learning.loss import Array, Loss
+from peer.learning.loss import FARTHEST, THRESHOLD, Array, Loss
 from peer.learning.model import Floats
 from peer.learning.solver import Problem, minimise
 from peer.learning.sparse import square_lengths
@@ -86,6 +86,17 @@ def adjust(
     return SiteFit(
         np.tensordot(chances, candidates, 1), *(float(chances @ part) for part in (follows, freedoms, kepts))
     )
+
+
+def tail_mean(problem: Problem, weights: Floats) -> float:
+    """The part of a target's mean that Huber's loss leaves out, as where a few large amounts make up much.
+
+    It is shrunk as by James and Stein, so that one wild value adds nothing. Nor does any at `FARTHEST`.
+    """
+    residuals = (problem.targets - problem.scores(weights))[0] * (np.abs(problem.targets[0]) < FARTHEST)
+    excess = problem.weights * (residuals - residuals.clip(-THRESHOLD, THRESHOLD))
+    total, variance = float(excess.sum()), float(excess @ excess)
+    return (total - variance / total) / float(problem.weights.sum()) if total**2 > variance else 0.0
 
 
 def _laplace(problem: Problem, centre: Floats, variances: Floats) -> tuple[Floats, float, float]:

@@ -71,7 +71,9 @@ class Adjuster:
             own.weights[:, schema.width : -1] = fit.kept * start.weights[:, schema.width : -1]
             problem.offsets *= fit.kept
         if schema.target:
-            own.margin = _margin(replace(problem, loss=loss, weights=weights), fit, base)
+            problem = replace(problem, loss=loss, weights=weights)
+            own.weights[:, -1] += site_model.tail_mean(problem, fit.weights)
+            own.margin = _margin(problem, fit._replace(weights=own.linear.weights), base)
         return Adjustment(own, base, fit.follow)
 
     def with_functions(self, model: Model, rows: Selection, functions: FeatureMap | None) -> Model:
