@@ -214,7 +214,7 @@ class Challenger(Method):
             return job
         if not self._pace.may_adjust(at_rest):
             return None
-        if job := serving.adjust(model, shared, self._quarantine.holding, turn, at_rest):
+        if job := serving.adjust(model, shared, self._quarantine, turn, at_rest):
             self._pace.adjusted(shared)
         return job
 

@@ -36,8 +36,13 @@ class Quarantine:
 
     @property
     def holding(self) -> bool:
-        """Whether the site's latest rows conflict."""
-        return self.chart.run is not None and not self.chart.released
+        """Whether the site's latest rows are held."""
+        return self.chart.holds
+
+    @property
+    def holiday(self) -> int:
+        """The number of the first row of a spared run that is going on, or else 0."""
+        return (self.chart.run or 0) * self.chart.spared
 
     def begin_probation(self) -> None:
         self.probation = self._config.idle
@@ -180,7 +185,7 @@ class Quarantine:
         pull, square = found.lag
         evidence, errors, noisy_pull = self._gate.statistics([found.evidence, found.errors, pull])
         most = 2 * self._config.alarm
-        evidence = most if self.holding else min(max(evidence, -most), most)
+        evidence = most if self.holding or self.chart.spared else min(max(evidence, -most), most)
         square = square and 2.0 ** round(log2(square + (noisy_pull - pull) ** 2))  # too coarse to show a row
         residuals = () if self._gate.adds_noise else tuple(found.residuals.tolist())
         self._publish(

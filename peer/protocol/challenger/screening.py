@@ -19,6 +19,7 @@ from peer.protocol.challenger.novelty import (
     are_counters,
     is_worse_than_like_rows,
     novelty_of,
+    share_a_value,
 )
 from peer.protocol.challenger.pulls import calibration, class_means, excess_pull, pulls_along
 from peer.protocol.challenger.site_rows import Selection, SiteRows
@@ -33,6 +34,11 @@ class Chart(msgspec.Struct, array_like=True):
     mark: int = 0  # the number of the row at which the total last left zero
     run: int | None = None  # that of the first row of the run that is going on
     released: bool = False  # the operator has overruled that run
+    spared: bool = False  # it may be a holiday of all sites, so its rows are shared
+
+    @property
+    def holds(self) -> bool:
+        return self.run is not None and not (self.released or self.spared)
 
 
 class Conflict(Enum):
@@ -67,12 +73,11 @@ class Screener:
         """Test the unscreened rows before the number `end`. `motion` is the way that the weights move.
 
         A doubtful run is held only while `others_agree` with the model: a holiday would strain them too.
+        It goes on either way, and is a vote for a drift once it has outlasted what its rows shared.
         """
         rows, config, shares = self._rows, self._config, reference.shares
         start = rows.bookmark.screened
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
-        if not others_agree and self._is_doubtful(chart, start, reference):
-            chart = Chart()
         new, earlier = (
             rows.select(start, end, held=True),
             rows.select(0, start if chart.run is None else chart.run),
@@ -106,6 +111,7 @@ class Screener:
         lag = excess_pull(pull, labels, pulls_along(motion, sample, past), past.labels, balance)
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
+        spared_run = chart.run if chart.spared else None
         numbers = np.append(new.all_numbers[first + starts], end).tolist()
         cleared = self._follow(chart, by_group.tolist(), numbers, held, reference, others_agree)
 
@@ -117,8 +123,12 @@ class Screener:
         if chart.run is not None:
             evidence, excused = 0.0, self._is_doubtful(chart, end, reference)
             best = 0 if chart.run <= start else numbers.index(chart.run)
-        last_of_best = (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
-        onset = float(rows.times(first + last_of_best))
+            chart.spared = excused and not others_agree
+            held += [(chart.run, end)] * chart.holds
+        witness = first + (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
+        if chart.run is not None and chart.run == spared_run:
+            witness = min(rows.place(chart.run) + MIN_REFERENCE, witness)
+        onset = float(rows.times(witness))
         quiet = novelty & EXPLAINS_PULL or chart.run is not None or len(held) > len(rows.bookmark.held)
         return Screening(
             chart,
@@ -173,7 +183,7 @@ class Screener:
         reference: Reference,
         others_agree: bool,
     ) -> bool:
-        """Run the chart over some groups, and add the runs to `held`. True if one was no conflict."""
+        """Run the chart over some groups, and add runs that end to `held`. True if one was no conflict."""
         alarm, cleared = self._config.alarm, False
         for at, ratio in enumerate(ratios):
             if chart.total <= 0:
@@ -186,18 +196,17 @@ class Screener:
                 # Judge by as much of the run as is here, and by no more than a test looks at.
                 ahead = np.cumsum([0.0, *ratios[at + 1 : at + self._config.test_rows]])
                 found = self._conflict(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference)
-                if found is Conflict.YES or (found is Conflict.DOUBTFUL and others_agree):
-                    chart.run = chart.mark
-                else:
+                if found is Conflict.NO:
                     cleared = True
+                else:
+                    chart.run, chart.spared = chart.mark, found is Conflict.DOUBTFUL and not others_agree
             elif chart.mark == numbers[at + 1] or Conflict.NO is self._conflict(
                 chart.mark, numbers[at + 1], reference, chart.run
             ):
-                held += [] if chart.released else [(chart.run, chart.mark)]
-                chart.run, chart.released = None, False
+                held += [(chart.run, chart.mark)] * chart.holds
+                cleared |= chart.spared
+                chart.run, chart.released, chart.spared = None, False, False
             chart.total = 0.0
-        if chart.run is not None and not chart.released:
-            held.append((chart.run, numbers[-1]))
         return cleared
 
     def _conflict(self, start: int, end: int, reference: Reference, before: int | None = None) -> Conflict:
@@ -216,11 +225,12 @@ class Screener:
         return Conflict.DOUBTFUL if moved.any() else Conflict.YES
 
     def _is_doubtful(self, chart: Chart, end: int, reference: Reference) -> bool:
-        """Whether the chart is holding a run whose rows before `end` still share a value."""
+        """Whether the chart is in a run whose rows before `end` still share a value."""
         if chart.run is None or chart.released:
             return False
         sides = self._sides(chart.run, end, self._rows.select(0, chart.run), reference)
-        return bool(self._without_counters(conflict.excusing_features(*sides), end).any())
+        moved = self._without_counters(conflict.excusing_features(*sides), end)
+        return bool(moved.any()) and share_a_value(*sides, moved)
 
     def _sides(self, start: int, end: int, past: Selection, reference: Reference) -> tuple[Scored, Scored]:
         """Samples of these rows and of the last `past` ones, so that a sorted file changes by degrees."""

@@ -10,6 +10,7 @@ from peer.learning import site_map
 from peer.learning.model import Model
 from peer.protocol.challenger.adjustment import Adjuster, Adjustment
 from peer.protocol.challenger.config import Config
+from peer.protocol.challenger.quarantine import Quarantine
 from peer.protocol.challenger.site_rows import Selection, SiteRows
 from peer.protocol.challenger.summary import SharedModel, Solution
 from peer.protocol.method import Job
@@ -30,6 +31,7 @@ class Serving:
         self._adjuster = Adjuster(schema, config)
         self._tested: Model | None = None
         self._adjusted = (0, 0)  # rows observed and removed, when the adjustment was made
+        self._holiday = 0  # as it was then
         # The latest search for functions of its own: what it rested on, and how many rows there were.
         self._searched: tuple[object, int] = (None, 0)
         self._served: tuple[Model | None, Adjustment | None, Model | None] = (None, None, None)
@@ -75,11 +77,17 @@ class Serving:
         return Job(compute, partial(self._judge, shared, solution), cells)
 
     def adjust(
-        self, shared: Model | None, summaries: SharedModel, holding: bool, turn: bool, at_rest: bool
+        self, shared: Model | None, summaries: SharedModel, quarantine: Quarantine, turn: bool, at_rest: bool
     ) -> Job | None:
-        """A job that fits the site's own model, if one is due."""
+        """A job that fits the site's own model, if one is due.
+
+        While the rule has changed at all sites, for a holiday or for good, it takes only the rows since.
+        """
         rows, base, last = self._rows, self.base(shared), self.adjustment
-        count, new = rows.observed - rows.bookmark.first, rows.observed - self._adjusted[0]
+        first = max(rows.bookmark.first, quarantine.holiday)
+        if quarantine.holiday != self._holiday:
+            self._holiday, self._adjusted = quarantine.holiday, (first, rows.removed)
+        count, new = rows.observed - first, rows.observed - self._adjusted[0]
         unshared = rows.shareable(rows.shared, rows.observed)
         weighty = min(new, count if base is None else unshared) > (0 if base is None else 0.05 * base.age)
         if not count or (count < MIN_REFERENCE and not weighty and last is None):
@@ -105,7 +113,7 @@ class Serving:
         ):
             return None
         self._adjusted = rows.observed, rows.removed
-        own = rows.select(0, rows.bookmark.screened if holding else rows.observed, exact=True)
+        own = rows.select(first, rows.bookmark.screened if quarantine.holding else rows.observed, exact=True)
         if not len(own):  # all are held, so theirs is the rule of this site
             own = rows.select(0, rows.observed, exact=True, held=True)
             unshared = len(own)
