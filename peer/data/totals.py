@@ -1,9 +1,9 @@
 """The row of totals that ends many a spreadsheet. Learned as a row, it would outweigh all the others."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peer.data.batch import Batch, Origin
 
@@ -12,25 +12,28 @@ TIMES_LARGEST = 5  # a total is over so many times the largest cell, or it may e
 
 
 class ColumnSums(NamedTuple):
-    """What `Totals` needs of a batch, which a worker can make."""
+    """What `Totals` needs of a batch's number columns, which a worker can make."""
 
     origin: Origin
     last_line: int
-    columns: dict[str, tuple[float, float, float]]  # the last cell, and the sum and largest of those above
+    names: list[str]
+    last: NDArray[np.float64]  # the last row
+    total: NDArray[np.float64]  # of the rows above it
+    largest: NDArray[np.float64]  # of those too
 
     @classmethod
-    def of(cls, batch: Batch) -> "ColumnSums":
+    def of(cls, batch: Batch) -> "ColumnSums | None":
+        """None if it has no numbers."""
+        numbers = {name: cells for name, cells in batch.columns.items() if cells.dtype != object}
+        if not numbers or not len(batch):
+            return None
+        cells = np.array(list(numbers.values()), float)
+        cells[np.isnan(cells)] = 0.0
+        above = cells[:, :-1]
         with np.errstate(over="ignore", invalid="ignore"):
-            columns = {
-                name: (
-                    float(cells[-1]),
-                    float(np.nansum(cells[:-1])),
-                    float(np.fmax.reduce(np.abs(cells[:-1]), initial=0)),
-                )
-                for name, cells in batch.columns.items()
-                if cells.dtype != object and len(cells)
-            }
-        return cls(batch.origin, int(batch.lines[-1]) if len(batch) else 0, columns)
+            total = above.sum(axis=1)
+        largest = np.abs(above, out=above).max(axis=1, initial=0)
+        return cls(batch.origin, int(batch.lines[-1]), list(numbers), cells[:, -1].copy(), total, largest)
 
 
 class Totals:
@@ -38,20 +41,20 @@ class Totals:
 
     def __init__(self, notes: list[str]) -> None:
         self._notes = notes
-        self._sums: defaultdict[str, float] = defaultdict(float)
-        self._largest: defaultdict[str, float] = defaultdict(float)
+        self._total = self._largest = np.zeros(1)  # of each column in the earlier batches
 
-    def skips_last(self, sums: ColumnSums) -> bool:
+    def skips_last(self, sums: ColumnSums | None) -> bool:
         """Give it a table's batches in order. If one's last row has a column's sum, it adds a note."""
-        found = None
-        for name, (last, total, largest) in sums.columns.items():
-            total, largest = total + self._sums[name], max(largest, self._largest[name])
-            if abs(last) > TIMES_LARGEST * largest and abs(last - total) < ROUNDING * abs(last):
-                found = found or name
-            if last == last:
-                total, largest = total + last, max(largest, abs(last))
-            self._sums[name], self._largest[name] = total, largest
-        if found:
-            reason = sums.origin.error(sums.last_line, "it is the total of the rows above", found)
-            self._notes.append(f"Skipped {reason}")
-        return bool(found)
+        if sums is None:
+            return False
+        size = np.abs(sums.last)
+        with np.errstate(over="ignore", invalid="ignore"):
+            total, largest = self._total + sums.total, np.maximum(self._largest, sums.largest)
+            found = (size > TIMES_LARGEST * largest) & (np.abs(sums.last - total) < ROUNDING * size)
+            self._total, self._largest = total + sums.last, np.maximum(largest, size)
+        if not found.any():
+            return False
+        column = sums.names[found.argmax()]
+        reason = sums.origin.error(sums.last_line, "it is the total of the rows above", column)
+        self._notes.append(f"Skipped {reason}")
+        return True

@@ -49,8 +49,7 @@ class History:
         totals = Totals(self.notes)
         for piece in pieces:
             cells, (codes, values), extras, sums, *_ = piece
-            skips = sums is not None and totals.skips_last(sums)
-            if skips:
+            if totals.skips_last(sums):
                 piece = piece._replace(cells=cells[:-1], labels=Coded(codes[:-1], values), extras=extras[:-1])
             yield piece
 

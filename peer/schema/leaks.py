@@ -38,8 +38,9 @@ def _sorts_labels(cells: NDArray[Any], labels: NDArray[Any]) -> bool:
     """A runs test: in the order of `cells`, does the label change far less often than by chance?"""
     is_category = cells.dtype.kind == "i"
     cells = np.where(np.isnan(cells), np.inf, cells)  # being missing can tell the label too
-    order = np.argsort(cells, kind="stable")
-    cells, before, after = cells[order], labels[order[:-1]], labels[order[1:]]
+    order = np.argsort(cells)
+    cells, labels = cells[order], labels[order]
+    before, after = labels[:-1], labels[1:]
     tied = cells[:-1] == cells[1:]
     if is_category or ROWS_PER_CODE * np.count_nonzero(~tied) < len(cells):
         before, after = before[tied], after[tied]

@@ -131,6 +131,8 @@ def match_columns(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
 
 def meanings(names: Iterable[str], known: Sequence[str]) -> dict[str, str]:
     """For each of `names` that is a spelling of a `known` name, that name."""
+    if set(known).issuperset(names := list(names)):
+        return {name: name for name in names}
     spellings = Spellings(known, known)
     return {name: meant for name in names if (meant := spellings.find(name)) is not None}
 
