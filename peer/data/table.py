@@ -24,13 +24,22 @@ OnError = Callable[[TableError], None]
 class Piece:
     """Part of a table. It can be pickled, and calling it gives its rows, which may be none."""
 
-    parse: Callable[[], Parsed]
+    parser: Callable[[Kinds, str], Parsed]
+    kinds: Kinds
+    marks: str
 
     def __call__(self) -> Batch:
         batch, errors = self.parse()
         if errors:
             raise errors[min(errors)]
         return batch
+
+    def parse(self) -> Parsed:
+        return self.parser(self.kinds, self.marks)
+
+    def with_text(self, names: Iterable[str]) -> "Piece":
+        """The same rows, with these columns read as text."""
+        return Piece(self.parser, {**self.kinds, **dict.fromkeys(names, "text")}, self.marks)
 
 
 class Table:
@@ -100,7 +109,7 @@ class Table:
     def pieces(self, kinds: Kinds | None = None) -> Iterator[Piece]:
         """The table cut up but not yet parsed, for callers with workers of their own."""
         kinds, marks = self.kinds if kinds is None else kinds, self._marks
-        return (Piece(partial(self._source.parse, block, kinds, marks)) for block in self._from_start())
+        return (Piece(partial(self._source.parse, block), kinds, marks) for block in self._from_start())
 
     def read(self, label: str | None = None) -> Batch:
         """The whole table at once, with `label` as text."""

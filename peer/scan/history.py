@@ -1,7 +1,7 @@
 """A labelled history, from a file or from memory, as tasks that each encode a piece of it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.data.batch import Batch, Coded, Kind, TableError, code
-from peer.data.table import SAMPLE_ROWS, Table
+from peer.data.table import SAMPLE_ROWS, Piece, Table
 from peer.data.totals import ColumnSums, Totals
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.scan.bayes import Cells, to_cells
 from peer.scan.plan import Choices, Columns, Plan, make_plan
 from peer.scan.target import as_numbers
-from peer.scan.third_values import ThirdValues, encode_without
+from peer.scan.third_values import ThirdValues, encode_without, flags_as_numbers
 from peer.scan.unlisted import Counts, count_unlisted
 from peer.schema.columns import MAX_CLASSES
 from peer.schema.frames import as_cells, as_columns
@@ -117,10 +117,14 @@ def from_memory(data: Any, label: Any, choices: Choices) -> History:
 _encoder = lru_cache(maxsize=4)(Encoder)  # a wide one takes longer to build than to run on a piece
 
 
-def _encode(columns: Columns, plan: Plan, labels: Coded | None = None) -> Encoded:
-    features, third_values = encode_without(_encoder(plan.schema), columns)
+def _encode(columns: Columns, plan: Plan, batch: Batch | None = None) -> Encoded:
+    """`batch` is where a file's columns come from."""
+    columns, in_flags = flags_as_numbers(columns, plan.flags)
+    features, in_booleans = encode_without(_encoder(plan.schema), columns)
     cells = to_cells(features, np.zeros(plan.schema.width), np.ones(plan.schema.width))
-    return _encoded(cells, columns, plan, labels)._replace(third_values=third_values)
+    labels = None if batch is None or plan.target else batch.coded(plan.schema.label)
+    sums = None if batch is None else ColumnSums.of(replace(batch, columns=dict(columns)))
+    return _encoded(cells, columns, plan, labels)._replace(sums=sums, third_values=in_flags | in_booleans)
 
 
 def _encoded(cells: Cells, columns: Columns, plan: Plan, labels: Coded | None = None) -> Encoded:
@@ -134,12 +138,13 @@ def _encoded(cells: Cells, columns: Columns, plan: Plan, labels: Coded | None = 
     return Encoded(cells, labels, extras, unlisted=count_unlisted(plan, columns, cells))
 
 
-def _encode_batch(piece: Callable[[], Batch], plan: Plan) -> Encoded:
-    batch = piece()
+def _encode_batch(piece: Piece, plan: Plan) -> Encoded:
+    try:
+        batch = piece()
+    except TableError:
+        batch = piece.with_text(plan.flags)()  # raises again if the fault lies elsewhere
     with batch.located():
-        labels = None if plan.target else batch.coded(plan.schema.label)
-        encoded = _encode(batch.columns, plan, labels)
-    return encoded._replace(sums=ColumnSums.of(batch))
+        return _encode(batch.columns, plan, batch)
 
 
 def _encode_columns(columns: Columns, first: int, plan: Plan) -> Encoded:

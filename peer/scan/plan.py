@@ -41,6 +41,7 @@ class Plan:
     time: TimeColumn | None = None
     sort: bool = False  # whether the rows must be put in time order
     target: Quartiles | None = None
+    flags: tuple[str, ...] = ()  # columns that are numbers only because they start as 0 and 1
 
     @property
     def extras(self) -> int:
@@ -96,7 +97,15 @@ def make_plan(sample: Columns, read: Reader, label: str, choices: Choices) -> tu
             f"The rows are not in order of {show(dated[0])}. If that says when they happened, "
             "give it as --time: changes do not show in shuffled rows."
         )
-    return Plan(schema, time, bool(time and (given or time.newest_first)), target), notes
+    sort = bool(time and (given or time.newest_first))
+    return Plan(schema, time, sort, target, _flags(schema, columns, choices)), notes
+
+
+def _flags(schema: Schema, columns: Columns, choices: Choices) -> tuple[str, ...]:
+    """A column with no 1 yet may as well be of amounts."""
+    told = set(match_columns(columns, choices.numbers))
+    unscaled = [own.name for own in schema.columns if (own.kind, own.center, own.scale) == ("number", 0, 1)]
+    return tuple(name for name in unscaled if name not in told and 1 in columns[name])
 
 
 def _decide(columns: Columns, label: str, choices: Choices) -> tuple[Schema, dict[str, str]]:

@@ -1,9 +1,10 @@
-"""Cells of a yes/no column that are neither, such as `unknown`, where the first rows had none."""
+"""Cells of a yes/no or 0/1 column that are neither, such as `unknown`, where the first rows had none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from peer.data.cells import number
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
 from peer.scan.plan import Columns
@@ -13,8 +14,26 @@ from peer.schema.names import TRUTH, fold, show
 ThirdValues = dict[str, str]  # one of each column that has any
 
 
+def flags_as_numbers(columns: Columns, flags: Iterable[str]) -> tuple[Columns, ThirdValues]:
+    """In the 0/1 columns `flags`, a yes is 1, a no is 0, and other text is taken for an empty cell."""
+    columns, found = dict(columns), ThirdValues()
+    for name in flags:
+        if columns[name].dtype != object:
+            continue
+        cells = columns[name].tolist()
+        values = dict.fromkeys(cells, np.nan)
+        for cell in values:
+            try:
+                values[cell] = TRUTH[fold(cell)] if _is_truth(cell) else number(str(cell), ".,")
+            except ValueError:
+                if not is_missing(cell):
+                    found.setdefault(name, str(cell))
+        columns[name] = np.fromiter(map(values.__getitem__, cells), float, len(cells))
+    return columns, found
+
+
 def encode_without(encoder: Encoder, columns: Columns) -> tuple[Floats, ThirdValues]:
-    """The features, with such cells taken for empty ones."""
+    """The features, with such cells of yes/no columns taken for empty ones."""
     found: ThirdValues = {}
     while True:
         try:
