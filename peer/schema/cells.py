@@ -3,14 +3,13 @@
 import math
 import re
 from collections.abc import Callable
-from datetime import datetime
 from functools import cache
 from itertools import accumulate
 from zlib import crc32
 
 from peer.schema.columns import PARTS, Column
 from peer.schema.names import MISSING, fold_case, show
-from peer.schema.times import to_moment
+from peer.schema.times import forms_of, to_moment
 
 MAX_TEXT = 100_000  # characters in a cell
 
@@ -36,7 +35,15 @@ def _date_reader(column: Column) -> CellReader:
         return [start + places[part] for part, start in zip(column.parts, starts, strict=False)]
 
     def read(cell: object) -> tuple[list[int], float]:
-        moment: datetime | None = None if cell in _NEVER else to_moment(cell, column.form)
+        try:
+            moment = None if cell in _NEVER else to_moment(cell, column.form)
+        except ValueError as error:
+            if forms := " or ".join(map(repr, forms_of(cell))):
+                raise ValueError(
+                    f"{error}; or set the column's `form` to {forms} in this site's cluster.toml, "
+                    "and restart its peer"
+                ) from None
+            raise
         return (features(moment.hour, moment.weekday(), moment.month) if moment else []), 1.0
 
     return read

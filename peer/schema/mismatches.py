@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from itertools import combinations
 
-from peer.schema.names import fold, listing, show, unpadded
+from peer.schema.names import TRUTH, fold, is_yes_and_no, listing, show, unpadded
 from peer.schema.profile import ColumnProfile
 
 FEW_VALUES = 10  # with more, a category is likely to name each site's own things, such as its branches
@@ -16,9 +16,9 @@ BySite = Mapping[str, ColumnProfile]
 
 
 def unlike_cells(name: str, sites: BySite) -> Iterator[str]:
-    """At most one warning: of two sites that share no value, or whose numbers lie far apart."""
+    """At most one warning: of two sites that write their values apart, or whose numbers lie far apart."""
     for (site, own), (other_site, other) in combinations(sites.items(), 2):
-        if _share_no_value(own, other):
+        if _written_apart(own, other):
             yield (
                 f"Warning: {show(name)} is {listing(own.values, 4)} in {site}, "
                 f"but {listing(other.values, 4)} in {other_site}. "
@@ -50,10 +50,13 @@ def like_names(columns: Mapping[str, BySite], used: Set[str]) -> Iterator[str]:
             )
 
 
-def _share_no_value(own: ColumnProfile, other: ColumnProfile) -> bool:
+def _written_apart(own: ColumnProfile, other: ColumnProfile) -> bool:
+    """Whether they share no value, or each has a yes and a no of its own beside one such as `unknown`."""
     if not all(2 <= len(site.values) <= FEW_VALUES for site in (own, other)):
         return False
-    return _keys(own).isdisjoint(_keys(other))
+    ours, theirs = _keys(own), _keys(other)
+    unshared = ours - theirs, theirs - ours
+    return ours.isdisjoint(theirs) or all(is_yes_and_no(TRUTH.keys() & keys) for keys in unshared)
 
 
 def _keys(column: ColumnProfile) -> set[str]:

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, get_args
 
 from peer.schema.names import MISSING, show
 
@@ -45,6 +45,15 @@ def to_moment(cell: object, form: Form = "iso") -> datetime | None:
             return _from_text(" ".join(lower.split()), form)
     example = _EXAMPLES.get(form, "a Unix time")
     raise ValueError(f"{show(cell)} is not a time; write it as 2024-01-31T09:30:00Z, or as {example}")
+
+
+def forms_of(cell: object) -> list[Form]:
+    """Those under which the cell is a time."""
+    forms = []
+    for form in get_args(Form):
+        with suppress(ValueError):
+            forms += [form] if to_moment(cell, form) else []
+    return forms
 
 
 def to_seconds(cell: object, form: Form = "iso") -> float | None:
