@@ -15,11 +15,14 @@ from peer.schema.profile import Hint, Reason
 from peer.schema.times import ANY_DAYS, RECENT_DAYS
 
 FEW_IDS = 50  # a column that is named like an id, and has no more values, is a category
+ID_DIGITS = 6  # at least, in a number that looks like an id
+ROWS_PER_ID = 5  # at most, on average: a patient or a customer may come back
 UNIX_TIMES = (946_684_800, 2_208_988_800)  # seconds, from 2000 to 2040
 HOUR, DECADE = 3600, 315_576_000  # seconds: the spans that tell times from other large numbers
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
-_SERIAL_NAME = re.compile(r"(?i:.*[\W_](no|nr|num|number)\.?|.*nummer|.+#)|.*[a-z](No|Nr|Number)")
+_PERSONAL_ID_NAME = re.compile(r"(?i)(.*[\W_])?(mrn|ssn|iban)")  # never a category, whose values are shown
+_SERIAL_NAME = re.compile(r"(?i:.*[\W_](no|nr|nbr|num|number)\.?|.*nummer|.+#)|.*[a-z](No|Nr|Number)")
 _POSTCODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)[\W_]?code|plz|postleitzahl)")
 _CODE_NAME = re.compile(r"(?i:(.*[\W_])?(code|sku|mcc))|.*[a-z]Code")
 _TIME_NAME = re.compile(r"(?i:.*(time|date|datum|stamp|epoch).*|(.*[\W_])?(ts|at|day|created))|.*[a-z]At")
@@ -39,7 +42,26 @@ def may_be_codes(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_POSTCODE_NAME, _CODE_NAME, _ID_NAME))
 
 
+def may_be_ids(cells: NDArray[np.float64]) -> bool:
+    """Whole numbers that only rise, or that are long, of one length, and often new.
+
+    That is no proof: a meter's readings and a map's coordinates are like that too.
+    """
+    values = cells[np.isfinite(cells)]
+    if len(values) < 20 or (values != np.round(values)).any():
+        return False
+    if (values[1:] > values[:-1]).all():
+        return True
+    digits = len(f"{values.max():.0f}")
+    if digits < ID_DIGITS or values.min() < 10.0 ** (digits - 1):
+        return False
+    is_rounded = 2 * np.count_nonzero(values % 10) < len(values)  # as prices are
+    return not is_rounded and ROWS_PER_ID * len(np.unique(values)) >= len(values)
+
+
 def by_name(name: str) -> Reason | None:
+    if _PERSONAL_ID_NAME.fullmatch(name):
+        return "id"
     return "weights" if _WEIGHT_NAME.fullmatch(name) else "index" if _INDEX_NAME.fullmatch(name) else None
 
 
@@ -55,7 +77,9 @@ def of_numbers(name: str, cells: NDArray[Any], alone: bool) -> Kind | Reason:
     if not alone and (values == np.round(values)).all():
         if _POSTCODE_NAME.fullmatch(name):
             return "category"
-        if _SERIAL_NAME.fullmatch(name) and len(np.unique(values)) >= max(20, 0.9 * len(values)):
+        if _SERIAL_NAME.fullmatch(name) and (
+            len(np.unique(values)) >= max(20, 0.9 * len(values)) or may_be_ids(values)
+        ):
             return "id"
         if _ID_NAME.fullmatch(name):
             return "category" if len(np.unique(values)) <= min(FEW_IDS, len(values) / 2) else "id"
@@ -85,7 +109,7 @@ def hint(guess: Kind | Reason, counts: Counter[str]) -> Hint | None:
     """The flag that would make more of a column."""
     if guess == "weights":
         return "weight"
-    if guess == "id" and counts and counts.total() >= 5 * len(counts):
+    if guess == "id" and counts and counts.total() >= ROWS_PER_ID * len(counts):
         return "category"
     if guess == "distinct" or (guess == "category" and len(counts) > FEW_IDS):
         spaces = np.median([value.count(" ") for value in islice(counts, 1000)] or [0])

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from peer.schema import guess
 from peer.schema.columns import MAX_VALUES, Kind, Part
 from peer.schema.frames import as_cells, as_declared, is_missing
-from peer.schema.names import fold, match_columns, show
+from peer.schema.names import fold, listing, match_columns, show
 from peer.schema.profile import FORMAT, REASONS, VERSION, ColumnProfile, Moments, Profile, Reason, Role
-from peer.schema.times import ANY_DAYS, NUMBER, RECENT_DAYS, Form, to_moment
+from peer.schema.times import ANY_DAYS, NUMBER, RECENT_DAYS, Form, forms_of, to_moment
 from peer.schema.values import commonest, count_values
 
 WILD = 1000.0  # a number this many typical deviations from the median has no say in the scale
@@ -84,6 +84,11 @@ def summarise(
     else:
         outcome = summariser.category(label, summariser.counts(label))
     columns = [summariser.column(name) for name in sample.columns if name != label]
+    if summariser.doubtful:
+        summariser.notes.append(
+            f"Warning: the numbers in {listing(summariser.doubtful)} look like ids, but count as amounts. "
+            "Give --ignore for a record, account or phone number."
+        )
     rows = summariser.rounded(len(sample.columns[label]) if sample.rows is None else sample.rows)
     return Profile(FORMAT, VERSION, min_rows, rows, outcome, columns, dict(choices.roles)), summariser.notes
 
@@ -94,6 +99,7 @@ class _Summariser:
         self._roles, self._kinds = choices.roles, choices.kinds
         self._ignored = {*choices.ignore, *(name for role, name in choices.roles.items() if role != "time")}
         self.notes: list[str] = []
+        self.doubtful: list[str] = []  # number columns that may be ids
 
     def rounded(self, count: int) -> int:
         """Down to a multiple of `min_rows`, so that no difference of two counts is that of a few rows."""
@@ -128,7 +134,9 @@ class _Summariser:
         if self._dates and (found in ("dates", "times") or not found) and (date := self._date(name, cells)):
             return date
         if found == "number":
-            return self.number(name, cells.astype(float))
+            if guess.may_be_ids(cells := cells.astype(float)):
+                self.doubtful.append(name)
+            return self.number(name, cells)
         if found in (None, "category", "id"):
             counts = self.counts(name)
         found = found or guess.of_text(name, counts)
@@ -190,7 +198,7 @@ class _Summariser:
             first = [str(cell) for cell in _distinct(cells[: 20 * FIRST_DATES]) or _distinct(cells)][
                 :FIRST_DATES
             ]
-            if 2 * sum(not NUMBER.fullmatch(text) and _is_date(text) for text in first) <= len(first):
+            if 2 * sum(not NUMBER.fullmatch(text) and bool(forms_of(text)) for text in first) <= len(first):
                 return None
             distinct = _distinct(cells)
         try:
@@ -257,15 +265,8 @@ def _read_dates(cells: list[Any], forms: Sequence[Form]) -> tuple[list[Form], li
     return list(readings), [moment for moments in readings.values() for moment in moments if moment]
 
 
-def _is_date(cell: object, forms: Sequence[Form] = ("mdy", "dmy", "clock")) -> bool:
-    try:
-        return bool(_read_dates([cell], forms)[1])
-    except ValueError:
-        return False
-
-
 def _is_day(cell: object) -> bool:
-    return _is_date(cell, ("mdy", "dmy"))
+    return not {"mdy", "dmy"}.isdisjoint(forms_of(cell))
 
 
 def _is_recent_day_number(cell: object) -> bool:
