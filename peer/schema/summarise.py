@@ -225,8 +225,14 @@ class _Summariser:
         self, name: str, cells: NDArray[Any], forms: Sequence[Form], moments: list[datetime]
     ) -> ColumnProfile:
         has_days = tuple(forms) != ("clock",)
+        has_hours = len({moment.hour for moment in moments}) > 1
+        if not has_days and not has_hours:
+            self.notes.append(
+                f"Column {show(name)} is read as times of day in one hour, and so tells nothing. "
+                "If it holds durations, write them as numbers."
+            )
         shown: dict[Part, bool] = {
-            "hour": not has_days or len({moment.hour for moment in moments}) > 1,
+            "hour": has_hours or not has_days,
             "weekday": has_days and any(moment.day > 1 for moment in moments),
             "month": has_days,
         }
