@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from peer.cli.progress import progress
-from peer.cli.tables import Reading, column_options, note, notes, table_options
+from peer.cli.tables import Reading, column_options, note, notes, skip_option, table_options
 
 if TYPE_CHECKING:
     from peer.scan import Result
@@ -58,6 +58,7 @@ _WIDTH = 100  # of a sentence's lines
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
 @column_options
 @table_options
+@skip_option
 def command(file: str, out: Path | None, as_json: bool, reading: Reading, **options: Any) -> None:
     """Find what changed in a labelled history: the rule, the inputs or the class shares.
 

@@ -1,6 +1,6 @@
 """A labelled history, from a file or from memory, as tasks that each encode a piece of it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ class Encoded(NamedTuple):
     sums: ColumnSums | None = None  # of a file's piece
     unlisted: Counts | None = None
     third_values: ThirdValues | None = None
+    skipped: Sequence[str] = ()  # why each bad row was left out
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,18 @@ class History:
     third_values: ThirdValues = field(default_factory=dict)  # in the pieces read so far
 
     def without_totals(self, pieces: Iterator[Encoded]) -> Iterator[Encoded]:
-        """The encoded pieces, in the file's order, less a row of totals."""
-        totals = Totals(self.notes)
+        """The encoded pieces, in the file's order, less a row of totals. Skipped rows get a note."""
+        totals, skipped, first = Totals(self.notes), 0, list[str]()
         for piece in pieces:
             cells, (codes, values), extras, sums, *_ = piece
             if totals.skips_last(sums):
                 piece = piece._replace(cells=cells[:-1], labels=Coded(codes[:-1], values), extras=extras[:-1])
+            skipped, first = skipped + len(piece.skipped), first or [*piece.skipped[:1]]
             yield piece
+        self.notes.extend(f"Skipped {why}" + f", and {skipped - 1:,} more" * (skipped > 1) for why in first)
 
 
-def from_table(table: Table, label: str, choices: Choices) -> History:
+def from_table(table: Table, label: str, choices: Choices, skip_bad: bool = False) -> History:
     label = find_column(table.names, label)
     if not len(table.sample):
         for piece in table.pieces():
@@ -69,7 +72,10 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
     def read(kinds: Mapping[str, Kind | None]) -> Iterator[Columns]:
         if table.fraction is None:  # a pipe can be read only once
             return iter([sample])
-        return (batch.columns for batch in table.batches({n: k or first_kind(n) for n, k in kinds.items()}))
+        own = {name: kind or first_kind(name) for name, kind in kinds.items()}
+        return (
+            batch.columns for batch in table.batches(own, on_error=(lambda _: None) if skip_bad else None)
+        )
 
     plan, notes = make_plan(sample, read, label, choices)
     kinds: dict[str, Kind] = {**plan.schema.kinds(table.names)}
@@ -77,7 +83,7 @@ def from_table(table: Table, label: str, choices: Choices) -> History:
         kinds[plan.time.name] = first_kind(plan.time.name)
     if plan.target:
         kinds[label] = "number"
-    pieces = (partial(_encode_batch, piece, plan) for piece in table.pieces(kinds))
+    pieces = (partial(_encode_batch, piece, plan, skip_bad) for piece in table.pieces(kinds))
     return History(plan, pieces, lambda _: table.fraction, of_table + notes)
 
 
@@ -138,13 +144,15 @@ def _encoded(cells: Cells, columns: Columns, plan: Plan, labels: Coded | None = 
     return Encoded(cells, labels, extras, unlisted=count_unlisted(plan, columns, cells))
 
 
-def _encode_batch(piece: Piece, plan: Plan) -> Encoded:
-    try:
-        batch = piece()
-    except TableError:
-        batch = piece.with_text(plan.flags)()  # raises again if the fault lies elsewhere
+def _encode_batch(piece: Piece, plan: Plan, skip_bad: bool) -> Encoded:
+    batch, errors = piece.parse()
+    if errors and plan.flags:
+        batch, errors = piece.with_text(plan.flags).parse()
+    if errors and not skip_bad:
+        raise errors[min(errors)]
     with batch.located():
-        return _encode(batch.columns, plan, batch)
+        encoded = _encode(batch.columns, plan, batch)
+    return encoded._replace(skipped=[str(errors[line]) for line in sorted(errors)])
 
 
 def _encode_columns(columns: Columns, first: int, plan: Plan) -> Encoded:

@@ -58,6 +58,7 @@ def scan(
     decimal: str | None = None,
     columns: Sequence[str] = (),
     sheet: str | None = None,
+    skip_bad: bool = False,
     models: bool = True,
     progress: Progress = lambda fraction, rows: None,
 ) -> Result:
@@ -81,12 +82,14 @@ def scan(
     from_file = isinstance(data, str | os.PathLike)
     if from_file and not isinstance(label, str):
         raise ValueError("the label of a file is the name of one of its columns")
+    if skip_bad and not from_file:
+        raise ValueError("skip_bad is for the rows of a file")
 
     def read(stack: ExitStack) -> history.History:
         if not from_file:
             return history.from_memory(data, label, choices)
         table = stack.enter_context(open_table(data, [label], encoding, decimal, columns, sheet))
-        return history.from_table(table, label, choices)
+        return history.from_table(table, label, choices, skip_bad)
 
     with ExitStack() as stack:
         source = read(stack)

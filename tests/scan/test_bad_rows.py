@@ -1,0 +1,25 @@
+"""A history with a few rows that cannot be read."""
+
+import numpy as np
+import pytest
+
+from peer.scan import scan
+
+BAD = {10: "Bad Input,1,2", 1500: "0.5,1,n.b.", 2500: "0.5,1", 3003: "(3000 rows affected)"}
+
+
+def test_they_stop_the_scan_unless_skipped(tmp_path):
+    rng = np.random.default_rng(0)
+    x, flag = rng.normal(size=3000), rng.integers(0, 2, 3000)
+    y = x * np.where(np.arange(3000) < 2000, 3, -3) + rng.normal(size=3000)
+    lines = ["x,flag,y", *map("{:.3f},{},{:.3f}".format, x, flag, y)]
+    (clean := tmp_path / "clean.csv").write_text("\n".join(lines) + "\n")
+    for at, line in BAD.items():
+        lines.insert(at + 1, line)
+    (dirty := tmp_path / "dirty.csv").write_text("\n".join(lines) + "\n")
+
+    with pytest.raises(ValueError, match=r"dirty.csv, line \d+"):
+        scan(dirty, target="y")
+    result, expected = scan(dirty, target="y", skip_bad=True), scan(clean, target="y")
+    assert (result.rows, result.drifts) == (3000, expected.drifts) and result.drifts
+    assert result.notes == [f"Skipped {dirty}, line 12, column 'x': 'Bad Input' is not a number, and 3 more"]
