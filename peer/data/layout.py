@@ -13,6 +13,7 @@ from typing import NamedTuple
 from peer.data.batch import Hints, Origin, TableError
 from peer.data.cells import is_number
 from peer.schema.names import MISSING_SPELLINGS, fold, listing
+from peer.schema.times import NUMBER
 
 DELIMITERS = ",;\t|"
 MAX_COLUMNS = 20_000
@@ -130,7 +131,11 @@ def _hits(rows: list[Row], wanted: set[str]) -> list[int]:
     """How many of the `wanted` names each row has."""
     if not wanted:
         return [0] * len(rows)
-    keys = {cell: fold(cell) for cell in set().union(*(row.cells for row in rows))}
+    by_number = any(map(is_number, wanted))  # else the many numbers of a wide table need no folding
+    keys = {
+        cell: fold(cell) if by_number or not NUMBER.fullmatch(cell) else cell
+        for cell in set().union(*(row.cells for row in rows))
+    }
     folded = [frozenset(map(keys.__getitem__, row.cells)) for row in rows]
     # A name that comes in several rows is a value, as when --label is given a class. But a row of words
     # that comes again is the header of joined exports, and counts once.
