@@ -81,8 +81,12 @@ class Table:
     @cached_property
     def sample(self) -> Batch:
         """The first rows. Those that cannot be read are left out here, and reported by `batches`."""
-        parts = self._first(SAMPLE_ROWS, self.kinds, self._marks, [])
-        return self._retyped(parts, {})[0]
+        return self.sample_as({})
+
+    def sample_as(self, chosen: Kinds) -> Batch:
+        """Likewise, with the `chosen` kinds in place of guesses."""
+        parts = self._first(SAMPLE_ROWS, {**self.kinds, **chosen}, self._marks, [])
+        return self._retyped(parts, chosen)[0]
 
     def batches(
         self, kinds: Kinds | None = None, rows: int | None = None, on_error: OnError | None = None

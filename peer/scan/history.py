@@ -20,7 +20,7 @@ from peer.scan.third_values import ThirdValues, encode_without, flags_as_numbers
 from peer.scan.unlisted import Counts, count_unlisted
 from peer.schema.columns import MAX_CLASSES
 from peer.schema.frames import as_cells, as_columns
-from peer.schema.names import find_column, show, spell
+from peer.schema.names import find_column, match_columns, show, spell
 
 PIECE_CELLS = 2**17
 PIECE_ROWS = 512  # at least, since each column of a piece has a cost of its own
@@ -59,11 +59,13 @@ class History:
 
 def from_table(table: Table, label: str, choices: Choices, skip_bad: bool = False) -> History:
     label = find_column(table.names, label)
-    if not len(table.sample):
-        for piece in table.pieces():
+    chosen: dict[str, Kind] = dict.fromkeys(match_columns(table.names, choices.numbers), "number")
+    chosen |= dict.fromkeys(match_columns(table.names, [*choices.ignore, *choices.categories]), "text")
+    first, of_table = table.sample_as(chosen), list(table.notes)
+    if not len(first):
+        for piece in table.pieces({**table.kinds, **chosen}):
             piece()  # raises if there are rows, but none could be read
         raise TableError(f"{table.name} has a header but no rows")
-    first, of_table = table.sample, list(table.notes)
     sample = (first[:-1] if Totals([]).skips_last(ColumnSums.of(first)) else first).columns
 
     def first_kind(name: str) -> Kind:

@@ -23,3 +23,17 @@ def test_they_stop_the_scan_unless_skipped(tmp_path):
     result, expected = scan(dirty, target="y", skip_bad=True), scan(clean, target="y")
     assert (result.rows, result.drifts) == (3000, expected.drifts) and result.drifts
     assert result.notes == [f"Skipped {dirty}, line 12, column 'x': 'Bad Input' is not a number, and 3 more"]
+
+
+@pytest.mark.parametrize("choice", ["ignore", "categories"])
+def test_a_column_that_is_overruled_is_not_read_as_numbers(tmp_path, choice):
+    rows = (f"{n % 7},{n % 20}.5%,{n % 2}\n" for n in range(400))
+    (path := tmp_path / "loans.csv").write_text("x,rate,y\n" + "".join(rows))
+    assert scan(path, "y", **{choice: ["Rate"]}).rows == 400
+
+
+def test_bounds_are_read_in_a_column_that_is_given_as_numbers(tmp_path):
+    rows = (f"{['<5', '<5', '7', '>9'][n % 4]},{n % 2}\n" for n in range(400))
+    (path := tmp_path / "labs.csv").write_text("crp,y\n" + "".join(rows))
+    [column] = scan(path, "y", numbers=["crp"]).schema.columns
+    assert (column.kind, column.center) == ("number", 6.5)
