@@ -61,6 +61,8 @@ def from_table(table: Table, label: str, choices: Choices, skip_bad: bool = Fals
     label = find_column(table.names, label)
     chosen: dict[str, Kind] = dict.fromkeys(match_columns(table.names, choices.numbers), "number")
     chosen |= dict.fromkeys(match_columns(table.names, [*choices.ignore, *choices.categories]), "text")
+    if choices.time:
+        chosen.pop(find_column(table.names, choices.time), None)  # it is read even if it is ignored
     first, of_table = table.sample_as(chosen), list(table.notes)
     if not len(first):
         for piece in table.pieces({**table.kinds, **chosen}):

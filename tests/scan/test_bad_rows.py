@@ -37,3 +37,9 @@ def test_bounds_are_read_in_a_column_that_is_given_as_numbers(tmp_path):
     (path := tmp_path / "labs.csv").write_text("crp,y\n" + "".join(rows))
     [column] = scan(path, "y", numbers=["crp"]).schema.columns
     assert (column.kind, column.center) == ("number", 6.5)
+
+
+def test_an_ignored_column_of_unix_times_can_date_the_rows(tmp_path):
+    rows = (f"{1_700_000_000 + 600 * n},{n % 7},{n % 2}\n" for n in range(400))
+    (path := tmp_path / "rows.csv").write_text("at,x,y\n" + "".join(rows))
+    assert scan(path, "y", time="at", ignore=["at"]).dates[0].startswith("2023-11-14")
