@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peer.drift.conflict import Reference, Scored, blame, conflicts, evidence, wild_features
-from peer.drift.dependence import correlation_time
+from peer.drift.conflict import Reference, blame, conflicts, evidence, wild_features
 from peer.drift.expansion import affordable_terms, expand, renumber, screen, standardise
 from peer.drift.groups import PRIOR_VARIANCE, Outcomes, compare_groups
 from peer.drift.jit import kernel
 from peer.drift.mosum import critical_value
+from peer.learning.dependence import correlation_time
 from peer.learning.fit import fit
 from peer.learning.loss import Array, LogLoss
 from peer.learning.model import Floats, Labels, squash
@@ -61,7 +61,7 @@ def compare(
         columns, values = columns[kept], values[:, kept]
         terms, sources = expand(standardise(values), most)
         moved = _any_moved(terms, split)
-    if wild_features(Scored(values[split:], classes[split:], np.empty(0), np.empty(0))).any():
+    if wild_features(values[split:]).any():
         return _peers_test(values, classes, split, loss.classes, columns, width)
     shares = _counts(classes, later, loss.classes) if free_shares else None
     if predicted:

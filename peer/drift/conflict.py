@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from peer.learning.fit import fit
-from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss
+from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss, Loss
 from peer.learning.model import COVERAGE, LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
@@ -23,6 +23,7 @@ FUNCTION_FREEDOM = 0.25  # a map's functions overlap, so each frees a model less
 LEAST_USE = 0.02  # of the labels' entropy
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
+FEW_EARLIER = 8  # nor beside so many times as many suspects: they may be those that the model got by luck
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Scored:
     labels: Labels
     probabilities: Floats  # (rows, classes)
     weights: Floats
+    ranking: Floats  # their logarithms before any floor, which order even rows that the model is sure of
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -58,7 +60,7 @@ class Scored:
 
     @property
     def is_wild(self) -> bool:
-        return self.wild_labels or bool(wild_features(self).any())
+        return self.wild_labels or bool(wild_features(self.features).any())
 
     @property
     def is_telling(self) -> bool:
@@ -66,9 +68,8 @@ class Scored:
         return len(self) >= MIN_REFERENCE and bool(self.weights.any())
 
     def at(self, places: Labels) -> "Scored":
-        return Scored(
-            self.features[places], self.labels[places], self.probabilities[places], self.weights[places]
-        )
+        parts = self.features, self.labels, self.probabilities, self.weights, self.ranking
+        return Scored(*(part[places] for part in parts))
 
     def refit(self) -> Model:
         """A model of these rows alone."""
@@ -116,10 +117,15 @@ class Reference:
     error: float = 0.0  # its usual error rate
     noise: float = 0.0  # the variance that privacy has added to its gradient
     idle: float = 0.0  # how many of its features are held by the ridge, for want of rows
+    repeats: float = 1.0  # how many rows are worth one independent row
 
     @property
     def shares(self) -> Floats:
         return (self.counts + 0.5) / (self.counts + 0.5).sum()
+
+    @property
+    def loss(self) -> Loss:
+        return LogLoss(len(self.counts)) if self.model.margin is None else HuberLoss()
 
     @property
     def freedom(self) -> float:
@@ -131,7 +137,7 @@ class Reference:
     def youth(self) -> float:
         """Those for each row, and more under noise."""
         rows = float(self.counts.sum()) + 1
-        return self.freedom / rows * (1 + self.noise / (ROW_VARIANCE * rows))
+        return self.repeats * self.freedom / rows * (1 + self.noise / (ROW_VARIANCE * rows))
 
     def is_of_use(self, rows: Scored) -> bool:
         """Whether it claims to know more of these rows than a fit to noise would. Else none conflict."""
@@ -144,20 +150,19 @@ class Reference:
     def score(self, features: Floats, labels: Labels, weights: Floats | None = None) -> Scored:
         """Scores are tempered as far as the model has too few rows for its weights to be sure."""
         model, shares, scores, youth = self.model, self.shares, self.model.scores(features), self.youth
-        loss = LogLoss(len(shares)) if model.margin is None else HuberLoss()
-        strata, unit = loss.stratify(labels), model.unit * (1 + youth) ** 0.5
-        probabilities = loss.probabilities(scores, unit, shares)
+        strata, unit = self.loss.stratify(labels), model.unit * (1 + youth) ** 0.5
+        probabilities = self.loss.probabilities(scores, unit, shares)
         guess_error = 1 - float(shares @ shares)
         if model.margin is None:  # some errors are wrong labels, which come however sure the model is
             wrong = min(WRONG_LABELS * self.error / guess_error, 0.16)
         else:  # a value outside its interval may be anywhere, as where a few amounts stand among zeros
             wrong = min((1 - COVERAGE) / guess_error, 1.0)
         # A model may have rows enough in all, and yet know a rare class's few by heart.
-        by_class = np.maximum(youth, self.freedom / len(model.weights) / (4 * self.counts + 4))
+        by_class = np.maximum(youth, self.repeats * self.freedom / len(model.weights) / (4 * self.counts + 4))
         floors = np.maximum(wrong, WRONG_LABELS * np.minimum(by_class, 1.0))
-        probabilities = np.maximum(probabilities, floors * shares)
+        ranking, probabilities = np.log(probabilities + 1e-30), np.maximum(probabilities, floors * shares)
         weights = self.known[strata] if weights is None else weights * self.known[strata]
-        scored = model.scaled(features), strata, probabilities, weights
+        scored = model.scaled(features), strata, probabilities, weights, ranking
         if model.margin is None:
             return Scored(*scored)
         return ScoredValues(*scored, labels, labels - scores[:, 0], model.margin)
@@ -187,10 +192,10 @@ def has_lost_use(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         return False
     if rows.wild_labels:
         return True
-    if not earlier.is_telling:
+    if not earlier.is_telling or len(rows) > FEW_EARLIER * len(earlier):
         # An unknown source may just be unlike the others. Then the model still ranks its rows well.
         loss, blind = _losses(rows, shares)
-        unit, wild = _unit(blind, shares), bool(wild_features(rows).any())
+        unit, wild = _unit(blind, shares), bool(wild_features(rows.features).any())
         return loss > blind + 0.15 * unit and (wild or _cautious_loss(rows, shares) > blind - 0.02 * unit)
     return is_worse(rows, earlier, shares, bool(emptied_features(rows, earlier).any()))
 
@@ -221,9 +226,9 @@ def capped_losses(rows: Scored) -> Floats:
     return np.minimum(-np.log(rows.probabilities[np.arange(len(rows)), rows.labels] + 1e-30), WORST_LOSS)
 
 
-def wild_features(rows: Scored) -> Labels:
+def wild_features(features: Floats) -> Labels:
     """Those that are mostly far beyond their usual range, as in another unit."""
-    return (np.abs(rows.features) > 2 * LINEAR_RANGE).mean(axis=0) > 0.5
+    return (np.abs(features) > 2 * LINEAR_RANGE).mean(axis=0) > 0.5
 
 
 def emptied_features(rows: Scored, earlier: Scored) -> Labels:
@@ -255,7 +260,7 @@ def _moved(now: Floats, before: Floats) -> Labels:
 
 def blame(rows: Scored, model: Model) -> Floats:
     """Each feature's share of the blame for a conflict. A wild feature takes it all."""
-    if (wild := wild_features(rows)).any():
+    if (wild := wild_features(rows.features)).any():
         return wild / wild.sum()
     own = rows.refit().weights[:, :-1]
     theirs = model.weights[:, : model.width]
@@ -282,8 +287,8 @@ def _rise_by_class(rows: Scored, earlier: Scored) -> float:
 
 def _cautious_loss(rows: Scored, shares: Floats) -> float:
     """That of a less sure model, which takes each class's level from these rows."""
-    logs = np.log(rows.probabilities + 1e-30)
-    ratios = np.exp(0.2 * (logs - np.average(logs, axis=0, weights=rows.weights)))
+    logs = rows.ranking - np.average(rows.ranking, axis=0, weights=rows.weights)
+    ratios = np.exp(0.2 * logs.clip(-WORST_LOSS, WORST_LOSS))
     return mean_loss(replace(rows, probabilities=ratios * shares), shares)
 
 

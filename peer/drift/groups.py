@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peer.drift.dependence import correlation_time
+from peer.learning.dependence import correlation_time
 from peer.learning.loss import Array
 from peer.learning.model import Floats, Labels
 from peer.learning.solver import TOLERANCE

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from peer.learning import intervals, search, trial
+from peer.learning import dependence, intervals, search, trial
 from peer.learning.capacity import MAP_PRIOR, capacity, next_generation
 from peer.learning.fit import BIAS_PENALTY, PENALTY, fit
 from peer.learning.loss import loss_for
@@ -29,7 +29,7 @@ def fit_rich(
     def problem(model: Model, part: Labels | slice = slice(None)) -> Problem:
         return Problem(loss, model.design(features[part]), loss.targets(labels[part]), weights[part])
 
-    second, merit = trial.second_half(np.arange(rows)), 0.0
+    second, merit = dependence.second_half(model, features, np.arange(rows)), 0.0
     while count := next_generation(model.feature_map, most, rows):
         tried = trial.is_needed(model.feature_map) or merit <= trial.CLEAR
         part = rng.permutation(rows)[: search.MAX_ROWS]

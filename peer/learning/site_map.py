@@ -5,7 +5,7 @@ The shared map may have been found in other sites' rows, which say little of whe
 
 import numpy as np
 
-from peer.learning import search, trial
+from peer.learning import dependence, search, trial
 from peer.learning.capacity import FIRST_GENERATION, capacity
 from peer.learning.loss import Loss
 from peer.learning.model import Floats, Labels, Model
@@ -30,7 +30,7 @@ def find(model: Model, loss: Loss, features: Floats, labels: Labels, weights: Ar
     score test would not do: it also counts what the old weights gain, which `fitted` leaves as they are.
     """
     targets, unseen = loss.targets(labels), unseen_offsets(loss, labels)
-    second = trial.second_half(np.arange(len(labels)))
+    second = dependence.second_half(model, features, np.arange(len(labels)))
     first_half = Problem(loss, model.design(features), targets, weights * ~second, unseen)
     grown = search.grow(model, features, first_half, FIRST_GENERATION, 1, np.random.default_rng(0))
     candidate = fitted(model, grown, loss, features, labels, first_half.weights)

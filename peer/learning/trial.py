@@ -11,8 +11,8 @@ from math import inf, sqrt
 import numpy as np
 
 from peer.learning.capacity import MAP_PRIOR
+from peer.learning.dependence import repeats
 from peer.learning.model import Floats, Model, squash
-from peer.learning.sampling import lots
 from peer.learning.solver import Problem
 from peer.schema.feature_map import Array, FeatureMap, take_inputs
 
@@ -30,11 +30,6 @@ BLOCK = 512  # rows at a time, which bounds the memory used
 def is_needed(feature_map: FeatureMap, growth: float = 1.0) -> bool:
     """For this map's next generation, when the rows have grown so many times since a `CLEAR` pass."""
     return len(feature_map.tags) + 1 in TRIED or growth > VALID
-
-
-def second_half(numbers: Array) -> Array:
-    """Which of the rows with these numbers are in it."""
-    return lots(numbers, salt=1) < 0.5
 
 
 def size(candidate: FeatureMap) -> int:
@@ -101,7 +96,9 @@ def outcome(
     root = np.linalg.cholesky(hessian)
     first, second = (np.linalg.solve(root, half.T) for half in halves)
     gains = 2 * first * second
-    variance = np.square(np.square(first - second)[old:]).sum() / 3
+    squares = np.square(first - second)[old:]
+    repeated = repeats(model, problem.loss, features, problem.targets)
+    variance = np.square(squares).sum() / 3
     # Both halves of a sample often lack the same few hard rows, so their difference does not show that.
     variance = max(variance, 2 * (thinning - 1) * np.square(first[old:]).sum())
     variance *= _overlap((first - second)[old:])
@@ -117,8 +114,9 @@ def outcome(
         step = np.linalg.solve(root.T, first * (np.arange(len(first)) >= old)[:, None])
         moves = step.T @ _terms(model, candidate, features)
         slopes = (problem.loss.gradient(predictions, problem.targets) * moves).sum(axis=0)
-        variance = max(variance, 2 * np.square(slopes) @ problem.weights)
-    return float(gains[old:].sum() - unfitted), sqrt(variance), loss
+        variance = max(variance, 2 * repeated * np.square(slopes) @ problem.weights)
+    overfitted = (1 - 1 / repeated) * squares.sum() / 2  # beyond what the ridge is set for
+    return float(gains[old:].sum() - unfitted - overfitted), sqrt(variance), loss
 
 
 def _overlap(draws: Floats) -> float:

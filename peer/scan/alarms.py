@@ -5,7 +5,7 @@ import numpy as np
 from peer.drift import cusum
 from peer.drift.comparison import Predictions
 from peer.drift.ddm import SKIPPED
-from peer.drift.dependence import correlation_time
+from peer.learning.dependence import correlation_time
 from peer.learning.model import Floats
 from peer.scan.associations import without_strays
 from peer.scan.bayes import count, score

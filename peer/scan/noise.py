@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peer.drift.dependence import correlation_time
 from peer.drift.expansion import affordable_terms, expand, screen, standardise
 from peer.drift.jit import kernel
+from peer.learning.dependence import correlation_time
 from peer.learning.model import Floats, Labels
 from peer.scan.confirm import MIN_ROWS, SAMPLE_ROWS, Verdict
 from peer.scan.sample import rows_at

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from peer.drift.comparison import Predictions, compare
-from peer.drift.dependence import correlation_time
+from peer.learning.dependence import correlation_time
 
 LATER = np.arange(3000) >= 1500
 

@@ -12,7 +12,7 @@ from peer.learning.solver import Problem
 
 def sureness(seed, rows=2000, judges=200):
     """Of a first generation, in standard errors, when one site of ten proposes and judges it."""
-    rng, loss, second = np.random.default_rng(seed), loss_for(0), trial.second_half(np.arange(rows))
+    rng, loss, second = np.random.default_rng(seed), loss_for(0), np.arange(rows) % 2 > 0
     points = np.column_stack((rng.uniform(-1.7, 1.7, rows), rng.random(rows) < 0.5))
     values = points @ [0.9, 0.6] + 0.3 * (rng.exponential(size=rows) - 2)
     model = fit(points, values, 0)

@@ -15,7 +15,7 @@ def test_a_class_with_no_rows_makes_a_trial_no_surer():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(3000, 4))
     labels = (rng.logistic(size=3000) < points[:, 0] * points[:, 1]).astype(np.intp)
-    second, grown, sureness = trial.second_half(np.arange(3000)), None, []
+    second, grown, sureness = np.arange(3000) % 2 > 0, None, []
     for classes in (2, 3):
         model, loss = fit(points, labels, classes), loss_for(classes)
         problem = Problem(loss, model.design(points), loss.targets(labels), np.ones(3000, np.float32))

@@ -6,6 +6,7 @@ import numpy as np
 
 from peer.drift.conflict import FUNCTION_FREEDOM
 from peer.learning import intervals, search, site_map, site_model
+from peer.learning.dependence import repeats
 from peer.learning.loss import loss_for
 from peer.learning.model import Model
 from peer.learning.solver import Problem
@@ -63,6 +64,7 @@ class Adjuster:
         else:
             share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
             linear = base.linear.weights
+            problem.weights = tamed / repeats(base, loss, features, problem.targets)
             if base.feature_map.size:
                 problem.offsets = (base.scores(features).T - problem.scores(linear)).astype(np.float32)
             fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit, sites)

@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from peer.learning import search, trial
+from peer.learning import dependence, search, trial
 from peer.learning.capacity import FIRST_GENERATION, capacity, next_generation
 from peer.learning.model import Model
 from peer.privacy.gate import Gate
@@ -89,7 +89,7 @@ class Explorer:
             part = rows.sample(search.MAX_ROWS)
             problem = self._trainer.problem(part, model)
             if tried:
-                problem.weights *= ~trial.second_half(part.numbers)
+                problem.weights *= ~_second_half(rows, model)[part.places]
             grown = search.grow(model, part.features, problem, count, self._gate.min_rows, rng)
             if grown is model.feature_map:
                 return None
@@ -102,11 +102,11 @@ class Explorer:
         candidate, concept, arrival = growth.functions, publisher.replica.concept, self._rows.arrival(shared)
 
         def compute() -> Probe:
-            rows = self._sampler.for_gradient(shared, size)
+            rows, second = self._sampler.for_gradient(shared, size), _second_half(shared, model)
             halves = np.zeros((2, len(model.weights), trial.size(candidate)))
             for block in rows.blocks(model.width + 2 * candidate.size):
-                problem, second = self._trainer.problem(block, model), trial.second_half(block.numbers)
-                halves += trial.gradients(model, candidate, block.features, problem, second)
+                problem = self._trainer.problem(block, model)
+                halves += trial.gradients(model, candidate, block.features, problem, second[block.places])
             return Probe(
                 candidate.tags[-1],
                 float(rows.weights.sum()),
@@ -167,3 +167,11 @@ class Explorer:
 
     def _shared_rows(self) -> Selection:
         return self._rows.select(0, self._rows.shared)
+
+
+def _second_half(rows: Selection, model: Model) -> np.ndarray:
+    """By place in the buffer, so that it serves any sample of these rows."""
+    second = np.zeros(len(rows.all_numbers), bool)
+    for block in rows.blocks(model.width):
+        second[block.places] = dependence.second_half(model, block.features, block.numbers)
+    return second

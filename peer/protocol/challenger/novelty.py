@@ -36,13 +36,14 @@ def novelty_of(new: Labels, recent: Scored, past: Scored, moved: Labels, youth: 
     """`new` are the strata of the new rows. The `moved` features set `recent` rows apart from `past` ones."""
     classes = recent.probabilities.shape[1]
     usual = len(new) * np.bincount(past.labels, minlength=classes) / len(past)
+    spoilt = conflict.wild_features(recent.features) | conflict.emptied_features(recent, past)
     found = {
         # Rows that share a day also share errors, which look like a drift. A young model cannot risk that.
         Novelty.RANGE: moved.any() and (youth > YOUNG or _is_new(_as_far_out(recent, past, moved))),
         Novelty.INPUTS: moved.any(),
         Novelty.CLASSES: conflict.moved_classes(recent, past).any(),
         Novelty.HEAP: (np.bincount(new, minlength=classes) > HEAP * (1 + usual)).any(),
-        Novelty.SPOILT: (conflict.wild_features(recent) | conflict.emptied_features(recent, past)).any(),
+        Novelty.SPOILT: spoilt.any(),
     }
     return Novelty(sum(kind.value for kind, holds in found.items() if holds))
 

@@ -1,6 +1,6 @@
 """A site tests its new rows on the shared model before it shares them, and holds those that conflict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import msgspec
@@ -9,6 +9,7 @@ import numpy as np
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
 from peer.drift.joint_fit import one_model_fits
+from peer.learning.dependence import repeats
 from peer.learning.model import Floats, Labels, Model
 from peer.learning.sampling import resample
 from peer.protocol.challenger.config import Config
@@ -76,7 +77,7 @@ class Screener:
         It goes on either way, and is a vote for a drift once it has outlasted what its rows shared.
         """
         rows, config, shares = self._rows, self._config, reference.shares
-        start = rows.bookmark.screened
+        start, reference = rows.bookmark.screened, self._discounted(reference, end)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
         new, earlier = (
             rows.select(start, end, held=True),
@@ -104,11 +105,12 @@ class Screener:
             usual = class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares))
             ratio -= np.log(usual.clip(1))[labels]
             novelty, balance = self._compare_inputs(new, end, sample, past, reference)
+        ratio /= reference.repeats
         if reference.known.sum() < 2:
             novelty |= Novelty.RULE
         if not start:
             novelty |= Novelty.SITE
-        lag = excess_pull(pull, labels, pulls_along(motion, sample, past), past.labels, balance)
+        lag, variance = excess_pull(pull, labels, pulls_along(motion, sample, past), past.labels, balance)
 
         by_group, chart = np.add.reduceat(ratio, starts), msgspec.structs.replace(chart)
         spared_run = chart.run if chart.spared else None
@@ -138,25 +140,33 @@ class Screener:
             onset,
             len(new),
             errors,
-            (0.0, 0.0) if quiet else lag,
+            (0.0, 0.0) if quiet else (lag / reference.repeats, variance / reference.repeats),
             residuals * (chart.run is None),
             Novelty.CLASSES in novelty,
         )
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
         """Those of these runs that conflict with the model as it is now."""
+        reference = self._discounted(reference, self._rows.bookmark.screened)
         return [run for run in runs if self._conflict(*run, reference) is not Conflict.NO]
 
     def is_foreign(self, end: int, reference: Reference) -> bool:
         """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
+        reference = self._discounted(reference, end)
         rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
-        ratios = conflict.evidence(rows, reference.shares)
+        ratios = conflict.evidence(rows, reference.shares) / reference.repeats
         suspect = float(ratios @ rows.weights) > self._config.alarm and reference.is_of_use(rows)
         return suspect and self._conflict(0, end, reference) is Conflict.YES
 
     def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
         return conflict.blame(self._score(rows, reference), reference.model)
+
+    def _discounted(self, reference: Reference, end: int) -> Reference:
+        """For rows that depend on their neighbours as much as those before the number `end` do."""
+        latest = self._rows.select(0, end, held=True)[-2 * self._config.test_rows :]
+        model, loss = reference.model, reference.loss
+        return replace(reference, repeats=repeats(model, loss, latest.features, loss.targets(latest.labels)))
 
     def _compare_inputs(
         self, new: Selection, end: int, sample: Selection, past: Scored, reference: Reference
