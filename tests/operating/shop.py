@@ -1,6 +1,7 @@
 """Rows with a known rule, for real peers."""
 
 import numpy as np
+import psutil
 
 from peer.client import Client
 from peer.protocol.cluster import Cluster
@@ -54,6 +55,11 @@ def gap(one, other):
     return np.abs(one - other).mean()
 
 
+def background_work(site):
+    """CPU seconds outside the main thread. They rise during a long fit, while the model stands still."""
+    return sum(thread.user_time for thread in psutil.Process(site.pid).threads() if thread.id != site.pid)
+
+
 def settle(sites, rows):
     """Wait until all have one shared model of this many rows, and it has stopped changing."""
     seen = []
@@ -63,7 +69,8 @@ def settle(sites, rows):
             return False
         answers = [site.client.predict(PROBES[:1], shared=True) for site in sites]
         seen.append(
-            [(answer.version, answer.age) for answer in answers] + [site.status()["model"] for site in sites]
+            [(answer.version, answer.age) for answer in answers]
+            + [(site.status()["model"], background_work(site)) for site in sites]
         )
         return seen[-4:] == seen[-1:] * 4 and set(seen[-1][: len(sites)]) == {(answers[0].version, rows)}
 
