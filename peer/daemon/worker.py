@@ -9,12 +9,13 @@ from peer.protocol.node import Node
 
 INLINE_CELLS = 60_000  # about a millisecond of work, which a thread would only slow down
 PAUSE = 0.01  # seconds between looks for work, in which a burst of small requests gathers
+SHARE_BESIDE_EDITS = 0.2  # of the time that long jobs get while rows are labelled or forgotten nonstop
 
 
 class Worker:
     def __init__(self, node: Node, transport: Transport, thread: Executor, editing: asyncio.Lock) -> None:
         self._node, self._transport, self._thread = node, transport, thread
-        self._editing = editing
+        self._editing, self._yields_until = editing, 0.0
         self._due = asyncio.Event()
 
     def wake(self) -> None:
@@ -51,9 +52,20 @@ class Worker:
                 job.finish(job.compute())
                 await asyncio.sleep(0)
             else:
-                # An edit under way makes further fits due, so fitting on beside a long one is wasted.
-                async with self._editing:
-                    pass
+                await self._let_edits_pass()
+                began = loop.time()
                 result = await loop.run_in_executor(self._thread, job.compute)
+                self._yields_until = began + (loop.time() - began) / SHARE_BESIDE_EDITS
                 node.advance(clock())
                 job.finish(result)
+
+    async def _let_edits_pass(self) -> None:
+        """Each edit makes further fits due, so fitting on beside a series of them is mostly wasted."""
+        now = asyncio.get_running_loop().time
+        while self._editing.locked():
+            began = now()
+            async with self._editing:
+                pass
+            if now() >= self._yields_until:
+                return
+            await asyncio.sleep(now() - began)  # the longer an edit, the longer until its caller's next
