@@ -292,14 +292,25 @@ class Calls:
 
     def forget(self, ids: Any) -> Call[Forgotten]:
         ids = shapes.as_list(ids, None, "ids")
-        answers: list[Forgotten] = []
-        yield from self._post(
-            _cut(len(ids), (yield from self._ids_at_once(len(ids)))),
-            lambda part: Request("/v1/forget", shapes.encode({"ids": ids[part]})),
-            lambda reply, part: answers.append(self._json(reply, Forgotten, part.start)),
-        )
+        step = yield from self._ids_at_once(len(ids))
+        if len(ids) > step:
+            # Each request rewrites the stored batches that hold its rows, so requests should share none.
+            # Unknown ids all get the key 0, and so keep their order.
+            located = yield from self._post_ids("/v1/locate", ids, step, dict[str, list[int | None]])
+            places = [place or 0 for answer in located for place in answer["places"]]
+            ids = [ids[at] for at in np.argsort(places, kind="stable").tolist()]
+        answers = yield from self._post_ids("/v1/forget", ids, step, Forgotten)
         unknown = [id for answer in answers for id in answer.unknown]
         return Forgotten(sum(answer.forgotten for answer in answers), unknown, answers[-1].warning)
+
+    def _post_ids(self, path: str, ids: list[Any], step: int, kind: type[T]) -> Call[list[T]]:
+        answers: list[T] = []
+        yield from self._post(
+            _cut(len(ids), step),
+            lambda part: Request(path, shapes.encode({"ids": ids[part]})),
+            lambda reply, part: answers.append(self._json(reply, kind, part.start)),
+        )
+        return answers
 
     def _ids_at_once(self, count: int) -> Call[int]:
         """As many as the peer takes, since it fits its model again after each request."""

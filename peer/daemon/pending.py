@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import starmap
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -74,11 +75,17 @@ class PendingRows:
 
     async def read(self, ids: Sequence[str]) -> list[Pending]:
         """Within a job: the rows that have these ids, in any order."""
+        return list(starmap(Pending, await self._select("id, predicted, value, time", ids)))
+
+    async def positions(self, ids: Sequence[str]) -> list[tuple[str, int]]:
+        """Within a job: those of these ids that have a row, each with its place in the order of arrival."""
+        return await self._select("id, position", ids)
+
+    async def _select(self, columns: str, ids: Sequence[str]) -> list[Any]:
         # `count` may lack the rows of the job before.
         if not ids or self._db.execute("SELECT 1 FROM pending LIMIT 1").fetchone() is None:
             return []
-        query = "SELECT id, predicted, value, time FROM pending WHERE id"
-        return list(starmap(Pending, await where_in(self._db, query, ids)))
+        return await where_in(self._db, f"SELECT {columns} FROM pending WHERE id", ids)
 
     async def remove(self, rows: Sequence[Pending]) -> tuple[int, float]:
         """Within the job that has read them, which then gives `account` the rows and bytes that went."""

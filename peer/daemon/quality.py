@@ -41,6 +41,10 @@ class _Arrival(NamedTuple):
     shared: Model | None
 
 
+def _without(scored: Any, numbers: Labels | list[int]) -> Any:
+    return scored[~np.isin(scored["number"], numbers)]
+
+
 class QualityTracker:
     """Rows only queue as they come, with the models of that moment. `catch_up` does the work."""
 
@@ -60,7 +64,7 @@ class QualityTracker:
         self._gone: list[int] = []  # the numbers of rows that were removed since the last `catch_up`,
         self._repeats: list[int] = []  # and of those that replaced them, which the models have seen
         self._turn = asyncio.Lock()
-        self._unsaved, self._saved_at = False, clock()
+        self._saved_at = clock()
         self._subject = list(schema.classes or [schema.label])  # what the figures are of
         subject_then, scored, points = store.setting("quality") or ([], b"", b"")
         if subject_then == self._subject:
@@ -83,6 +87,7 @@ class QualityTracker:
             self.alone.add(*skipped[:4])
 
     def forget(self, numbers: Labels, successors: list[int]) -> None:
+        self._scored = _without(self._scored, numbers)
         self._gone += numbers.tolist()
         self._repeats += successors
 
@@ -106,10 +111,12 @@ class QualityTracker:
     async def save(self) -> None:
         await self.catch_up()
         self._saved_at = clock()
-        if self._unsaved:
-            saved = [self._subject, self._scored.tobytes(), self._points.astype("<f8").tobytes()]
-            await self._store.put_settings({"quality": saved})
-            self._unsaved = False
+        await self.save_scored()
+
+    async def save_scored(self) -> None:
+        """Without the rows that have been removed. It waits for no scoring, and so for no fit."""
+        saved = [self._subject, self._scored.tobytes(), self._points.astype("<f8").tobytes()]
+        await self._store.put_settings({"quality": saved})
 
     async def catch_up(self) -> None:
         async with self._turn:
@@ -119,15 +126,14 @@ class QualityTracker:
             if not waiting and not len(gone):
                 return
             self.alone.forget(gone)
-            parts, times = [self._scored[~np.isin(self._scored["number"], gone)]], []
+            parts, times = [self._scored[:0]], []
             for _, alike in groupby(waiting, lambda arrival: (id(arrival.site), id(arrival.shared))):
                 arrivals = list(alike)
-                scored = await self._score(arrivals, gone)
-                parts.append(scored[~np.isin(scored["number"], repeats)] if repeats else scored)
+                parts.append(_without(await self._score(arrivals, gone), repeats))
                 times += [arrivals[-1].time] * len(parts[-1])
-            everything = np.concatenate(parts)
-            self._extend_history(everything[len(parts[0]) :], times)
-            self._scored, self._unsaved = everything[-self._window :].copy(), True
+            self._extend_history(new := np.concatenate(parts), times)
+            new = _without(new, self._gone)  # those that were removed while they were being scored
+            self._scored = np.concatenate((self._scored, new))[-self._window :].copy()
 
     async def _score(self, arrivals: list[_Arrival], gone: Labels) -> Any:
         """Rows that met the same models. "Alone" also learns in between, so no load overstates a gain."""

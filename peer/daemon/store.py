@@ -243,6 +243,15 @@ class Store:
     async def find(self, ids: Sequence[str]) -> dict[str, erasure.Found]:
         return await self._file.run(partial(erasure.find, self._db, ids))
 
+    async def places(self, ids: Sequence[str]) -> dict[str, int]:
+        """The number of each id's latest labelled row, or else its pending row's position, negated."""
+
+        async def job() -> dict[str, int]:
+            waiting = {id: -position for id, position in await self.pending.positions(ids)}
+            return waiting | dict(await erasure.numbers_of(self._db, ids))
+
+        return await self._file.run(job)
+
     async def forget(self, ids: Sequence[str]) -> set[str]:
         """Remove the labelled and pending rows with these ids, and say which had one. Then call `wipe`."""
 

@@ -51,7 +51,7 @@ class PredictBody(ExplainBody):
     ids: msgspec.Raw = msgspec.Raw()
 
 
-class ForgetBody(msgspec.Struct, forbid_unknown_fields=True):
+class IdsBody(msgspec.Struct, forbid_unknown_fields=True):
     ids: msgspec.Raw
 
 

@@ -54,17 +54,22 @@ class Controls:
         self._service.check_count(len(ids))
         names = list(map(id_text, ids))
         async with peer.store.editing:  # or a late label could bring a row back
-            found = await peer.store.forget(names)
-        if found:
-            await peer.quality.save()
-            await peer.commit()
-            await self._record("forget", rows=len(found))
-        await peer.store.wipe()  # in any case: the request that removed the rows may have been cut short
+            if found := await peer.store.forget(names):
+                await peer.quality.save_scored()
+                await peer.commit()
+                await self._record("forget", rows=len(found))
+            await peer.store.wipe()  # in any case: the request that removed the rows may have been cut short
         unknown = [id for id, name in zip(ids, names, strict=True) if name not in found]
         answer = {"forgotten": len(found), "unknown": unknown}
         if peer.cluster.method != "challenger":
             answer["warning"] = f"the rows are off the disk, but {peer.cluster.method} cannot unlearn them"
         return answer
+
+    async def locate(self, ids: Sequence[str | int]) -> list[int | None]:
+        """A number for each id that has a row. Rows whose numbers are close lie together on the disk."""
+        self._service.check_count(len(ids))
+        names = list(map(id_text, ids))
+        return list(map((await self._peer.store.places(names)).get, names))
 
     async def _record(self, kind: str, **details: Any) -> None:
         log.info(kind, **details)

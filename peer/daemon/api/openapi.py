@@ -177,6 +177,12 @@ def _controls(max_rows: int) -> Json:
             {"ids": _array(ID, maxItems=max_rows)},
             {"forgotten": COUNT, "unknown": _array(ID)},
         ),
+        "/v1/locate": control(
+            "locate",
+            "Where rows are stored. Many ids are forgotten fastest in the order of their places.",
+            {"ids": _array(ID, maxItems=max_rows)},
+            {"places": _array({"type": ["integer", "null"]})},
+        ),
         "/v1/pin": control(
             "pin", "Serve this version; null unpins.", {"version": VERSION}, {"pinned": VERSION}
         ),

@@ -18,6 +18,11 @@ SMALL_BODY = 2**14  # bytes
 IMPORTANCE_ROWS = 2_000
 
 
+async def _read_ids(request: web.BaseRequest) -> list[str | int]:
+    sent = body.decode(await read_body(request, body.MAX_BODY_BYTES), body.IdsBody)
+    return body.decode_list(sent.ids, body.Id, "ids")
+
+
 class Operating:
     def __init__(self, peer: PeerParts, service: Service) -> None:
         self._peer, self._service = peer, service
@@ -43,8 +48,10 @@ class Operating:
         return json_response({"released": await self._controls.release()})
 
     async def forget(self, request: web.BaseRequest) -> web.Response:
-        sent = body.decode(await read_body(request, body.MAX_BODY_BYTES), body.ForgetBody)
-        return json_response(await self._controls.forget(body.decode_list(sent.ids, body.Id, "ids")))
+        return json_response(await self._controls.forget(await _read_ids(request)))
+
+    async def locate(self, request: web.BaseRequest) -> web.Response:
+        return json_response({"places": await self._controls.locate(await _read_ids(request))})
 
     async def quality(self, request: web.BaseRequest) -> web.Response:
         return json_response(await self._peer.quality.report())

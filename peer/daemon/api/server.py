@@ -69,6 +69,7 @@ class Router:
             "/v1/explain": Route("POST", Need.MODEL, v1.explain),
             "/v1/columns": Route("GET", Need.MODEL, operating.columns),
             "/v1/forget": Route("POST", Need.LEARN, operating.forget),
+            "/v1/locate": Route("POST", Need.LEARN, operating.locate),
             "/v1/versions": Route("GET", Need.READ, operating.versions),
             "/v1/pin": Route("POST", Need.LEARN, operating.pin),
             "/v1/sites": Route("GET", Need.READ, operating.sites),
