@@ -1,7 +1,7 @@
 """What the client returns and raises, and how it reads those from a peer's answers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Self
@@ -50,15 +50,13 @@ class Prediction:
     def of_answers(cls, answers: list[Answer]) -> Self:
         """From the answers to the parts of one call."""
         classes, versions = answers[-1].get("classes", []), []
-        for answer in answers:
-            versions += [answer["model"].get("version", "")] * len(answer["labels" if classes else "values"])
-        if classes:
-            outputs = {"probabilities": _matrix(answers, "probabilities", len(classes))}
-        else:
-            outputs = {
-                "values": np.array(_joined(answers, "values")),
-                "intervals": _matrix(answers, "intervals", 2),
-            }
+        parts = {
+            name: [_doubles(answer[name]).reshape(-1, width) for answer in answers]
+            for name, width in output_widths(classes).items()
+        }
+        for answer, rows in zip(answers, next(iter(parts.values())), strict=True):
+            versions += [answer["model"].get("version", "")] * len(rows)
+        outputs = {name: np.concatenate(arrays) for name, arrays in parts.items()}
         pending = sum(answer.get("pending", 0) for answer in answers)
         return cls.of_outputs(outputs, classes, answers[-1]["model"], versions, pending)
 
@@ -80,16 +78,16 @@ class Explanation:
 
     @classmethod
     def of_answers(cls, answers: list[Answer]) -> Self:
-        terms = _joined(answers, "contributions")
-        columns = list(terms[0]) if terms else []
+        tables = [_table(answer["contributions"]) for answer in answers]
+        bases = [
+            np.broadcast_to(one["base"], len(terms)) for one, (_, terms) in zip(answers, tables, strict=True)
+        ]
         return cls(
             Prediction.of_answers(answers),
-            _joined(answers, "toward"),
-            np.concatenate([np.broadcast_to(one["base"], len(one["contributions"])) for one in answers]),
-            columns,
-            np.fromiter(chain.from_iterable(map(dict.values, terms)), float).reshape(
-                len(terms), len(columns)
-            ),
+            list(chain.from_iterable(answer.get("toward", ()) for answer in answers)),
+            np.concatenate(bases),
+            tables[0][0],
+            np.concatenate([terms for _, terms in tables]),
         )
 
 
@@ -139,10 +137,10 @@ class BadRows(PeerError, ValueError):
         return f"row {self.row}{'' if self.column is None else f', column {self.column!r}'}: {self.reason}"
 
 
-def read_answer(url: str, status: int, body: bytes, kind: Any, at: int) -> Any:
+def read_answer(url: str, status: int, decode: Callable[..., Any], kind: Any, at: int) -> Any:
     """The answer, or its error raised. `at` is the request's first row among those of the call."""
     try:
-        answer = msgspec.json.decode(body, type=kind if status == 200 else dict[str, Any])
+        answer = decode(type=kind if status == 200 else dict[str, Any])
         if status == 200:
             return answer
         error = _error(status, answer, at)
@@ -170,9 +168,19 @@ def _error(status: int, answer: Answer, at: int) -> PeerError:
     return NoModel(text) if status == 503 else PeerError(text)
 
 
-def _joined(answers: list[Answer], name: str) -> list[Any]:
-    return list(chain.from_iterable(answer.get(name, ()) for answer in answers))
+def output_widths(classes: list[str]) -> dict[str, int]:
+    """The numbers that an answer has for each row, by name. Only a target has no classes."""
+    return {"probabilities": len(classes)} if classes else {"values": 1, "intervals": 2}
 
 
-def _matrix(answers: list[Answer], name: str, width: int) -> NDArray[np.float64]:
-    return np.fromiter(chain.from_iterable(_joined(answers, name)), float).reshape(-1, width)
+def _doubles(array: bytes | list[Any]) -> NDArray[np.float64]:
+    return np.frombuffer(array, "<f8") if isinstance(array, bytes) else np.array(array, float)
+
+
+def _table(table: dict[str, bytes] | list[dict[str, float]]) -> tuple[list[str], NDArray[np.float64]]:
+    """The names of its columns, and its cells. It comes by column in msgpack, and by row in JSON."""
+    if isinstance(table, dict):
+        return list(table), _doubles(b"".join(table.values())).reshape(len(table), -1).T
+    names = list(table[0]) if table else []
+    cells = np.fromiter(chain.from_iterable(map(dict.values, table)), float)
+    return names, cells.reshape(len(table), len(names))

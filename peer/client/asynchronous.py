@@ -5,7 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from peer.client.answers import Explanation, Forgotten, Id, Labelled, Member, Prediction, Unreachable
-from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T
+from peer.client.calls import DEFAULT_URL, REPLY_HEADERS, Call, Calls, Reply, Request, T
 from peer.client.retries import Retries
 from peer.client.rows import Rows
 
@@ -143,7 +143,9 @@ class AsyncClient:
                     timeout=aiohttp.ClientTimeout(self._timeout),
                     allow_redirects=False,
                 ) as response:
-                    reply = Reply(response.status, await response.read(), response.headers.get(HEADER_LENGTH))
+                    reply = Reply(
+                        response.status, await response.read(), *map(response.headers.get, REPLY_HEADERS)
+                    )
                 return self._calls.check_gateway(request, reply)
             except (OSError, aiohttp.ClientError) as error:
                 if (pause := retries.pause(error)) is None:

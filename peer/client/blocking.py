@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any, Self
 
 from peer.client.answers import Explanation, Forgotten, Id, Labelled, Member, Prediction, Unreachable
-from peer.client.calls import DEFAULT_URL, HEADER_LENGTH, Call, Calls, Reply, Request, T
+from peer.client.calls import DEFAULT_URL, REPLY_HEADERS, Call, Calls, Reply, Request, T
 from peer.client.retries import Retries
 from peer.client.rows import Rows
 
@@ -166,7 +166,7 @@ class Client:
             with suppress(BrokenPipeError, ConnectionResetError):
                 self._connection.request(request.method, path, request.body, headers)
             response = self._connection.getresponse()
-            return Reply(response.status, response.read(), response.getheader(HEADER_LENGTH))
+            return Reply(response.status, response.read(), *map(response.getheader, REPLY_HEADERS))
         except BaseException:
             self._connection.close()  # or the next call would read this one's answer
             raise

@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -26,6 +27,7 @@ from peer.client.answers import (
     PeerError,
     Prediction,
     Unreachable,
+    output_widths,
     read_answer,
 )
 from peer.client.retries import BadGateway
@@ -37,6 +39,7 @@ from peer.schema.ids import id_text
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 HEADER_LENGTH = "Inference-Header-Content-Length"
+REPLY_HEADERS = HEADER_LENGTH, "Content-Type"  # those that a `Reply` has
 
 _URL = re.compile(r"https?://(\[[^\]\s]+\]|[^\s:/@\[]+)(:\d+)?(/[!-~]*)?")
 _FEW_ROWS = 256  # every peer takes this many at once, so its limits need not be asked for
@@ -65,6 +68,7 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     json_length: str | None  # where binary tensors follow the JSON
+    media_type: str | None
 
 
 Call = Generator[Request, Reply, T]
@@ -77,9 +81,12 @@ class _Parts(NamedTuple):
     step: int
 
     def by_column(self, part: slice) -> bytes | None:
-        """None if the rows have no such form."""
+        """None if the rows have no such form, or are a few dicts, which a peer reads sooner as JSON."""
+        rows = self.rows[part]
         with suppress(ValueError):
-            if isinstance(rows := self.rows[part], ColumnRows):
+            if not isinstance(rows, ColumnRows) and len(self.rows) > _FEW_ROWS:
+                rows = ColumnRows.of(rows) if set(map(type, rows)) == {dict} else rows
+            if isinstance(rows, ColumnRows):
                 return data if len(data := rows.pack()) <= column_rows.MAX_BYTES else None
         return None
 
@@ -152,7 +159,7 @@ class Calls:
         return unreachable
 
     def get(self, path: str, kind: Any = dict[str, Any]) -> Call[Any]:
-        return self._json((yield Request(path)), kind)
+        return self._read((yield Request(path)), kind)
 
     def members(self) -> Call[list[Member]]:
         return msgspec.convert((yield from self.get("/v1/members"))["members"], list[Member])
@@ -161,12 +168,12 @@ class Calls:
         return (yield from self.get(f"/v1/{name}{_query(version=version)}"))[name]
 
     def post(self, path: str, **body: Any) -> Call[dict[str, Any]]:
-        return self._json((yield Request(path, shapes.encode(body))))
+        return self._read((yield Request(path, shapes.encode(body))))
 
     def model(self, version: str | None, format: str) -> Call[bytes]:
         reply = yield Request(f"/v1/model{_query(version=version, format=format)}")
         if reply.status != 200 or format == "json":
-            self._json(reply, msgspec.Raw)
+            self._read(reply, msgspec.Raw)
         return reply.body
 
     def ready(self) -> Call[bool]:
@@ -209,19 +216,28 @@ class Calls:
         ids = None if ids is None else shapes.as_list(ids, len(parts.rows), "ids")
         answers, untrained = [], []
 
+        def body(packed: bytes, part: slice) -> dict[str, Any]:
+            return {"rows": msgspec.Raw(packed)} | ({} if ids is None else {"ids": ids[part]}) | which
+
+        def by_column(part: slice) -> Request | None:
+            if (data := parts.by_column(part)) and (ids is None or set(map(type, ids[part])) <= {int, str}):
+                with suppress(OverflowError):  # an id of over 64 bits
+                    packed = msgspec.msgpack.encode(body(data, part))
+                    return Request(path, packed, {"Content-Type": column_rows.MSGPACK})
+            return None
+
         def request(part: slice) -> Request:
-            body = {"rows": msgspec.Raw(parts.json(part))} | ({} if ids is None else {"ids": ids[part]})
-            return Request(path, shapes.encode(body | which))
+            return Request(path, shapes.encode(body(parts.json(part), part)))
 
         def take(reply: Reply, part: slice) -> None:
             try:
-                answers.append(self._json(reply, at=part.start))
+                answers.append(self._read(reply, at=part.start))
             except NoModel as error:
                 if ids is None:
                     raise
                 untrained.append(error)  # it holds the rows all the same, so it gets the rest too
 
-        yield from self._post(_cut(len(parts.rows), parts.step), request, take)
+        yield from self._post_rows(parts, by_column, request, take)
         if untrained:
             raise untrained[-1]
         return answers
@@ -243,24 +259,21 @@ class Calls:
                 else hashlib.sha256(name.encode()).hexdigest()
             }
 
+        def by_column(part: slice) -> Request | None:
+            if ids is None and (data := parts.by_column(part)):
+                return Request("/v1/learn", data, keyed(part) | {"Content-Type": column_rows.MEDIA_TYPE})
+            return None
+
         def request(part: slice) -> Request:
             named = b"" if ids is None else b',"ids":%b' % shapes.encode(ids[part])
             return Request("/v1/learn", b'{"rows":%b%b}' % (parts.json(part), named), keyed(part))
 
         def take(reply: Reply, part: slice) -> None:
             nonlocal accepted
-            accepted += self._json(reply, at=part.start)["accepted"]
+            accepted += self._read(reply, at=part.start)["accepted"]
 
         try:
-            for part in _cut(len(parts.rows), parts.step):
-                if ids is None and (data := parts.by_column(part)):
-                    headers = keyed(part) | {"Content-Type": column_rows.MEDIA_TYPE}
-                    reply = yield Request("/v1/learn", data, headers)
-                    # Refused rows go again as JSON, which has more kinds of cell and may have had this key.
-                    if reply.status not in _REFUSALS:
-                        take(reply, part)
-                        continue
-                yield from self._post([part], request, take)
+            yield from self._post_rows(parts, by_column, request, take)
         except PeerError as error:
             error.accepted = accepted
             raise
@@ -279,7 +292,7 @@ class Calls:
 
         def take(reply: Reply, part: slice) -> None:
             nonlocal total
-            answer = self._json(reply, Labelled, part.start)
+            answer = self._read(reply, Labelled, part.start)
             total.unknown.extend(answer.unknown)
             total = Labelled(total.accepted + answer.accepted, total.unknown, answer.live_accuracy)
 
@@ -308,7 +321,7 @@ class Calls:
         yield from self._post(
             _cut(len(ids), step),
             lambda part: Request(path, shapes.encode({"ids": ids[part]})),
-            lambda reply, part: answers.append(self._json(reply, kind, part.start)),
+            lambda reply, part: answers.append(self._read(reply, kind, part.start)),
         )
         return answers
 
@@ -317,6 +330,20 @@ class Calls:
         if count <= _FEW_ROWS:
             return _FEW_ROWS
         return (yield from self._fetch_schema()).limits["rows"]
+
+    def _post_rows(
+        self,
+        parts: _Parts,
+        by_column: Callable[[slice], Request | None],
+        as_json: Callable[[slice], Request],
+        take: Callable[[Reply, slice], None],
+    ) -> Call[None]:
+        """Refused rows go again as JSON, which has more kinds of cell and may have had their key."""
+        for part in _cut(len(parts.rows), parts.step):
+            if (request := by_column(part)) and (reply := (yield request)).status not in _REFUSALS:
+                take(reply, part)
+            else:
+                yield from self._post([part], as_json, take)
 
     def _post(
         self, parts: list[slice], request: Callable[[slice], Request], take: Callable[[Reply, slice], None]
@@ -377,8 +404,7 @@ class Calls:
 
     def _predict_binary(self, matrix: NDArray[Any], schema: _Schema) -> Call[Prediction]:
         step = max(1, min(schema.limits["rows"], (_PART_BYTES - _HEADER_BYTES) // matrix[0].nbytes))
-        # Each output's name and width. Only a target has no classes.
-        widths = {"probabilities": len(schema.classes)} if schema.classes else {"values": 1, "intervals": 2}
+        widths = output_widths(schema.classes)
         outputs = {name: np.empty((len(matrix), width)) for name, width in widths.items()}
         model: dict[str, Any] = {}
         versions: list[str] = []
@@ -398,7 +424,7 @@ class Calls:
         def take(reply: Reply, part: slice) -> None:
             nonlocal model
             length = int(reply.json_length or len(reply.body))
-            model = self._json(reply._replace(body=reply.body[:length]), at=part.start)["parameters"]
+            model = self._read(reply._replace(body=reply.body[:length]), at=part.start)["parameters"]
             if model["schema"] != schema.fingerprint:
                 raise _SchemaChanged
             versions.extend([model.get("version", "")] * (part.stop - part.start))
@@ -409,8 +435,9 @@ class Calls:
         yield from self._post(_cut(len(matrix), step), request, take)
         return Prediction.of_outputs(outputs, list(schema.classes), model, versions)
 
-    def _json(self, reply: Reply, kind: Any = dict[str, Any], at: int = 0) -> Any:
-        return read_answer(self.url, reply.status, reply.body, kind, at)
+    def _read(self, reply: Reply, kind: Any = dict[str, Any], at: int = 0) -> Any:
+        decode = msgspec.msgpack.decode if reply.media_type == column_rows.MSGPACK else msgspec.json.decode
+        return read_answer(self.url, reply.status, partial(decode, reply.body), kind, at)
 
 
 def _cut(rows: int, step: int) -> list[slice]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from peer.client.answers import BadRows
 from peer.schema.column_rows import ColumnRows
-from peer.schema.frames import as_cells, column_names, is_missing
+from peer.schema.frames import as_cells, cells_of, column_names, is_missing
 from peer.schema.json_objects import object_maker
 from peer.schema.names import lacking_columns, match_columns, meanings
 
@@ -82,7 +82,7 @@ def as_columns(rows: Any, names: list[str], needed: Sequence[str] = (), known: S
         spelled = match_columns(given, found)
     except ValueError as error:
         raise BadRows(str(error)) from None
-    columns = {name: as_cells(rows[own]) for name, own in zip(found, spelled, strict=True)}
+    columns = dict(zip(found, cells_of(rows, spelled), strict=True))
     if len(shapes := {cells.shape for cells in columns.values()}) > 1 or len(shapes.pop()) != 1:
         raise BadRows("the columns must be flat, of one length, and each named once")
     blank = np.full(len(columns[found[0]]), np.nan)

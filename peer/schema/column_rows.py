@@ -1,7 +1,8 @@
 """Rows that are held, sent and stored by column, which for numbers costs a fraction of what JSON does."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
+from operator import methodcaller
 from typing import Any, overload
 
 import msgpack
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from peer.schema.frames import as_cells
 
 MEDIA_TYPE = "application/vnd.driftpeer.columns"
-MAX_BYTES = 2 * 2**20  # of a request in that form
+MSGPACK = "application/vnd.msgpack"  # of a request that has such rows under a key, and of its answer
+MAX_BYTES = 2 * 2**20  # of a request in either form
 
 Row = dict[str, Any]
 
@@ -29,19 +31,15 @@ class ColumnRows(Sequence[Row]):
         self.columns, self._length = columns, lengths.pop()
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "ColumnRows":
+    def of(cls, rows: Sequence[Mapping[str, Any]]) -> "ColumnRows":
         """Raises `ValueError` unless all have the same keys."""
-        if not rows or any(row.keys() != rows[0].keys() for row in rows):
-            raise ValueError("the rows have different columns")
-        columns = {name: [row[name] for row in rows] for name in rows[0]}
-        return cls(
-            {
-                name: np.array(cells, float)
-                if {*map(type, cells)} <= {float, type(None)}
-                else as_cells(cells)
-                for name, cells in columns.items()
-            }
-        )
+        names = list(rows[0]) if rows else []
+        if any(map(names.__ne__, map(list, rows))):  # only then need cells be looked up by name
+            if any(row.keys() != rows[0].keys() for row in rows):
+                raise ValueError("the rows have different columns")
+            rows = [{name: row[name] for name in names} for row in rows]
+        cells = list(chain.from_iterable(map(methodcaller("values"), rows)))
+        return cls({name: _array(cells[at :: len(names)]) for at, name in enumerate(names)})
 
     @classmethod
     def unpack(cls, data: bytes) -> "ColumnRows":
@@ -85,6 +83,10 @@ class ColumnRows(Sequence[Row]):
     def __iter__(self) -> Iterator[Row]:
         cells = zip(*map(_cells, self.columns.values()), strict=True)
         return map(dict, map(zip, repeat(list(self.columns)), cells))
+
+
+def _array(cells: list[Any]) -> NDArray[Any]:
+    return np.array(cells, float) if {*map(type, cells)} <= {float, type(None)} else as_cells(cells)
 
 
 def _cells(column: NDArray[Any]) -> list[Any]:

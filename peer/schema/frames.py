@@ -1,5 +1,7 @@
 """Users' arrays and data frames as plain numpy columns. Neither pandas, polars nor Arrow is imported."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.schema.names import spell
+
+_NUMBER_TYPE = re.compile(r"(float|u?int)(8|16|32|64)")
 
 
 def column_names(table: Any) -> list[Any] | None:
@@ -26,6 +30,8 @@ def is_missing(cell: object) -> bool:
 
 def as_cells(column: Any) -> NDArray[Any]:
     """A list, array or series as an array, in which a missing cell is NaN or None, and a duration is days."""
+    if type(column) is np.ndarray and column.dtype.kind != "m":
+        return column
     if hasattr(column, "to_pylist") and _is_categorical(column):
         column = column.to_pylist()  # Arrow's way to numpy can give a null one of the values
     elif getattr(_kind(column), "time_zone", None):  # in polars. Numpy would get the hours of UTC
@@ -41,6 +47,28 @@ def as_cells(column: Any) -> NDArray[Any]:
     if cells.dtype == object and hasattr(column, "isna"):  # pandas has several ways to say missing
         return np.where(column.isna(), np.array(None), cells)
     return cells
+
+
+def cells_of(table: Any, names: list[Any]) -> list[NDArray[Any]]:
+    """`as_cells` of these columns. A frame gives all its numbers of one type at the cost of a few columns."""
+    found: dict[Any, NDArray[Any]] = {}
+    for kind, group in _number_columns(table, names).items():
+        block = np.asarray(table[group])
+        # Missing cells turn integers into floats, and a name that stands twice brings two columns.
+        if block.dtype == kind and block.shape[1] == len(group):
+            found.update(zip(group, block.T, strict=True))
+    return [found[name] if name in found else as_cells(table[name]) for name in names]
+
+
+def _number_columns(table: Any, names: list[Any]) -> dict[str, list[Any]]:
+    """Of a pandas or polars frame, under numpy's name for their type."""
+    groups = defaultdict(list)
+    if hasattr(type(table), "dtypes"):
+        kinds = dict(zip(table.columns, table.dtypes, strict=True))
+        spelled = {kind: str(kind).lower() for kind in set(kinds.values())}
+        for name in dict.fromkeys(names):
+            groups[spelled[kinds[name]]].append(name)
+    return {kind: group for kind, group in groups.items() if _NUMBER_TYPE.fullmatch(kind)}
 
 
 def as_declared(column: Any) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Decode JSON bodies a slice at a time, so that a large one neither stalls the peer nor balloons."""
+"""Decode bodies. JSON goes a slice at a time, so that a large body neither stalls the peer nor balloons."""
 
 import codecs
 import re
@@ -15,6 +15,7 @@ import numpy as np
 from peer.daemon.listener import Refusal
 from peer.learning.encode import RowError
 from peer.schema.column_rows import ColumnRows
+from peer.schema.columns import MAX_WIDTH, Schema
 from peer.schema.ids import MAX_ID
 
 T = TypeVar("T")
@@ -85,14 +86,22 @@ def decode_list(data: msgspec.Raw, kind: Any, name: str) -> list[Any]:
     return decode(data, list[kind], f"'{name}'")
 
 
-def decode_columns(data: bytes, most: int) -> ColumnRows:
+def decode_msgpack(data: bytes | msgspec.Raw, kind: type[T], what: str) -> T:
+    try:
+        return msgspec.msgpack.decode(data, type=kind)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise Refusal(400, f"{what} is not msgpack of the right shape: {str(error)[:300]}") from None
+
+
+def decode_columns(data: bytes, schema: Schema, what: str) -> ColumnRows:
     """Columns are counted first: a body has room for so many that they would take seconds to unpack."""
+    most = MAX_WIDTH + 1 + len(schema.ignore)
     try:
         if (count := msgpack.Unpacker(BytesIO(data[:5])).read_map_header()) > most:
             raise Refusal(413, f"{count:,} columns are more than the limit of {most:,}")
         return ColumnRows.unpack(data)
     except (ValueError, msgpack.OutOfData) as error:
-        raise Refusal(400, f"the body is not a msgpack map of columns: {str(error)[:300]}") from None
+        raise Refusal(400, f"{what} is not a msgpack map of columns: {str(error)[:300]}") from None
 
 
 def decode_rows_body(data: bytes, kind: type[T]) -> T:

@@ -115,6 +115,7 @@ class Service:
         self._classes = np.array(schema.classes, object)
         # The columns that are stored beside the label.
         self._stored = (*schema.names, *(name for name in (schema.time, schema.weight) if name))
+        self._names, self._spare = set(schema.names), {schema.label, *schema.ignore}
         self._turn = asyncio.Lock()
 
     async def predict(
@@ -183,7 +184,7 @@ class Service:
         model, schema = self.model(shared, version), self.schema
         parts, terms = [], [np.empty((0, len(schema.columns)))]
         most = SLICE_CELLS // model.weights.shape[1] + 1  # a function costs as much as a feature does
-        for _, features, more in self._encoded(slices, self._peer.encoder.rows, most):
+        for _, features, more in self._encoded(slices, self._features, most):
             parts.append(outputs(model, schema, features))
             chosen = 0 if schema.outputs == 1 else parts[-1].argmax(axis=1)
             terms.append(contributions(model, schema, features, chosen))
@@ -208,7 +209,7 @@ class Service:
         model = self._peer.versions.serving(shared) if may_lack else self.model(shared, version)
         parts: list[Floats] = []
         kept: list[bytes] = []
-        for rows, features, more in self._encoded(slices, encode or self._peer.encoder.rows):
+        for rows, features, more in self._encoded(slices, encode or self._features):
             if model is not None:
                 parts.append(outputs(model, self.schema, features))
             if ids is not None:
@@ -274,6 +275,14 @@ class Service:
         """Called between slices of a long job. However many such jobs there are, they take turns."""
         async with self._turn:
             await let_others_run()
+
+    def _features(self, rows: Rows) -> Floats:
+        encoder = self._peer.encoder
+        if not isinstance(rows, ColumnRows):
+            return encoder.rows(rows)
+        # Row by row, the encoder fills in lacking columns, and names unknown ones.
+        regular = rows.columns.keys() - self._spare == self._names
+        return encoder.columns(rows.columns) if regular else encoder.rows(list(rows))
 
     def _storable(self, rows: Rows) -> Rows:
         """Ignored columns, such as a patient's name, never reach the disk."""

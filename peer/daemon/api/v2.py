@@ -13,8 +13,8 @@ from aiohttp import web
 from numpy.typing import NDArray
 
 from peer.daemon.api import body
+from peer.daemon.api.forms import JsonForm
 from peer.daemon.api.service import ModelUnavailable, Predicted, Service, describe
-from peer.daemon.api.v1 import array_json
 from peer.daemon.listener import Refusal, json_response, read_body
 from peer.learning.encode import Encoder, RowError
 from peer.learning.model import Floats
@@ -234,7 +234,7 @@ class V2:
                 if as_binary:
                     binary.append(numbers.astype("<f8", copy=False).tobytes())
                 else:
-                    output["data"] = await array_json(self._service, numbers.ravel())
+                    output["data"] = await JsonForm(self._service).array(numbers.ravel())
             if as_binary:
                 output["parameters"] = {"binary_data_size": len(binary[-1])}
             tensors.append(output)
