@@ -133,6 +133,7 @@ class _Dependence:
         self._sums = self._map.padded @ self._inputs  # the ramps, before they are clipped
         self._center = np.zeros(model.width) if model.center is None else model.center
         self._scale = np.ones(model.width) if model.scale is None else model.scale
+        self._in_map = np.isin(np.arange(model.width), self._map.used % model.width)
         self._off = squash(-self._center / self._scale)
 
     def curves(self, column: Column, start: int, probes: _Probes) -> Floats:
@@ -143,7 +144,9 @@ class _Dependence:
             own = np.flatnonzero((first <= features) & (features < end))
             level = self._weights[:, first:end] @ self._off[first:end, None]
             linear = level + self._weights[:, features[own]] * steps[own]
-            parts.append(linear + self._of_functions(first, end, features[own], steps[own]))
+            if self._in_map[first:end].any():
+                linear += self._of_functions(first, end, features[own], steps[own])
+            parts.append(linear)
         return np.hstack(parts)
 
     def _of_functions(self, first: int, end: int, features: Labels, steps: Floats) -> Floats:
@@ -152,7 +155,7 @@ class _Dependence:
         used, slopes = feature_map.used[own], feature_map.padded[:, own]
         moved = np.flatnonzero(np.count_nonzero(slopes, axis=1)[feature_map.lineage].any(axis=0))
         lineage, weights = feature_map.lineage[:, moved], self._weights[:, width + moved]
-        reference = self._sums[lineage] - (slopes @ self._inputs[own])[lineage]
+        reference = self._sums[lineage] - slopes[lineage] @ self._inputs[own]
         off = reference + (slopes @ np.where(used < width, self._off[used % width], 0))[lineage, None]
         at_off = _means(off)
         curves = np.repeat(weights @ (at_off - _means(reference))[:, None], len(features), axis=1)
@@ -229,7 +232,7 @@ def _probes(column: Column, start: int, rows: Floats) -> _Probes:
 
 def _grid(column: Column, ordered: Floats) -> Floats:
     """Quantiles of the rows, which suit a skewed column, and of their distinct values, if most are 0."""
-    parts = ordered, ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    parts = ordered, ordered[np.append(True, ordered[1:] > ordered[:-1])]
     chosen = column.scale * np.concatenate([part[(LEVELS * len(part)).astype(int)] for part in parts])
     digits = 5 - int(np.floor(np.log10(np.abs(chosen).max() or column.scale)))  # rows are kept as float32
     return np.array(sorted({round(value, digits) for value in (column.center + chosen).tolist()}))
