@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from peer.client.answers import BadRows
 from peer.schema.column_rows import ColumnRows
 from peer.schema.frames import as_cells, cells_of, column_names, is_missing
-from peer.schema.json_objects import object_maker
 from peer.schema.names import lacking_columns, match_columns, meanings
 
 
@@ -145,8 +144,7 @@ def present(rows: Any, names: Iterable[str | None], known: Sequence[str]) -> lis
 def to_json(rows: Records | ColumnRows) -> bytes:
     """NaN is how frames say missing, and becomes null. Infinity would too, so it is refused."""
     if isinstance(rows, ColumnRows):
-        columns = [cells.tolist() for cells in rows.columns.values()]
-        objects = list(map(object_maker(tuple(rows.columns)), *columns))
+        objects = list(rows.objects())
         suspects = {name: cells for name, cells in rows.columns.items() if _may_have_infinity(cells)}
         records: Sequence[Mapping[str, Any]] = ColumnRows(suspects) if suspects else []
     else:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peer.schema.frames import as_cells
+from peer.schema.json_objects import object_maker
 
 MEDIA_TYPE = "application/vnd.driftpeer.columns"
 MSGPACK = "application/vnd.msgpack"  # of a request that has such rows under a key, and of its answer
@@ -64,6 +65,10 @@ class ColumnRows(Sequence[Row]):
             )
         except (TypeError, OverflowError) as error:
             raise ValueError(error) from None
+
+    def objects(self) -> Iterator[Any]:
+        """The rows, only for msgspec to write as JSON."""
+        return map(object_maker(tuple(self.columns)), *(cells.tolist() for cells in self.columns.values()))
 
     def __len__(self) -> int:
         return self._length

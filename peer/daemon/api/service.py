@@ -215,7 +215,8 @@ class Service:
             if ids is not None:
                 read_times(rows, self.schema, len(kept))  # now, and not when the label comes
                 read_weights(rows, self.schema, len(kept))
-                kept += map(_to_json, self._storable(rows))
+                stored = self._storable(rows)
+                kept += map(_to_json, stored.objects() if isinstance(stored, ColumnRows) else stored)
             if more:
                 await self.make_way()
         if ids is None:
