@@ -98,11 +98,13 @@ def measure(folder: Path, shape: tuple[int, int, int]) -> Iterator[tuple[str, st
         yield "Client: `explain`", of_peer(partial(client.explain, polars))
         yield "Client: `predict`, with ids", of_peer(partial(client.predict, polars, ids=ids))
         for name, call in (
-            ("label", partial(client.label, ids, labels)),
-            ("forget", partial(client.forget, ids)),
-            ("learn", partial(client.learn, polars, labels)),
+            ("`label`", partial(client.label, ids, labels)),
+            ("`forget`", partial(client.forget, ids)),
+            ("`learn`", partial(client.learn, polars, labels)),
+            ("`learn`, with ids", partial(client.learn, polars, labels, ids=ids)),
+            ("`forget`, shuffled", partial(client.forget, rng.permutation(rows).tolist())),
         ):
-            yield f"Client: `{name}`", of_peer(call)
+            yield f"Client: {name}", of_peer(call)
             until_rest()
 
 
