@@ -1,6 +1,5 @@
 """What a peer keeps across restarts: identity, node, labelled rows, and rows that await a label."""
 
-import asyncio
 import hashlib
 import os
 import sqlite3
@@ -18,6 +17,7 @@ import numpy as np
 from peer.daemon import erasure
 from peer.daemon.bulk import insert, where_in
 from peer.daemon.config import Limits
+from peer.daemon.editing import Editing
 from peer.daemon.pacing import let_others_run, paced
 from peer.daemon.pending import Pending, PendingRows
 from peer.daemon.store_file import TOKEN_FILE, Database, StorageError, lock, read_tokens
@@ -54,7 +54,7 @@ class _Change(NamedTuple):
 class Store:
     def __init__(self, state_dir: Path, limits: Limits = Limits()) -> None:  # noqa: B008
         self._limits = limits
-        self.editing = asyncio.Lock()  # held while rows are labelled or forgotten by their ids
+        self.editing = Editing()  # entered while rows are labelled or forgotten by their ids
         # Is told the numbers of rows that have been removed, and of the new ones that replace them.
         self.on_removed: Callable[[Labels, list[int]], None] = lambda numbers, successors: None
         with ExitStack() as undo:

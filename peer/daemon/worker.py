@@ -4,6 +4,7 @@ import asyncio
 from concurrent.futures import Executor
 
 from peer.daemon import logs
+from peer.daemon.editing import Editing
 from peer.daemon.transport import Transport, clock
 from peer.protocol.node import Node
 
@@ -13,7 +14,7 @@ SHARE_BESIDE_EDITS = 0.2  # of the time that long jobs get while rows are labell
 
 
 class Worker:
-    def __init__(self, node: Node, transport: Transport, thread: Executor, editing: asyncio.Lock) -> None:
+    def __init__(self, node: Node, transport: Transport, thread: Executor, editing: Editing) -> None:
         self._node, self._transport, self._thread = node, transport, thread
         self._editing, self._yields_until = editing, 0.0
         self._due = asyncio.Event()
@@ -52,20 +53,11 @@ class Worker:
                 job.finish(job.compute())
                 await asyncio.sleep(0)
             else:
-                await self._let_edits_pass()
+                # Each edit makes further fits due, so fitting on beside a series of them is mostly wasted.
+                while self._editing.going_on and loop.time() < self._yields_until:
+                    await asyncio.sleep(PAUSE)
                 began = loop.time()
                 result = await loop.run_in_executor(self._thread, job.compute)
                 self._yields_until = began + (loop.time() - began) / SHARE_BESIDE_EDITS
                 node.advance(clock())
                 job.finish(result)
-
-    async def _let_edits_pass(self) -> None:
-        """Each edit makes further fits due, so fitting on beside a series of them is mostly wasted."""
-        now = asyncio.get_running_loop().time
-        while self._editing.locked():
-            began = now()
-            async with self._editing:
-                pass
-            if now() >= self._yields_until:
-                return
-            await asyncio.sleep(now() - began)  # the longer an edit, the longer until its caller's next
