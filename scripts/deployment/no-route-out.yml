@@ -1,0 +1,4 @@
+# Added to docker-compose.yml by check-compose.
+networks:
+  default:
+    internal: true
