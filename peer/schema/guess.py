@@ -23,6 +23,7 @@ HOUR, DECADE = 3600, 315_576_000  # seconds: the spans that tell times from othe
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z](Id|ID)")
 _PERSONAL_ID_NAME = re.compile(r"(?i)(.*[\W_])?(mrn|ssn|iban)")  # never a category, whose values are shown
 _SERIAL_NAME = re.compile(r"(?i:.*[\W_](no|nr|nbr|num|number)\.?|.*nummer|.+#)|.*[a-z](No|Nr|Number)")
+_NINES = re.compile(r"-?9{2,}")
 _POSTCODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)[\W_]?code|plz|postleitzahl)")
 _CODE_NAME = re.compile(r"(?i:(.*[\W_])?(code|sku|mcc))|.*[a-z]Code")
 _TIME_NAME = re.compile(r"(?i:.*(time|date|datum|stamp|epoch).*|(.*[\W_])?(ts|at|day|created))|.*[a-z]At")
@@ -57,6 +58,16 @@ def may_be_ids(cells: NDArray[np.float64]) -> bool:
         return False
     is_rounded = 2 * np.count_nonzero(values % 10) < len(values)  # as prices are
     return not is_rounded and ROWS_PER_ID * len(np.unique(values)) >= len(values)
+
+
+def missing_code(cells: NDArray[np.float64]) -> float | None:
+    """A number such as -999 that lies farther from all others than they span."""
+    for code in (np.fmin.reduce(cells, initial=0), np.fmax.reduce(cells, initial=0)):
+        if _NINES.fullmatch(f"{code:.17g}"):
+            others = cells[np.isfinite(cells) & (cells != code)]
+            if len(others) and np.abs(others - code).min() > np.ptp(others):
+                return float(code)
+    return None
 
 
 def by_name(name: str) -> Reason | None:

@@ -89,6 +89,11 @@ def summarise(
             f"Warning: the numbers in {listing(summariser.doubtful)} look like ids, but count as amounts. "
             "Give --ignore for a record, account or phone number."
         )
+    if coded := summariser.coded:
+        summariser.notes.append(
+            f"Warning: {' or '.join(sorted({*coded.values()}))} in {listing(coded)} counts as an amount. "
+            "If it stands for a missing cell, leave those cells empty."
+        )
     rows = summariser.rounded(len(sample.columns[label]) if sample.rows is None else sample.rows)
     return Profile(FORMAT, VERSION, min_rows, rows, outcome, columns, dict(choices.roles)), summariser.notes
 
@@ -100,6 +105,7 @@ class _Summariser:
         self._ignored = {*choices.ignore, *(name for role, name in choices.roles.items() if role != "time")}
         self.notes: list[str] = []
         self.doubtful: list[str] = []  # number columns that may be ids
+        self.coded: dict[str, str] = {}  # and those with a number that may stand for a missing cell
 
     def rounded(self, count: int) -> int:
         """Down to a multiple of `min_rows`, so that no difference of two counts is that of a few rows."""
@@ -136,6 +142,8 @@ class _Summariser:
         if found == "number":
             if guess.may_be_ids(cells := cells.astype(float)):
                 self.doubtful.append(name)
+            if code := guess.missing_code(cells):
+                self.coded[name] = f"{code:.0f}"
             return self.number(name, cells)
         if found in (None, "category", "id"):
             counts = self.counts(name)
