@@ -80,7 +80,11 @@ def outcome(
     scale = model.age / max(float(problem.weights.sum()), 1e-9)
     problem = replace(problem, weights=problem.weights * scale)
     loss, _, predictions = problem.evaluate(model.weights)
-    bends = (problem.loss.curvature(predictions) * problem.weights).mean(axis=0)
+    bends = problem.loss.curvature(predictions)
+    if model.margin is None and not model.feature_map.size:
+        # A linear model is sure and wrong of outliers. With no curvature there, a step could gain any amount.
+        bends = (bends + np.square(problem.loss.gradient(predictions, problem.targets))) / 2
+    bends = (bends * problem.weights).mean(axis=0)
     plain = len(candidate.used) + 1
     mapped = plain + len(LINKS)
     old = mapped + model.feature_map.size

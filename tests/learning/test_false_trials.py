@@ -1,4 +1,4 @@
-"""A linear rule does not pass for a curved one by chance."""
+"""A linear rule does not pass for a curved one by chance, nor the other way round."""
 
 from dataclasses import replace
 
@@ -7,7 +7,9 @@ import numpy as np
 from peer.learning import search, trial
 from peer.learning.fit import fit
 from peer.learning.loss import loss_for
+from peer.learning.rich import fit_rich
 from peer.learning.solver import Problem
+from tests.protocol.challenger.sites import SLOPES
 
 
 def sureness(seed, rows=2000, judges=200):
@@ -30,3 +32,11 @@ def sureness(seed, rows=2000, judges=200):
 def test_the_standard_error_holds_under_skewed_noise():
     draws = [sureness(seed) for seed in range(50)]
     assert np.std(draws) < 1.2 and max(draws) < trial.SURE
+
+
+def test_a_few_outliers_do_not_hide_a_curve():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3000, 6))
+    labels = (rng.logistic(size=3000) < points @ SLOPES + 2 * np.abs(points[:, 2]) - 1.6).astype(np.intp)
+    points[rng.random(points.shape) < 0.003] = -1000
+    assert fit_rich(points, labels, 2).feature_map.size

@@ -43,12 +43,13 @@ def test_a_site_with_one_class_finds_no_functions(rng, classes):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_site_that_is_like_the_other_is_served_no_worse_than_by_the_shared_model(seed):
+def test_a_site_that_is_like_the_other_is_served_no_worse_than_by_the_shared_model(seed, monkeypatch):
     def alike(count):
         points = rng.normal(size=(count, 6))
         scores = 2 * (points[:, 0] ** 2 - 1 + points[:, 1] * points[:, 2])
         return points, (rng.logistic(size=count) < scores).astype(np.intp)
 
+    monkeypatch.setattr("peer.protocol.challenger.explorer.capacity", lambda *_: 200)  # which leaves room
     rng, sites = np.random.default_rng(seed), Sites(2)
     sites.feed(1, *alike(1200))
     sites.run(20)
