@@ -235,10 +235,14 @@ class Screener:
         return Conflict.DOUBTFUL if moved.any() else Conflict.YES
 
     def _is_doubtful(self, chart: Chart, end: int, reference: Reference) -> bool:
-        """Whether the chart is in a run whose rows before `end` still share a value."""
+        """Whether the chart is in a run, of rows before `end`, whose first third still shares a value.
+
+        So beside a weekday, a holiday may last up to four days.
+        """
         if chart.run is None or chart.released:
             return False
-        sides = self._sides(chart.run, end, self._rows.select(0, chart.run), reference)
+        third = min(chart.run + max((end - chart.run) // 3, 2 * MIN_REFERENCE), end)
+        sides = self._sides(chart.run, third, self._rows.select(0, chart.run), reference)
         moved = self._without_counters(conflict.excusing_features(*sides), end)
         return bool(moved.any()) and share_a_value(*sides, moved)
 

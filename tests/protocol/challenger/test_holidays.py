@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from peer.schema.columns import Column, Schema
 from tests.protocol.challenger.sites import SLOPES, Sites, error, noisy
 
 DAY = 8  # cycles
+COLUMNS = *(Column(f"x{at}", "number") for at in range(6)), Column("at", "date", parts=("weekday",))
 UNRELATED = np.array([1.5, 2, -1, 1, 0.5, 0.5])
 
 
@@ -17,23 +19,25 @@ def draw(rng, sites, count, slopes):
 @pytest.fixture(params=[1, 3])
 def sites(request, rng):
     """After eight days under one rule, and most of the ninth under another."""
-    sites = Sites(request.param, width=13, linear=True)
+    sites = Sites(request.param, schema=Schema("y", ("no", "yes"), COLUMNS), linear=True)
     sites.stream(8 * DAY - sites.cycle, lambda _: draw(rng, sites, 48, SLOPES))
     sites.stream(DAY - 2, lambda _: draw(rng, sites, 48, UNRELATED))
     return sites
 
 
-def test_sites_serve_a_holidays_rule_that_day_and_lose_no_rows(rng, sites):
+def test_sites_serve_a_holidays_rule_for_its_three_days_and_lose_no_rows(rng, sites):
     assert error(sites[0].model, *draw(rng, sites, 3000, UNRELATED)) < 0.13
-    sites.stream(2, lambda _: draw(rng, sites, 48, UNRELATED))
+    sites.stream(2 + 2 * DAY, lambda _: draw(rng, sites, 48, UNRELATED))
     sites.stream(DAY - 1, lambda _: draw(rng, sites, 48, SLOPES))
-    assert error(sites[0].model, *draw(rng, sites, 3000, SLOPES)) < 0.13
+    assert (
+        error(sites[0].model, *draw(rng, sites, 3000, SLOPES)) < 0.18
+    )  # a quarter of all rows are the holiday's
     sites.run(10)
     assert not any(sites.reports("held") + sites.reports("drifts"))
     assert sites[0].shared_model.age == sum(sites.fed)
 
 
-def test_a_change_that_outlasts_the_day_is_a_drift(rng, sites):
-    sites.stream(DAY, lambda _: draw(rng, sites, 48, UNRELATED))
+def test_a_change_that_lasts_five_days_is_a_drift(rng, sites):
+    sites.stream(4 * DAY + 2, lambda _: draw(rng, sites, 48, UNRELATED))
     assert set(sites.reports("drifts")) == {1} and not any(sites.reports("held"))
     assert error(sites[0].shared_model, *draw(rng, sites, 3000, UNRELATED)) < 0.13
