@@ -23,7 +23,7 @@ FUNCTION_FREEDOM = 0.25  # a map's functions overlap, so each frees a model less
 LEAST_USE = 0.02  # of the labels' entropy
 NEW_RANGE = 0.7  # standard deviations by which a column's mean has moved
 MIN_REFERENCE = 16  # earlier rows, below which they tell nothing about a site
-FEW_EARLIER = 8  # nor beside so many times as many suspects: they may be those that the model got by luck
+FEW_EARLIER = 8  # suspect rows for each earlier one, past which the model may have got those right by luck
 
 
 @dataclass(frozen=True, slots=True)

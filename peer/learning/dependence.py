@@ -11,7 +11,8 @@ from peer.learning.sampling import lots
 from peer.learning.sparse import Matrix, dense_part
 
 ALIKE = 1.3  # the likeness of inputs, below which rows are taken to be independent
-LONGEST_RUN = 256  # rows that stay in one half, however smoothly they change
+SORTED = 0.85  # of a column's moves, net, that go one way
+FEWEST_RUNS = 32  # about, however smoothly rows change, so that each half has some
 
 
 def repeats(model: Model, loss: Loss, features: Matrix, targets: Array) -> float:
@@ -19,11 +20,7 @@ def repeats(model: Model, loss: Loss, features: Matrix, targets: Array) -> float
 
     A new level or labels in sorted order also make residuals alike, and are no less evidence for that.
     """
-    values = _inputs(model, features)
-    if not (steps := float(_distances(values, 1).sum())):
-        return 1.0
-    # From von Neumann's ratio: 1 for rows in a random order, and k if each comes k times running.
-    if (likeness := 2 * len(values) * float(values.var(axis=0).sum()) / steps) < ALIKE:
+    if (likeness := _likeness(_inputs(model, features))) < ALIKE:
         return 1.0
     residuals = loss.gradient(loss.evaluate(model.scores(features).T, targets)[1], targets)
     return min(likeness**2, correlation_time(residuals[residuals.var(axis=1).argmax()]))
@@ -40,15 +37,26 @@ def correlation_time(series: Floats) -> float:
 
 
 def second_half(model: Model, features: Matrix, numbers: Array) -> Array:
-    """Which of these rows, in their order, are in it. Neighbours that are closer than usual stay together."""
-    values = _inputs(model, features)
+    """Which of these rows, in their order, are in it. If they are alike, close neighbours stay together."""
+    values, second = _inputs(model, features), lots(numbers, salt=1) < 0.5
+    if _likeness(values) < ALIKE:
+        return second
     starts = _distances(values, 1) >= np.median(_distances(values, len(values) // 2))
-    starts[::LONGEST_RUN] = True
-    return (lots(numbers[starts], salt=1) < 0.5)[starts.cumsum() - 1]
+    starts[:: 1 << (len(values) // FEWEST_RUNS).bit_length()] = True
+    return second[starts][starts.cumsum() - 1]
 
 
 def _inputs(model: Model, features: Matrix) -> Array:
-    return squash(dense_part(model.scaled(features)))
+    """Less the columns that nearly always move one way. Those show only how a file is sorted."""
+    values = squash(dense_part(model.scaled(features)))
+    moves = np.sign(np.diff(values, axis=0))
+    return values[:, np.abs(moves.sum(axis=0)) < SORTED * np.count_nonzero(moves, axis=0)]
+
+
+def _likeness(values: Array) -> float:
+    """From von Neumann's ratio: 1 for rows in a random order, and k if each comes k times running."""
+    steps = float(_distances(values, 1).sum())
+    return 2 * len(values) * float(values.var(axis=0).sum()) / steps if steps else 1.0
 
 
 def _distances(values: Array, lag: int) -> Array:

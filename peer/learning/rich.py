@@ -32,7 +32,7 @@ def fit_rich(
     second, merit = dependence.second_half(model, features, np.arange(rows)), 0.0
     while count := next_generation(model.feature_map, most, rows):
         tried = trial.is_needed(model.feature_map) or merit <= trial.CLEAR
-        part = rng.permutation(rows)[: search.MAX_ROWS]
+        part = np.sort(rng.permutation(rows)[: search.MAX_ROWS])
         searched = problem(model, part)
         if tried:
             searched.weights *= ~second[part]

@@ -39,7 +39,9 @@ def grow(
     """
     crowd = max(crowd, FEWEST)
     scaled = model.scaled(features)
-    if len(features) < 3 * crowd or not len(inputs := _usable_inputs(model, scaled, crowd, rng)):
+    if len(features) < 3 * crowd or not problem.weights.any():
+        return model.feature_map
+    if not len(inputs := _usable_inputs(model, scaled, crowd, rng)):
         return model.feature_map
     search = _Search(model, inputs, take_inputs(inputs, squash(scaled), scaled)[:-1], problem, crowd, rng)
     end = model.feature_map.size + count

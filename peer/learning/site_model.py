@@ -91,7 +91,7 @@ def adjust(
 def tail_mean(problem: Problem, weights: Floats) -> float:
     """The part of a target's mean that Huber's loss leaves out, as where a few large amounts make up much.
 
-    It is shrunk as by James and Stein, so that one wild value adds nothing. Nor does any at `FARTHEST`.
+    It is shrunk as by James and Stein, so one wild value adds nothing. Values past `FARTHEST` are left out.
     """
     residuals = (problem.targets - problem.scores(weights))[0] * (np.abs(problem.targets[0]) < FARTHEST)
     excess = problem.weights * (residuals - residuals.clip(-THRESHOLD, THRESHOLD))

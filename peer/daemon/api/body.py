@@ -101,7 +101,10 @@ def decode_columns(data: bytes, schema: Schema, what: str) -> ColumnRows:
             raise Refusal(413, f"{count:,} columns are more than the limit of {most:,}")
         return ColumnRows.unpack(data)
     except (ValueError, msgpack.OutOfData) as error:
-        raise Refusal(400, f"{what} is not a msgpack map of columns: {str(error)[:300]}") from None
+        reason = str(error)[:300]
+        raise Refusal(
+            400, f"{what} must be a msgpack map from names to arrays or doubles: {reason}"
+        ) from None
 
 
 def decode_rows_body(data: bytes, kind: type[T]) -> T:

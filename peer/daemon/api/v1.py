@@ -45,7 +45,11 @@ class V1:
             return None
 
     def _form(self, request: web.BaseRequest) -> BodyForm:
-        return self._msgpack if request.headers.get("Content-Type") == column_rows.MSGPACK else self._json
+        return (
+            self._msgpack
+            if request.headers.get("Content-Type", "").startswith(column_rows.MSGPACK)
+            else self._json
+        )
 
     async def predict(self, request: web.BaseRequest) -> web.StreamResponse:
         form, service = self._form(request), self._service

@@ -84,7 +84,11 @@ class Adjuster:
         if not (weights := rows.relative_weights).any():
             return model
         part = self._loss, rows.features, rows.labels, weights / weights.mean()
-        return site_map.fitted(model, functions or site_map.find(model, *part), *part)
+        own = site_map.fitted(model, functions or site_map.find(model, *part), *part)
+        if self._schema.target and own is not model:  # its level was fitted anew
+            problem = Problem(self._loss, own.design(rows.features), self._loss.targets(rows.labels), weights)
+            own.weights[:, -1] += site_model.tail_mean(problem, own.weights)
+        return own
 
 
 def _margin(problem: Problem, fit: site_model.SiteFit, base: Model | None) -> float:

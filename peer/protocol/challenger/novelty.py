@@ -73,7 +73,7 @@ def is_worse_than_like_rows(recent: Scored, past: Scored, moved: Labels, shares:
 
 
 def share_a_value(recent: Scored, past: Scored, moved: Labels) -> bool:
-    """Whether some `moved` feature sets three quarters of the recent rows apart. Two weekdays do not."""
+    """Whether some `moved` feature sets three quarters of the recent rows apart, and not just their mean."""
     now, before = (squash(rows.features[:, moved]) for rows in (recent, past))
     gaps = now - before.mean(axis=0)
     return bool(((gaps * gaps.mean(axis=0) > 0).mean(axis=0) >= 0.75).any())

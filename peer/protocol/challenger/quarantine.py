@@ -33,6 +33,7 @@ class Quarantine:
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
         self._publisher, self._screener = publisher, Screener(rows, config)
         self._rechecked: Model | None = None
+        self._spared_times = inf, 0.0  # at which the first and the latest rows of a spared run were tested
 
     @property
     def holding(self) -> bool:
@@ -41,8 +42,14 @@ class Quarantine:
 
     @property
     def holiday(self) -> int:
-        """The number of the first row of a spared run that is going on, or else 0."""
-        return (self.chart.run or 0) * self.chart.spared
+        """The number of the first row of a spared run whose rule is likely to hold now, or else 0.
+
+        It is, until the site has been silent for longer than the run's rows took to come. So one file is not.
+        """
+        began, latest = self._spared_times
+        return (self.chart.run or 0) * (
+            self.chart.spared and self._publisher.now() - latest < 1.5 * (latest - began)
+        )
 
     def begin_probation(self) -> None:
         self.probation = self._config.idle
@@ -67,10 +74,9 @@ class Quarantine:
         """Drop the rows that the store has forgotten. A run that has none left is over."""
         rows, mark = self._rows, self._rows.bookmark
         rows.forget()
-        left = [run for run in mark.held if rows.place(run[0]) < rows.place(run[1])]
-        if self.holding and mark.held[-1:] != left[-1:]:
+        mark.held = [run for run in mark.held if rows.place(run[0]) < rows.place(run[1])]
+        if self.chart.run is not None and rows.place(self.chart.run) >= rows.place(mark.screened):
             self.chart = Chart()
-        mark.held = left
 
     def screen(self, solution: Solution | None, rare: bool = False, halve: bool = False) -> Job:
         """Test the new rows. A load goes in chunks that double, so each meets a model of those before.
@@ -100,6 +106,8 @@ class Quarantine:
                 if not history:
                     rows.hold(found.held)
                     self.chart, self.blamed, self.ordered = found.chart, result[1], found.ordered
+                    now = self._publisher.now()
+                    self._spared_times = min(self._spared_times[0], now) if found.chart.spared else inf, now
                     if not halve:
                         self._report(found)
                 elif found.held != rows.bookmark.held:  # they are of an earlier concept

@@ -27,6 +27,8 @@ from peer.protocol.challenger.site_rows import Selection, SiteRows
 
 Runs = list[tuple[int, int]]
 
+LONGEST_HOLIDAY = 4.5 * 86_400  # seconds, as at Easter
+
 
 class Chart(msgspec.Struct, array_like=True):
     """A CUSUM chart that looks for the start of a run of conflicting rows or, in one, for its end."""
@@ -74,7 +76,7 @@ class Screener:
         """Test the unscreened rows before the number `end`. `motion` is the way that the weights move.
 
         A doubtful run is held only while `others_agree` with the model: a holiday would strain them too.
-        It goes on either way, and is a vote for a drift once it has outlasted what its rows shared.
+        Else it is spared. Either way, it is a vote for a drift once it is too long for a holiday.
         """
         rows, config, shares = self._rows, self._config, reference.shares
         start, reference = rows.bookmark.screened, self._discounted(reference, end)
@@ -123,14 +125,12 @@ class Screener:
         evidence = float(tails[best] + np.log(np.exp(tails - tails[best]).mean()))
         excused = cleared or bool(novelty & EXPLAINS_ERRORS)
         if chart.run is not None:
-            evidence, excused = 0.0, self._is_doubtful(chart, end, reference)
+            evidence, excused = 0.0, self._may_be_holiday(chart, end, reference)
             best = 0 if chart.run <= start else numbers.index(chart.run)
-            chart.spared = excused and not others_agree
+            chart.spared = excused and (chart.spared or not others_agree)
             held += [(chart.run, end)] * chart.holds
-        witness = first + (starts[best + 1] if best + 1 < len(starts) else len(new)) - 1
-        if chart.run is not None and chart.run == spared_run:
-            witness = min(rows.place(chart.run) + MIN_REFERENCE, witness)
-        onset = float(rows.times(witness))
+        since = spared_run if spared_run is not None and spared_run == chart.run else numbers[best]
+        onset = self._end_of_group(since, end)
         quiet = novelty & EXPLAINS_PULL or chart.run is not None or len(held) > len(rows.bookmark.held)
         return Screening(
             chart,
@@ -162,6 +162,12 @@ class Screener:
         rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
         return conflict.blame(self._score(rows, reference), reference.model)
 
+    def _end_of_group(self, start: int, end: int) -> float:
+        """The time of the last row of the first group among the rows with these numbers."""
+        rows = self._rows
+        first, last = rows.place(start), rows.place(end)
+        return float(rows.times(first + np.append(rows.group_starts(first, last), last - first)[1] - 1))
+
     def _discounted(self, reference: Reference, end: int) -> Reference:
         """For rows that depend on their neighbours as much as those before the number `end` do."""
         latest = self._rows.select(0, end, held=True)[-2 * self._config.test_rows :]
@@ -178,6 +184,10 @@ class Screener:
         typical = past.at(resample(sample.weights, len(sample)))
         moved = self._without_counters(conflict.moved_features(recent, typical), end)
         novelty = novelty_of(new.strata, recent, typical, moved, reference.youth)
+        if not moved.any() and len(new) < len(latest):  # a new day shows first in the last few rows
+            last = recent.at(np.arange(len(recent))[-MIN_REFERENCE:])
+            if self._without_counters(conflict.moved_features(last, typical), end).any():
+                novelty |= Novelty.INPUTS
         if not moved.any() or Novelty.RANGE in novelty:
             return novelty, np.zeros(len(past))
         return novelty, calibration(
@@ -234,17 +244,23 @@ class Screener:
             return Conflict.NO
         return Conflict.DOUBTFUL if moved.any() else Conflict.YES
 
-    def _is_doubtful(self, chart: Chart, end: int, reference: Reference) -> bool:
-        """Whether the chart is in a run, of rows before `end`, whose first third still shares a value.
-
-        So beside a weekday, a holiday may last up to four days.
-        """
-        if chart.run is None or chart.released:
+    def _may_be_holiday(self, chart: Chart, end: int, reference: Reference) -> bool:
+        """Whether the chart's run, of rows before `end`, may yet prove to be one."""
+        rows = self._rows
+        run, past = rows.select(chart.run or 0, end, held=True), rows.select(0, chart.run or 0)
+        if chart.released or not len(run):
             return False
-        third = min(chart.run + max((end - chart.run) // 3, 2 * MIN_REFERENCE), end)
-        sides = self._sides(chart.run, third, self._rows.select(0, chart.run), reference)
-        moved = self._without_counters(conflict.excusing_features(*sides), end)
-        return bool(moved.any()) and share_a_value(*sides, moved)
+        third = min(max(len(run) // 3, 2 * MIN_REFERENCE), len(run))
+        # Its first third shares a weekday for four days, also in rows that are replayed without their times.
+        if np.ptp(rows.times(run.places)) < LONGEST_HOLIDAY and 2 * len(run) < len(past):
+            sides = self._sides(run.numbers[0], run.numbers[third - 1] + 1, past, reference)
+            moved = self._without_counters(conflict.excusing_features(*sides), end)
+            if moved.any() and share_a_value(*sides, moved):
+                return True
+        # A chart is slow to see a run's end. Ordinary days must not make a holiday seem too long.
+        return chart.spared and (
+            chart.total > 0 or self._conflict(run.numbers[-third], end, reference, chart.run) is Conflict.NO
+        )
 
     def _sides(self, start: int, end: int, past: Selection, reference: Reference) -> tuple[Scored, Scored]:
         """Samples of these rows and of the last `past` ones, so that a sorted file changes by degrees."""

@@ -31,7 +31,7 @@ class Serving:
         self._adjuster = Adjuster(schema, config)
         self._tested: Model | None = None
         self._adjusted = (0, 0)  # rows observed and removed, when the adjustment was made
-        self._holiday = 0  # as it was then
+        self._holiday = 0  # the first row of the holiday that the adjustment is for, or 0
         # The latest search for functions of its own: what it rested on, and how many rows there were.
         self._searched: tuple[object, int] = (None, 0)
         self._served: tuple[Model | None, Adjustment | None, Model | None] = (None, None, None)

@@ -41,3 +41,24 @@ def test_a_change_that_lasts_five_days_is_a_drift(rng, sites):
     sites.stream(4 * DAY + 2, lambda _: draw(rng, sites, 48, UNRELATED))
     assert set(sites.reports("drifts")) == {1} and not any(sites.reports("held"))
     assert error(sites[0].shared_model, *draw(rng, sites, 3000, UNRELATED)) < 0.13
+
+
+def test_a_site_that_falls_silent_returns_to_the_usual_rule(rng, sites):
+    sites.run(3 * DAY)
+    assert error(sites[0].model, *draw(rng, sites, 3000, SLOPES)) < 0.15
+
+
+def test_forgetting_a_holidays_rows_is_no_drift(rng, sites):
+    for site, fed in enumerate(sites.fed):
+        sites[site].forget(np.arange(fed - 48 * (DAY - 2), fed))
+    sites.run(DAY)
+    sites.stream(4, lambda _: draw(rng, sites, 16, SLOPES))
+    assert not any(sites.reports("held") + sites.reports("drifts"))
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_holiday_of_few_rows_is_no_drift_and_is_not_held(seed):
+    rng, sites = np.random.default_rng(seed), Sites(3, width=13, linear=True)
+    for cycles, slopes in ((15 * DAY - sites.cycle, SLOPES), (DAY, UNRELATED), (2 * DAY, SLOPES)):
+        sites.stream(cycles, lambda _, slopes=slopes: draw(rng, sites, 16, slopes))
+    assert not any(sites.reports("held") + sites.reports("drifts"))

@@ -66,3 +66,10 @@ def test_sites_whose_sensors_are_offset_all_count(rng):
     for site in range(5):
         test = machine(site, 3000)
         assert error(sites[site].model, *test) < pooled_error(test, test) + 0.02
+
+
+def test_a_file_of_one_sorted_column_gets_its_curve(rng):
+    points = np.sort(rng.normal(size=(2000, 1)), axis=0)
+    labels = (np.abs(points[:, 0]) > 0.7).astype(np.intp)
+    sites = fed([(points, labels)], 2000, Sites(1, width=1))
+    assert error(sites[0].shared_model, points, labels) < 0.02
