@@ -79,7 +79,9 @@ class Screener:
         Else it is spared. Either way, it is a vote for a drift once it is too long for a holiday.
         """
         rows, config, shares = self._rows, self._config, reference.shares
-        start, reference = rows.bookmark.screened, self._discounted(reference, end)
+        start = rows.bookmark.screened
+        unsuspected = chart.run if chart.run is not None else chart.mark if chart.total > 0 else start
+        reference = self._discounted(reference, unsuspected, end)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
         new, earlier = (
             rows.select(start, end, held=True),
@@ -147,12 +149,12 @@ class Screener:
 
     def recheck(self, runs: Runs, reference: Reference) -> Runs:
         """Those of these runs that conflict with the model as it is now."""
-        reference = self._discounted(reference, self._rows.bookmark.screened)
+        reference = self._discounted(reference, runs[0][0], self._rows.bookmark.screened)
         return [run for run in runs if self._conflict(*run, reference) is not Conflict.NO]
 
     def is_foreign(self, end: int, reference: Reference) -> bool:
         """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
-        reference = self._discounted(reference, end)
+        reference = self._discounted(reference, end, end)
         rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
         ratios = conflict.evidence(rows, reference.shares) / reference.repeats
         suspect = float(ratios @ rows.weights) > self._config.alarm and reference.is_of_use(rows)
@@ -168,9 +170,15 @@ class Screener:
         first, last = rows.place(start), rows.place(end)
         return float(rows.times(first + np.append(rows.group_starts(first, last), last - first)[1] - 1))
 
-    def _discounted(self, reference: Reference, end: int) -> Reference:
-        """For rows that depend on their neighbours as much as those before the number `end` do."""
-        latest = self._rows.select(0, end, held=True)[-2 * self._config.test_rows :]
+    def _discounted(self, reference: Reference, start: int, end: int) -> Reference:
+        """For rows that depend on their neighbours as much as those before the number `start` do.
+
+        A change would make the suspects, from there to `end`, seem alike. They serve if the rest are few.
+        """
+        latest = self._rows.select(0, start)
+        if 2 * len(latest) < self._config.test_rows:
+            latest = self._rows.select(0, end, held=True)
+        latest = latest[-2 * self._config.test_rows :]
         model, loss = reference.model, reference.loss
         return replace(reference, repeats=repeats(model, loss, latest.features, loss.targets(latest.labels)))
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from tests.protocol.challenger.sites import Sites
-from tests.protocol.challenger.test_target import line, loaded, rmse, schema
+from tests.protocol.challenger.test_neighbours import fed
+from tests.protocol.challenger.test_target import RULE, line, loaded, rmse, schema
 
 SITES, ROWS = 5, 3000
 
@@ -43,3 +45,21 @@ def test_wild_values_do_not_move_a_sites_level(rng, wild, count):
     sites.feed(0, points, values)
     sites.run(20)
     assert rmse(sites[0].model, *test) < 0.315
+
+
+def wandering(rng, count, width, memory):
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(count, width)), axis=0)
+
+
+def streamed(rng, memory, wander, jump):
+    """Three sites whose inputs have a `memory`, and whose levels `wander`, and `jump` for the last rows."""
+    sites, parts = Sites(3, schema=schema(), linear=True), []
+    for _ in range(3):
+        points = wandering(rng, 2400, 6, memory)
+        noise = 0.2 * rng.normal(size=2400) + wander * wandering(rng, 2400, 1, 0.99)[:, 0]
+        parts.append((points, points @ RULE + noise + jump * (np.arange(2400) >= 2000)))
+    return fed(parts, 50, sites)
+
+
+def test_a_new_level_beside_slow_sensors_is_a_drift(rng):
+    assert streamed(rng, 0.95, 0, 1).reports("drifts") == [1] * 3
