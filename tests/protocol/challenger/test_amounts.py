@@ -63,3 +63,7 @@ def streamed(rng, memory, wander, jump):
 
 def test_a_new_level_beside_slow_sensors_is_a_drift(rng):
     assert streamed(rng, 0.95, 0, 1).reports("drifts") == [1] * 3
+
+
+def test_another_unit_is_noticed_however_slow_the_sensors(rng):
+    assert streamed(rng, 0.99, 0.3, 30).reports("drifts") == [1] * 3
