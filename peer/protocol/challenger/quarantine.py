@@ -13,7 +13,8 @@ from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.publisher import Publisher
 from peer.protocol.challenger.records import Topic
 from peer.protocol.challenger.report import SiteReport
-from peer.protocol.challenger.screening import Chart, Runs, Screener, Screening
+from peer.protocol.challenger.runs import Chart, Runs, RunTest
+from peer.protocol.challenger.screening import Screener, Screening
 from peer.protocol.challenger.site_rows import SiteRows
 from peer.protocol.challenger.summary import Solution
 from peer.protocol.method import Job
@@ -32,6 +33,7 @@ class Quarantine:
         self.ordered = False  # the latest rows came in the order of their labels
         self._schema, self._gate, self._rows, self._config = schema, gate, rows, config
         self._publisher, self._screener = publisher, Screener(rows, config)
+        self._test = RunTest(rows, config)
         self._rechecked: Model | None = None
         self._spared_times = inf, 0.0  # at which the first and the latest rows of a spared run were tested
 
@@ -130,7 +132,7 @@ class Quarantine:
                     self.chart = Chart()
                 rows.hold(runs)
 
-        compute = partial(self._screener.recheck, held, self._reference(solution))
+        compute = partial(self._test.recheck, held, self._reference(solution))
         return Job(compute, finish, len(held) * self._test_cells(solution))
 
     def check(self, solution: Solution) -> Job | None:
@@ -144,7 +146,7 @@ class Quarantine:
         reference, start = self._reference(solution), max(rows.bookmark.first, rows.private)
 
         def compute() -> Columns | None:
-            return self._blame((start, end), reference) if self._screener.is_foreign(end, reference) else None
+            return self._blame((start, end), reference) if self._test.is_foreign(end, reference) else None
 
         def finish(blamed: Columns | None) -> None:
             if blamed is not None and self.chart is chart:
@@ -186,7 +188,7 @@ class Quarantine:
         """The columns that have nearly as much of the blame as any."""
         columns = self._schema.columns
         starts = np.cumsum([0, *(column.width for column in columns[:-1])])
-        shares = np.add.reduceat(self._screener.blame(run, reference), starts)
+        shares = np.add.reduceat(self._test.blame(run, reference), starts)
         return tuple(columns[at].name for at in shares.argsort()[::-1][:3] if shares[at] > shares.max() / 3)
 
     def _report(self, found: Screening) -> None:

@@ -1,55 +1,24 @@
 """A site tests its new rows on the shared model before it shares them, and holds those that conflict."""
 
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from peer.drift import conflict
 from peer.drift.conflict import MIN_REFERENCE, Reference, Scored
-from peer.drift.joint_fit import one_model_fits
-from peer.learning.dependence import repeats
-from peer.learning.model import Floats, Labels, Model
+from peer.learning.model import Floats, Model
 from peer.learning.sampling import resample
 from peer.protocol.challenger.config import Config
 from peer.protocol.challenger.novelty import (
     EXPLAINS_ERRORS,
     EXPLAINS_PULL,
     Novelty,
-    are_counters,
-    is_worse_than_like_rows,
     novelty_of,
-    share_a_value,
 )
 from peer.protocol.challenger.pulls import calibration, class_means, excess_pull, pulls_along
+from peer.protocol.challenger.runs import Chart, Conflict, Runs, RunTest, score
 from peer.protocol.challenger.site_rows import Selection, SiteRows
-
-Runs = list[tuple[int, int]]
-
-LONGEST_HOLIDAY = 4.5 * 86_400  # seconds, as at Easter
-
-
-class Chart(msgspec.Struct, array_like=True):
-    """A CUSUM chart that looks for the start of a run of conflicting rows or, in one, for its end."""
-
-    total: float = 0.0
-    mark: int = 0  # the number of the row at which the total last left zero
-    run: int | None = None  # that of the first row of the run that is going on
-    released: bool = False  # the operator has overruled that run
-    spared: bool = False  # it may be a holiday of all sites, so its rows are shared
-
-    @property
-    def holds(self) -> bool:
-        return self.run is not None and not (self.released or self.spared)
-
-
-class Conflict(Enum):
-    """Whether some rows conflict with the model."""
-
-    NO = auto()
-    DOUBTFUL = auto()  # they do, but they share a value such as a weekday, and so may be a holiday's
-    YES = auto()
 
 
 @dataclass(slots=True)
@@ -68,7 +37,7 @@ class Screening:
 
 class Screener:
     def __init__(self, rows: SiteRows, config: Config) -> None:
-        self._rows, self._config = rows, config
+        self._rows, self._config, self._test = rows, config, RunTest(rows, config)
 
     def screen(
         self, end: int, chart: Chart, reference: Reference, motion: Model | None, others_agree: bool
@@ -81,7 +50,7 @@ class Screener:
         rows, config, shares = self._rows, self._config, reference.shares
         start = rows.bookmark.screened
         unsuspected = chart.run if chart.run is not None else chart.mark if chart.total > 0 else start
-        reference = self._discounted(reference, unsuspected, end)
+        reference = self._test.discounted(reference, unsuspected, end)
         held = [run for run in rows.bookmark.held if run[0] != chart.run]
         new, earlier = (
             rows.select(start, end, held=True),
@@ -91,7 +60,7 @@ class Screener:
         starts = rows.group_starts(first, first + len(new))
         ratios, pulls, errors, residuals = [], [], 0.0, np.zeros(len(reference.model.weights))
         for block in new.blocks(reference.model.width):
-            scored = self._score(block, reference)
+            scored = score(block, reference)
             ratios.append(conflict.evidence(scored, shares))
             errors += np.count_nonzero(scored.wrong)
             residuals += scored.residuals.sum(axis=0)
@@ -101,7 +70,7 @@ class Screener:
         # Only a change counts: not how this site has always differed, nor a model still converging.
         # The sample is drawn afresh each time, or its error would add up over the reports.
         sample = earlier.sample(config.test_rows, salt=start)
-        past = self._score(sample, reference)
+        past = score(sample, reference)
         if not reference.is_of_use(max(past, scored, key=len)):
             ratio = np.minimum(ratio, 0)
         novelty, balance = Novelty(0), np.zeros(len(past))
@@ -128,7 +97,7 @@ class Screener:
         evidence = float(tails[best] + np.log(np.exp(tails - tails[best]).mean()))
         excused = cleared or bool(novelty & EXPLAINS_ERRORS)
         if chart.run is not None:
-            evidence, excused = 0.0, self._may_be_holiday(chart, end, reference)
+            evidence, excused = 0.0, self._test.may_be_holiday(chart, end, reference)
             best = 0 if chart.run <= start else numbers.index(chart.run)
             chart.spared = excused and (chart.spared or not others_agree)
             held += [(chart.run, end)] * chart.holds
@@ -148,54 +117,25 @@ class Screener:
             Novelty.CLASSES in novelty,
         )
 
-    def recheck(self, runs: Runs, reference: Reference) -> Runs:
-        """Those of these runs that conflict with the model as it is now."""
-        reference = self._discounted(reference, runs[0][0], self._rows.bookmark.screened)
-        return [run for run in runs if self._conflict(*run, reference) is not Conflict.NO]
-
-    def is_foreign(self, end: int, reference: Reference) -> bool:
-        """Whether all the rows before `end` conflict. They may have been shared before there was a model."""
-        reference = self._discounted(reference, end, end)
-        rows = self._score(self._rows.select(0, end).sample(self._config.test_rows), reference)
-        ratios = conflict.evidence(rows, reference.shares) / reference.repeats
-        suspect = float(ratios @ rows.weights) > self._config.alarm and reference.is_of_use(rows)
-        return suspect and self._conflict(0, end, reference) is Conflict.YES
-
-    def blame(self, run: tuple[int, int], reference: Reference) -> Floats:
-        rows = self._rows.select(*run, held=True)[-self._config.test_rows :]
-        return conflict.blame(self._score(rows, reference), reference.model)
-
     def _end_of_group(self, start: int, end: int) -> float:
         """The time of the last row of the first group among the rows with these numbers."""
         rows = self._rows
         first, last = rows.place(start), rows.place(end)
         return float(rows.times(first + np.append(rows.group_starts(first, last), last - first)[1] - 1))
 
-    def _discounted(self, reference: Reference, start: int, end: int) -> Reference:
-        """For rows that depend on their neighbours as much as those before the number `start` do.
-
-        A change would make the suspects, from there to `end`, seem alike. They serve if the rest are few.
-        """
-        latest = self._rows.select(0, start)
-        if 2 * len(latest) < self._config.test_rows:
-            latest = self._rows.select(0, end, held=True)
-        latest = latest[-2 * self._config.test_rows :]
-        model, loss = reference.model, reference.loss
-        return replace(reference, repeats=repeats(model, loss, latest.features, loss.targets(latest.labels)))
-
     def _compare_inputs(
         self, new: Selection, end: int, sample: Selection, past: Scored, reference: Reference
     ) -> tuple[Novelty, Floats]:
         """What is new beside a `sample` of earlier rows, scored as `past`; and its `calibration`."""
         latest = self._rows.select(0, end, held=True)[-max(2 * MIN_REFERENCE, len(new)) :]
-        recent = self._score(latest.thinned(self._config.test_rows), reference)
+        recent = score(latest.thinned(self._config.test_rows), reference)
         # A sample has more than their share of the rare classes.
         typical = past.at(resample(sample.weights, len(sample)))
-        moved = self._without_counters(conflict.moved_features(recent, typical), end)
+        moved = self._test.without_counters(conflict.moved_features(recent, typical), end)
         novelty = novelty_of(new.strata, recent, typical, moved, reference.youth)
         if not moved.any() and len(new) < len(latest):  # a new day shows first in the last few rows
             last = recent.at(np.arange(len(recent))[-MIN_REFERENCE:])
-            if self._without_counters(conflict.moved_features(last, typical), end).any():
+            if self._test.without_counters(conflict.moved_features(last, typical), end).any():
                 novelty |= Novelty.INPUTS
         if not moved.any() or Novelty.RANGE in novelty:
             return novelty, np.zeros(len(past))
@@ -224,12 +164,12 @@ class Screener:
             if chart.run is None:
                 # Judge by as much of the run as is here, and by no more than a test looks at.
                 ahead = np.cumsum([0.0, *ratios[at + 1 : at + self._config.test_rows]])
-                found = self._conflict(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference)
+                found = self._test.judge(chart.mark, numbers[at + 1 + int(ahead.argmax())], reference)
                 if found is Conflict.NO:
                     cleared = True
                 else:
                     chart.run, chart.spared = chart.mark, found is Conflict.DOUBTFUL and not others_agree
-            elif chart.mark == numbers[at + 1] or Conflict.NO is self._conflict(
+            elif chart.mark == numbers[at + 1] or Conflict.NO is self._test.judge(
                 chart.mark, numbers[at + 1], reference, chart.run
             ):
                 held += [(chart.run, chart.mark)] * chart.holds
@@ -237,58 +177,3 @@ class Screener:
                 chart.run, chart.released, chart.spared = None, False, False
             chart.total = 0.0
         return cleared
-
-    def _conflict(self, start: int, end: int, reference: Reference, before: int | None = None) -> Conflict:
-        """Beside the rows before the number `before`, or else `start`."""
-        past, shares = self._rows.select(0, start if before is None else before), reference.shares
-        suspects, earlier = self._sides(start, end, past, reference)
-        if not conflict.has_lost_use(suspects, earlier, shares):
-            return Conflict.NO
-        moved = self._without_counters(conflict.excusing_features(suspects, earlier), end)
-        if moved.any():
-            sample = self._score(past.sample(self._config.test_rows), reference)
-            if not is_worse_than_like_rows(suspects, sample, moved, shares):
-                return Conflict.NO
-        if one_model_fits(suspects, earlier, shares):
-            return Conflict.NO
-        return Conflict.DOUBTFUL if moved.any() else Conflict.YES
-
-    def _may_be_holiday(self, chart: Chart, end: int, reference: Reference) -> bool:
-        """Whether the chart's run, of rows before `end`, may yet prove to be one."""
-        rows = self._rows
-        run, past = rows.select(chart.run or 0, end, held=True), rows.select(0, chart.run or 0)
-        if chart.released or not len(run):
-            return False
-        third = min(max(len(run) // 3, 2 * MIN_REFERENCE), len(run))
-        # Its first third shares a weekday for four days, also in rows that are replayed without their times.
-        if np.ptp(rows.times(run.places)) < LONGEST_HOLIDAY and 2 * len(run) < len(past):
-            sides = self._sides(run.numbers[0], run.numbers[third - 1] + 1, past, reference)
-            moved = self._without_counters(conflict.excusing_features(*sides), end)
-            if moved.any() and share_a_value(*sides, moved):
-                return True
-        # A chart is slow to see a run's end. Ordinary days must not make a holiday seem too long.
-        return chart.spared and (
-            chart.total > 0 or self._conflict(run.numbers[-third], end, reference, chart.run) is Conflict.NO
-        )
-
-    def _sides(self, start: int, end: int, past: Selection, reference: Reference) -> tuple[Scored, Scored]:
-        """Samples of these rows and of the last `past` ones, so that a sorted file changes by degrees."""
-        size = self._config.test_rows
-        suspects, earlier = self._rows.select(start, end, held=True), past[-max(8 * size, end - start) :]
-        return self._score(suspects.sample(size), reference), self._score(earlier.sample(size), reference)
-
-    def _without_counters(self, moved: Labels, end: int) -> Labels:
-        """A counter always moves, so it explains nothing."""
-        if not moved.any():
-            return moved
-        rows = self._rows.select(0, end, held=True)
-        times = self._rows.times(rows.places)
-        # The later half of the time, since the first may hold a backfill that came all at once.
-        later = rows[times >= (times.min() + times.max()) / 2].thinned(self._config.test_rows)
-        kept = moved.copy()
-        kept[moved] = ~are_counters(later.features[:, moved], self._rows.times(later.places))
-        return kept
-
-    @staticmethod
-    def _score(rows: Selection, reference: Reference) -> Scored:
-        return reference.score(rows.features, rows.labels, rows.relative_weights)

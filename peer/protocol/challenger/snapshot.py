@@ -11,7 +11,7 @@ from peer.privacy.gate import Block
 from peer.protocol.challenger.adjustment import Adjustment
 from peer.protocol.challenger.contributor import Contributor
 from peer.protocol.challenger.publisher import Publisher
-from peer.protocol.challenger.screening import Chart
+from peer.protocol.challenger.runs import Chart
 from peer.protocol.challenger.serving import Serving
 from peer.protocol.challenger.site_rows import Bookmark, SiteRows
 from peer.protocol.challenger.trainer import Fit
