@@ -192,12 +192,13 @@ def has_lost_use(rows: Scored, earlier: Scored, shares: Floats) -> bool:
         return False
     if rows.wild_labels:
         return True
-    if not earlier.is_telling or len(rows) > FEW_EARLIER * len(earlier):
+    emptied = earlier.is_telling and bool(emptied_features(rows, earlier).any())
+    if not earlier.is_telling or (len(rows) > FEW_EARLIER * len(earlier) and not emptied):
         # An unknown source may just be unlike the others. Then the model still ranks its rows well.
         loss, blind = _losses(rows, shares)
         unit, wild = _unit(blind, shares), bool(wild_features(rows.features).any())
         return loss > blind + 0.15 * unit and (wild or _cautious_loss(rows, shares) > blind - 0.02 * unit)
-    return is_worse(rows, earlier, shares, bool(emptied_features(rows, earlier).any()))
+    return is_worse(rows, earlier, shares, emptied)
 
 
 def excusing_features(rows: Scored, earlier: Scored) -> Labels:

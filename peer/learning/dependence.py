@@ -20,7 +20,9 @@ def repeats(model: Model, loss: Loss, features: Matrix, targets: Array) -> float
 
     A new level or labels in sorted order also make residuals alike, and are no less evidence for that.
     """
-    if (likeness := _likeness(_inputs(model, features))) < ALIKE:
+    values = _inputs(model, features)
+    # Classes that form clusters make neighbours alike in a file that is sorted by class.
+    if _likeness(values) < ALIKE or (likeness := _likeness(_unexplained(values, targets.T))) < ALIKE:
         return 1.0
     residuals = loss.gradient(loss.evaluate(model.scores(features).T, targets)[1], targets)
     return min(likeness**2, correlation_time(residuals[residuals.var(axis=1).argmax()]))
@@ -47,10 +49,19 @@ def second_half(model: Model, features: Matrix, numbers: Array) -> Array:
 
 
 def _inputs(model: Model, features: Matrix) -> Array:
-    """Less the columns that nearly always move one way. Those show only how a file is sorted."""
+    """Less the columns that a file is sorted by. Each moves one way where the earlier ones tie."""
     values = squash(dense_part(model.scaled(features)))
-    moves = np.sign(np.diff(values, axis=0))
-    return values[:, np.abs(moves.sum(axis=0)) < SORTED * np.count_nonzero(moves, axis=0)]
+    moves, kept, fewest = np.sign(np.diff(values, axis=0)), np.ones(values.shape[1], bool), 0
+    while (keys := np.abs(moves.sum(axis=0)) > SORTED * np.count_nonzero(moves, axis=0) + fewest).any():
+        moves, kept, fewest = moves[~moves[:, keys].any(axis=1)], kept & ~keys, 4
+    return values[:, kept]
+
+
+def _unexplained(values: Array, terms: Array) -> Array:
+    """What a least-squares fit to these (rows, terms) and a constant leaves of them."""
+    design = np.column_stack((terms, np.ones(len(terms))))
+    moments = design.T @ design + 1e-3 * np.eye(design.shape[1])
+    return values - design @ np.linalg.solve(moments, design.T @ values)
 
 
 def _likeness(values: Array) -> float:

@@ -64,13 +64,15 @@ class Adjuster:
         else:
             share = min(1.0, max(len(rows) - unshared, 0) / max(base.age, 1))
             linear = base.linear.weights
-            problem.weights = tamed / repeats(base, loss, features, problem.targets)
             if base.feature_map.size:
                 problem.offsets = (base.scores(features).T - problem.scores(linear)).astype(np.float32)
             fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit, sites)
-        own = Model(fit.weights, start.age + unshared, None, start.center, start.scale).on(start.feature_map)
+            # By that fit's residuals, since the shared model's also follow from how the site differs.
+            if (repeated := repeats(_with_weights(base, fit), loss, features, problem.targets)) > 1:
+                problem.weights = tamed / repeated
+                fit = site_model.adjust(problem, labels, linear, schema.sizes, share, base.unit, sites)
+        own = replace(_with_weights(start, fit), age=start.age + unshared)
         if problem.offsets is not None:
-            own.weights[:, schema.width : -1] = fit.kept * start.weights[:, schema.width : -1]
             problem.offsets *= fit.kept
         if schema.target:
             problem = replace(problem, loss=loss, weights=weights)
@@ -89,6 +91,14 @@ class Adjuster:
             problem = Problem(self._loss, own.design(rows.features), self._loss.targets(rows.labels), weights)
             own.weights[:, -1] += site_model.tail_mean(problem, own.weights)
         return own
+
+
+def _with_weights(shared: Model, fit: site_model.SiteFit) -> Model:
+    """The site's linear weights, and as much of the shared functions as holds there."""
+    own = Model(fit.weights, shared.age, None, shared.center, shared.scale).on(shared.feature_map)
+    if shared.feature_map.size:
+        own.weights[:, own.width : -1] = fit.kept * shared.weights[:, own.width : -1]
+    return own
 
 
 def _margin(problem: Problem, fit: site_model.SiteFit, base: Model | None) -> float:

@@ -99,7 +99,8 @@ class Screener:
         if chart.run is not None:
             evidence, excused = 0.0, self._test.may_be_holiday(chart, end, reference)
             best = 0 if chart.run <= start else numbers.index(chart.run)
-            chart.spared = excused and (chart.spared or not others_agree)
+            # The last site to leave a holiday finds that the others agree, but so do its own new rows.
+            chart.spared = excused and (not others_agree or (chart.spared and bool(tails[0] < 0)))
             held += [(chart.run, end)] * chart.holds
         since = spared_run if spared_run is not None and spared_run == chart.run else numbers[best]
         onset = self._end_of_group(since, end)

@@ -62,3 +62,12 @@ def test_a_holiday_of_few_rows_is_no_drift_and_is_not_held(seed):
     for cycles, slopes in ((15 * DAY - sites.cycle, SLOPES), (DAY, UNRELATED), (2 * DAY, SLOPES)):
         sites.stream(cycles, lambda _, slopes=slopes: draw(rng, sites, 16, slopes))
     assert not any(sites.reports("held") + sites.reports("drifts"))
+
+
+def test_an_accident_of_the_first_site_to_resume_is_held_once_the_others_agree(rng):
+    sites = Sites(3, width=13, linear=True)
+    sites.stream(15 * DAY - sites.cycle, lambda _: draw(rng, sites, 16, SLOPES))
+    sites.run(3 * DAY)
+    sites.stream(3, lambda site: None if site else draw(rng, sites, 16, -SLOPES))
+    sites.stream(4, lambda site: draw(rng, sites, 16, SLOPES if site else -SLOPES))
+    assert sites.reports("held") == [pytest.approx(7 * 16, abs=16), 0, 0]

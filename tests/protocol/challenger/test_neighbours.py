@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from peer.learning.rich import fit_rich
 from tests.protocol.challenger.sites import SLOPES, Sites, error, noisy, pooled_error
 
 SITES, ROWS = 3, 2000
@@ -73,3 +74,23 @@ def test_a_file_of_one_sorted_column_gets_its_curve(rng):
     labels = (np.abs(points[:, 0]) > 0.7).astype(np.intp)
     sites = fed([(points, labels)], 2000, Sites(1, width=1))
     assert error(sites[0].shared_model, points, labels) < 0.02
+
+
+def test_a_file_that_is_sorted_by_every_column_gets_its_curve(rng):
+    points = np.round(2 * rng.normal(size=(1500, 3))) / 2
+    points = points[np.lexsort(points.T[::-1])]
+    labels = (np.square(points[:, :2]).sum(axis=1) > 1.4).astype(np.intp)
+    assert error(fit_rich(points, labels, 2, most_functions=64), points, labels) < 0.05
+
+
+def test_wrong_labels_are_held_in_a_file_that_is_sorted_by_class(rng):
+    centres, sites = rng.normal(size=(10, 20)), Sites(3, classes=10, width=20)
+
+    def clusters(labels):
+        return centres[labels] + rng.normal(size=(len(labels), 20)) / 3
+
+    fed([(clusters(labels), labels) for labels in rng.integers(10, size=(2, 1500))], 1500, sites)
+    labels = np.sort(rng.integers(10, size=1000))
+    sites.feed(2, clusters(labels - 1), labels)
+    sites.run(20)
+    assert sites.reports("held") == [0, 0, 1000]
