@@ -103,14 +103,19 @@ class RunTest:
     def discounted(self, reference: Reference, start: int, end: int) -> Reference:
         """For rows that depend on their neighbours as much as those before the number `start` do.
 
-        A change would make the suspects, from there to `end`, seem alike. They serve if the rest are few.
+        A change would make the suspects, from there to `end`, seem alike. They count only if the earlier
+        rows are worth so few that the model may know them by heart.
         """
-        latest = self._rows.select(0, start)
-        if 2 * len(latest) < self._config.test_rows:
-            latest = self._rows.select(0, end, held=True)
-        latest = latest[-2 * self._config.test_rows :]
-        model, loss = reference.model, reference.loss
-        return replace(reference, repeats=repeats(model, loss, latest.features, loss.targets(latest.labels)))
+        model, loss, earlier = reference.model, reference.loss, self._rows.select(0, start)
+
+        def among(rows: Selection) -> float:
+            rows = rows[-2 * self._config.test_rows :]
+            return repeats(model, loss, rows.features, loss.targets(rows.labels))
+
+        found = among(earlier)
+        if len(earlier) < found * self._config.test_rows / 4:
+            found = max(found, among(self._rows.select(0, end, held=True)))
+        return replace(reference, repeats=found)
 
     def without_counters(self, moved: Labels, end: int) -> Labels:
         """A counter always moves, so it explains nothing."""
