@@ -23,6 +23,7 @@ VALID = 4.0  # times the rows of a trial, past which its verdict no longer holds
 SURE = 3.0  # standard errors
 WORTH = 0.015  # of the model's loss, for each of the first: a smaller gain does not pay for a wider model
 LEAK = 0.5  # the share of the old functions' or the links' gain that new functions may seem to have
+SEPARABLE = 0.4  # of its loss: the pull along a linear model's sign, once it makes hardly any errors
 LINKS = np.array([[0.25], [1.0], [3.0]], np.float32)  # log-odds at which the terms of `_links` level off
 BLOCK = 512  # rows at a time, which bounds the memory used
 
@@ -113,6 +114,8 @@ def outcome(
     else:
         unfitted = _linear_gain(model, candidate, hessian[:plain, :plain], halves)
         unfitted += LEAK * max(gains[plain:mapped].sum(), 0.0)
+        if -halves[..., plain].sum() > SEPARABLE * loss:  # so functions could only make the model surer
+            unfitted = max(unfitted, gains[old:].sum())
         # The halves' difference is a rough guide, by which one linear rule in 50 would get functions.
         # These rows show how the second half's slope along the very step varies: the sandwich estimate.
         step = np.linalg.solve(root.T, first * (np.arange(len(first)) >= old)[:, None])
