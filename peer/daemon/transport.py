@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from peer.daemon.gossip_http import GossipClient, GossipServer
 from peer.daemon.sockets import bind_pair, is_loopback, source_address
@@ -83,7 +83,7 @@ class Transport(asyncio.DatagramProtocol):
         own_host = None if self._host in WILDCARDS else self._host
         self.client = GossipClient(self._http_reply, self._http_refusal, limit, own_host)
         server = GossipServer(self._http_request, self._reject, limit)
-        self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=udp)
+        await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=udp)
         self._serving = AsyncExitStack()
         await self._serving.enter_async_context(server.serve(tcp))
 
@@ -137,6 +137,10 @@ class Transport(asyncio.DatagramProtocol):
         self.on_message()
 
     # UDP
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        # A datagram may come, and need a reply, before `start` goes on.
+        self._udp = cast(asyncio.DatagramTransport, transport)
 
     def datagram_received(self, data: bytes, addr: tuple[Any, ...]) -> None:
         try:
