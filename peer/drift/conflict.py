@@ -13,6 +13,7 @@ import numpy as np
 from peer.learning.fit import fit
 from peer.learning.loss import THRESHOLD, HuberLoss, LogLoss, Loss
 from peer.learning.model import COVERAGE, LINEAR_RANGE, Floats, Labels, Model, outputs_for, squash
+from peer.learning.sparse import dense_part, dense_places
 
 WORST_LOSS = 7.0  # nats for one row, so that a few wrong labels decide nothing
 WORST_RATIO = 20.0  # the same bound, on a row's likelihood ratio
@@ -229,7 +230,9 @@ def capped_losses(rows: Scored) -> Floats:
 
 def wild_features(features: Floats) -> Labels:
     """Those that are mostly far beyond their usual range, as in another unit."""
-    return (np.abs(features) > 2 * LINEAR_RANGE).mean(axis=0) > 0.5
+    wild = np.zeros(features.shape[1], bool)
+    wild[dense_places(features)] = (np.abs(dense_part(features)) > 2 * LINEAR_RANGE).mean(axis=0) > 0.5
+    return wild
 
 
 def emptied_features(rows: Scored, earlier: Scored) -> Labels:

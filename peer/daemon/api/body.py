@@ -102,9 +102,7 @@ def decode_columns(data: bytes, schema: Schema, what: str) -> ColumnRows:
         return ColumnRows.unpack(data)
     except (ValueError, msgpack.OutOfData) as error:
         reason = str(error)[:300]
-        raise Refusal(
-            400, f"{what} must be a msgpack map from names to arrays or doubles: {reason}"
-        ) from None
+        raise Refusal(400, f"{what} is not a msgpack map from names to arrays or doubles: {reason}") from None
 
 
 def decode_rows_body(data: bytes, kind: type[T]) -> T:

@@ -78,7 +78,7 @@ class Screener:
             usual = class_means(np.exp(conflict.evidence(past, shares)), past.labels, len(shares))
             ratio -= np.log(usual.clip(1))[labels]
             novelty, balance = self._compare_inputs(new, end, sample, past, reference)
-        if not scored.is_wild:  # wild rows are no chance, however alike they are
+        if reference.repeats > 1 and not scored.is_wild:  # wild rows are no chance, however alike they are
             ratio /= reference.repeats
         if reference.known.sum() < 2:
             novelty |= Novelty.RULE
